@@ -1,0 +1,18 @@
+"""The names that options accept, and the error for any other."""
+
+from collections.abc import Collection
+from difflib import get_close_matches
+
+METHODS = ("gicp", "point_to_point", "point_to_plane", "symmetric")
+LOSSES = ("linear", "huber", "soft_l1", "cauchy", "arctan", "tukey", "geman_mcclure")
+LINEAR_SOLVERS = ("auto", "cholesky", "cg")
+PRECISIONS = ("mixed", "double", "single")
+
+
+def check_choice(name: str, value: object, valid: Collection[str]) -> str:
+    """Return `value` if it is one of `valid`; otherwise raise a ValueError that suggests the nearest."""
+    if isinstance(value, str) and value in valid:
+        return value
+    nearest = get_close_matches(str(value).lower(), valid, n=1, cutoff=0.4)
+    hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+    raise ValueError(f"Unknown {name} {value!r}.{hint} Choose from: {', '.join(valid)}.")

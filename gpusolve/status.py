@@ -1,0 +1,14 @@
+"""Why a solve stopped."""
+
+from enum import StrEnum
+
+
+class Status(StrEnum):
+    """Only `CONVERGED` is a success. Each member equals its lower-case name as a string."""
+
+    CONVERGED = "converged"
+    MAX_ITERATIONS = "max_iterations"
+    NO_CORRESPONDENCES = "no_correspondences"
+    DEGENERATE = "degenerate"
+    POOR_FIT = "poor_fit"
+    NUMERICAL_FAILURE = "numerical_failure"
