@@ -1,0 +1,118 @@
+// The CPU schedule: a block is one thread, OpenMP runs the blocks, and loops fill the SIMD lanes.
+// No standard header is included, since parsing them would take longer than the kernels do.
+
+#define GS_SHARED
+#define GS_UNROLL _Pragma("GCC unroll 64")
+#define GS_LANES _Pragma("omp simd")
+
+#define GS_BUILTIN(name, builtin)                                   \
+  GS_FUNCTION float name(float x) { return __builtin_##builtin##f(x); } \
+  GS_FUNCTION double name(double x) { return __builtin_##builtin(x); }
+GS_BUILTIN(sqrt, sqrt)
+GS_BUILTIN(fabs, fabs)
+GS_BUILTIN(floor, floor)
+GS_BUILTIN(sin, sin)
+GS_BUILTIN(cos, cos)
+GS_BUILTIN(acos, acos)
+GS_BUILTIN(atan, atan)
+GS_BUILTIN(log1p, log1p)
+
+// a * b + c, rounded the same way wherever it is used.
+#if defined(__FMA__) || defined(__ARM_FEATURE_FMA)
+GS_FUNCTION float multiply_add(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
+GS_FUNCTION double multiply_add(double a, double b, double c) { return __builtin_fma(a, b, c); }
+#else
+template <class T>
+GS_FUNCTION T multiply_add(T a, T b, T c) { return a * b + c; }
+#endif
+
+template <class T>
+GS_FUNCTION T infinity() { return T(__builtin_inf()); }
+
+// The number of bits up to and including the highest one that is set.
+GS_FUNCTION int bit_width(Key x) { return x ? 64 - __builtin_clzll(x) : 0; }
+
+struct Block {
+  Index index, count;  // this block, among those that work on one item
+  Index item;          // the item of the batch
+
+  // This block's share of `n` tiles.
+  GS_FUNCTION Range tiles(Index n) const { return {n * index / count, n * (index + 1) / count, 1}; }
+
+  // This thread's share of the indices from `first` up to `last`, within the block.
+  GS_FUNCTION Range threads(Index first, Index last) const { return {first, last, 1}; }
+
+  // Calls f(i) for every i below `n`, shared among all the item's blocks.
+  template <class F>
+  GS_FUNCTION void for_each(Index n, F f) const {
+    const Range share = tiles(n);
+    for (Index i = share.first; i < share.last; ++i) f(i);
+  }
+
+  // The same, for a short f whose calls may run side by side in SIMD lanes.
+  template <class F>
+  GS_FUNCTION void for_each_lane(Index n, F f) const {
+    const Range share = tiles(n);
+    _Pragma("GCC ivdep")
+    for (Index i = share.first; i < share.last; ++i) f(i);
+  }
+
+  GS_FUNCTION bool is_leader() const { return true; }
+  GS_FUNCTION void sync() const {}
+
+  // Combines one value from each thread in a fixed order, and gives every thread the result.
+  template <class T, class Combine>
+  GS_FUNCTION T reduce(T value, Combine) const { return value; }
+
+  // Sums each thread's `values` in a fixed order, and stores the N totals.
+  template <int N, class T>
+  GS_FUNCTION void store_sums(const T (&values)[N], double* totals) const {
+    for (int i = 0; i < N; ++i) totals[i] = values[i];
+  }
+
+  // Adds one to a GS_SHARED counter.
+  GS_FUNCTION void increment(int& counter) const { ++counter; }
+
+  // Calls place(i, position) in order for each i in [first, last) that keep(i) selects; positions
+  // count up from `position`.
+  template <class Keep, class Place>
+  GS_FUNCTION void compact(Index first, Index last, Index position, Keep keep, Place place) const {
+    for (Index i = first; i < last; ++i)
+      if (keep(i)) place(i, position++);
+  }
+
+  // A stable counting sort: calls place(i, position) for each i in [first, last), where the
+  // positions of each bin count up from its entry in the GS_SHARED array `next`.
+  template <int Bins, class Bin, class Place>
+  GS_FUNCTION void distribute(Index first, Index last, int (&next)[Bins], Bin bin, Place place) const {
+    for (Index i = first; i < last; ++i) place(i, next[bin(i)]++);
+  }
+
+  // Replaces each entry of a GS_SHARED array by the sum of those before it.
+  template <int N>
+  GS_FUNCTION void exclusive_sums(int (&values)[N]) const {
+    for (int i = 0, total = 0; i < N; ++i) {
+      const int value = values[i];
+      values[i] = total;
+      total += value;
+    }
+  }
+};
+
+// Runs a kernel on `blocks` blocks for each of `items`.
+template <class F>
+inline void run_blocks(Index blocks, Index items, int threads, F kernel) {
+  const Index total = blocks * items, chunk = 1 + total / (16 * threads);
+  if (threads == 1 || total == 1) {
+    for (Index i = 0; i < total; ++i) kernel(Block{i % blocks, blocks, i / blocks});
+    return;
+  }
+#pragma omp parallel for schedule(dynamic, chunk) num_threads(threads)
+  for (Index i = 0; i < total; ++i) kernel(Block{i % blocks, blocks, i / blocks});
+}
+
+#define GS_ENTRY(name, block_size, call)                                                                   \
+  __attribute__((noinline)) static void block_of_##name(Block block, const name##_arguments a) { call; }  \
+  extern "C" void launch_##name(const name##_arguments* a, int threads) {                                  \
+    run_blocks(a->blocks_, a->items_, threads, [a](Block block) { block_of_##name(block, *a); });          \
+  }

@@ -1,0 +1,174 @@
+// The GPU schedule. cpu.h says what each member of Block does.
+
+#define GS_SHARED __shared__
+#define GS_UNROLL _Pragma("unroll")
+#define GS_LANES _Pragma("unroll")
+
+GS_FUNCTION float multiply_add(float a, float b, float c) { return fmaf(a, b, c); }
+GS_FUNCTION double multiply_add(double a, double b, double c) { return fma(a, b, c); }
+
+template <class T>
+GS_FUNCTION T infinity() { return T(__int_as_float(0x7f800000)); }
+
+GS_FUNCTION int bit_width(Key x) { return 64 - __clzll(x); }
+
+struct Block {
+  Index index, count, item;
+  int size;  // threads; a constant once the kernel is inlined
+
+  static constexpr int kWarp = 32, kMostWarps = 16;
+  static constexpr unsigned kAllLanes = 0xffffffffu;
+
+  GS_FUNCTION Range tiles(Index n) const { return {index, n, count}; }
+  GS_FUNCTION Range threads(Index first, Index last) const { return {first + threadIdx.x, last, size}; }
+
+  template <class F>
+  GS_FUNCTION void for_each(Index n, F f) const {
+    _Pragma("unroll 1")
+    for (Index i = index * size + threadIdx.x; i < n; i += count * size) f(i);
+  }
+
+  template <class F>
+  GS_FUNCTION void for_each_lane(Index n, F f) const { for_each(n, f); }
+
+  GS_FUNCTION bool is_leader() const { return threadIdx.x == 0; }
+  GS_FUNCTION void sync() const { __syncthreads(); }
+
+  template <class T, class Combine>
+  GS_FUNCTION T reduce(T value, Combine combine) const {
+    __shared__ T of_warp[kMostWarps];
+    value = reduce_warp(value, combine);
+    if (lane() == 0) of_warp[warp()] = value;
+    sync();
+    value = of_warp[0];
+    for (int w = 1; w < warps(); ++w) value = combine(value, of_warp[w]);
+    sync();
+    return value;
+  }
+
+  template <int N, class T>
+  GS_FUNCTION void store_sums(const T (&values)[N], double* totals) const {
+    __shared__ T of_warp[kMostWarps][N];
+    GS_UNROLL for (int i = 0; i < N; ++i) {
+      const T sum = reduce_warp(values[i], [](T a, T b) { return a + b; });
+      if (lane() == 0) of_warp[warp()][i] = sum;
+    }
+    sync();
+    for (Index i : threads(0, N)) {
+      double total = 0;
+      for (int w = 0; w < warps(); ++w) total += of_warp[w][i];
+      totals[i] = total;
+    }
+    sync();
+  }
+
+  GS_FUNCTION void increment(int& counter) const { atomicAdd(&counter, 1); }
+
+  template <class Keep, class Place>
+  GS_FUNCTION void compact(Index first, Index last, Index position, Keep keep, Place place) const {
+    for (; first < last; first += size) {
+      const Index i = first + threadIdx.x;
+      const bool kept = i < last && keep(i);
+      int total;
+      const int before = exclusive_sum(kept, total);
+      if (kept) place(i, position + before);
+      position += total;
+    }
+  }
+
+  // Each warp ranks a run of consecutive elements against counters of its own; the warps' counters
+  // are then stacked in order, which keeps the sort stable.
+  template <int Bins, class Bin, class Place>
+  GS_FUNCTION void distribute(Index first, Index last, int (&next)[Bins], Bin bin, Place place) const {
+    constexpr int kRounds = 4;
+    __shared__ int counts[kMostWarps][Bins];
+    for (; first < last; first += size * kRounds) {
+      const Index mine = first + warp() * kWarp * kRounds + lane();
+      int bins[kRounds], ranks[kRounds];
+      GS_UNROLL for (int r = 0; r < kRounds; ++r) bins[r] = mine + r * kWarp < last ? bin(mine + r * kWarp) : -1;
+      for (int b = lane(); b < Bins; b += kWarp) counts[warp()][b] = 0;
+      __syncwarp();
+      GS_UNROLL for (int r = 0; r < kRounds; ++r) {
+        const unsigned peers = lanes_with_same<Bins>(bins[r]);
+        const int earlier = __popc(peers & ((1u << lane()) - 1));
+        if (bins[r] >= 0) ranks[r] = counts[warp()][bins[r]] + earlier;
+        __syncwarp();
+        if (bins[r] >= 0 && earlier == 0) counts[warp()][bins[r]] += __popc(peers);
+        __syncwarp();
+      }
+      sync();
+      for (Index b : threads(0, Bins))
+        for (int w = 0; w < warps(); ++w) {
+          const int taken = counts[w][b];
+          counts[w][b] = next[b];
+          next[b] += taken;
+        }
+      sync();
+      GS_UNROLL for (int r = 0; r < kRounds; ++r)
+        if (bins[r] >= 0) place(mine + r * kWarp, counts[warp()][bins[r]] + ranks[r]);
+      sync();
+    }
+  }
+
+  template <int N>
+  GS_FUNCTION void exclusive_sums(int (&values)[N]) const {
+    for (int first = 0, carried = 0; first < N; first += size) {
+      const int i = first + threadIdx.x;
+      int total;
+      const int before = exclusive_sum(i < N ? values[i] : 0, total);
+      if (i < N) values[i] = carried + before;
+      carried += total;
+    }
+    sync();
+  }
+
+  GS_FUNCTION int lane() const { return threadIdx.x % kWarp; }
+  GS_FUNCTION int warp() const { return threadIdx.x / kWarp; }
+  GS_FUNCTION int warps() const { return size / kWarp; }
+
+  template <class T, class Combine>
+  GS_FUNCTION static T reduce_warp(T value, Combine combine) {
+    GS_UNROLL for (int gap = kWarp / 2; gap > 0; gap /= 2)
+      value = combine(value, __shfl_down_sync(kAllLanes, value, gap));
+    return value;
+  }
+
+  // The lanes whose bin equals this one's; a negative bin equals none. One vote per bit is faster
+  // than the match instruction when the bins differ.
+  template <int Bins>
+  GS_FUNCTION static unsigned lanes_with_same(int bin) {
+    unsigned peers = __ballot_sync(kAllLanes, bin >= 0);
+    GS_UNROLL for (int bit = 1; bit < Bins; bit *= 2) {
+      const unsigned set = __ballot_sync(kAllLanes, bin & bit);
+      peers &= bin & bit ? set : ~set;
+    }
+    return peers;
+  }
+
+  // The sum of `value` over the threads before this one; `total` is the sum over all.
+  GS_FUNCTION int exclusive_sum(int value, int& total) const {
+    __shared__ int of_warp[kMostWarps];
+    int sum = value;
+    GS_UNROLL for (int gap = 1; gap < kWarp; gap *= 2) {
+      const int before = __shfl_up_sync(kAllLanes, sum, gap);
+      if (lane() >= gap) sum += before;
+    }
+    if (lane() == kWarp - 1) of_warp[warp()] = sum;
+    sync();
+    total = 0;
+    for (int w = 0; w < warps(); ++w) {
+      total += of_warp[w];
+      if (w < warp()) sum += of_warp[w];
+    }
+    sync();
+    return sum - value;
+  }
+};
+
+#define GS_ENTRY(name, block_size, call)                                                              \
+  static_assert(block_size % Block::kWarp == 0 && block_size <= Block::kWarp * Block::kMostWarps);    \
+  extern "C" __global__ void __launch_bounds__(block_size) launch_##name(const name##_arguments a) {  \
+    const unsigned blocks = a.blocks_, item = a.items_ > 1 ? blockIdx.x / blocks : 0;                 \
+    const Block block{blockIdx.x - item * blocks, blocks, item, block_size};                          \
+    call;                                                                                             \
+  }

@@ -1,0 +1,26 @@
+"""Compiles, caches, launches and replays the kernels in `csrc/`, on the CPU and on the GPU."""
+
+from gpusolve.runtime.arrays import Array, as_tensor, home_of, to_home
+from gpusolve.runtime.cache import BuildError
+from gpusolve.runtime.devices import CPU, DeviceLike, choose_device, describe, target_for
+from gpusolve.runtime.module import Replay, load
+from gpusolve.runtime.records import Records, record
+from gpusolve.runtime.sources import constant
+
+__all__ = [
+    "CPU",
+    "Array",
+    "BuildError",
+    "DeviceLike",
+    "Records",
+    "Replay",
+    "as_tensor",
+    "choose_device",
+    "constant",
+    "describe",
+    "home_of",
+    "load",
+    "record",
+    "target_for",
+    "to_home",
+]

@@ -1,0 +1,48 @@
+"""Users' arrays in, and results of the same kind out."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+Array = Any  # a NumPy array, a torch tensor, or nested lists
+_FLOATS = (torch.float32, torch.float64)
+
+
+def home_of(value: Array) -> torch.device | None:
+    """The device of a tensor; None for anything else."""
+    return value.device if isinstance(value, torch.Tensor) else None
+
+
+def as_tensor(value: Array, name: str) -> torch.Tensor:
+    """`value` as an FP32 or FP64 tensor, in any stride. It may share memory, so never write to it.
+
+    Half precision becomes FP32, and integers FP64.
+    """
+    if isinstance(value, torch.Tensor):
+        if value.dtype in _FLOATS:
+            return value
+        if value.is_complex():
+            raise ValueError(f"{name} must hold real numbers, not {value.dtype}.")
+        return value.to(torch.float32 if value.is_floating_point() else torch.float64)
+    try:
+        array = np.asarray(value)
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise ValueError(f"{name} is not a rectangular array of numbers: {error}") from None
+    if array.dtype.kind not in "fiub":
+        raise ValueError(f"{name} must hold real numbers, not {array.dtype}.")
+    dtype = np.float32 if array.dtype.kind == "f" and array.itemsize <= 4 else np.float64
+    if isinstance(value, np.ma.MaskedArray):
+        array = value.astype(dtype).filled(np.nan)
+    flags = array.flags
+    shareable = (
+        flags.writeable and flags.aligned and all(s >= 0 and s % array.itemsize == 0 for s in array.strides)
+    )
+    return torch.from_numpy(
+        array if shareable and array.dtype == dtype else np.array(array, dtype, order="C")
+    )
+
+
+def to_home(result: torch.Tensor, home: torch.device | None) -> Array:
+    """A tensor on `home`, or a NumPy array if that is None."""
+    return result.cpu().numpy() if home is None else result.to(home)

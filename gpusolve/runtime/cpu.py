@@ -1,0 +1,108 @@
+"""The CPU target: the system's C++ compiler, driven by ninja, and OpenMP threads."""
+
+import ctypes
+import os
+import platform
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import ninja
+import torch
+
+from gpusolve.runtime.cache import BuildError
+from gpusolve.runtime.target import Launch
+
+_FLAGS = (
+    "-std=c++17",
+    "-O3",
+    "-fPIC",
+    "-fno-math-errno",
+    "-fno-trapping-math",
+    "-march=native" if platform.machine() in ("x86_64", "AMD64") else "-mcpu=native",
+    "-fopenmp-simd" if sys.platform == "darwin" else "-fopenmp",  # Apple's compiler has no OpenMP runtime
+    "-DGS_FUNCTION=inline __attribute__((always_inline))",
+)
+_BLOCKS_PER_THREAD = 4  # enough to even out unequal blocks
+_IMPORTING_PROCESS = os.getpid()
+
+
+def find_compiler() -> list[str] | None:
+    """The command in $CXX, or else the first C++ compiler on the PATH."""
+    commands = [shlex.split(os.environ["CXX"])] if os.environ.get("CXX") else [["c++"], ["g++"], ["clang++"]]
+    return next((command for command in commands if shutil.which(command[0])), None)
+
+
+def thread_count() -> int:
+    """torch's setting; but one in a forked child, where OpenMP's inherited threads no longer exist."""
+    return torch.get_num_threads() if os.getpid() == _IMPORTING_PROCESS else 1
+
+
+def _run(command: Sequence[str | Path]) -> str:
+    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")
+    if done.returncode:
+        raise BuildError(f"The C++ compiler failed; it needs C++17 and OpenMP.\n{done.stdout}{done.stderr}")
+    return done.stdout
+
+
+class CpuCompiler:
+    schedule = "runtime/cpu.h"
+
+    def __init__(self) -> None:
+        command = find_compiler()
+        if command is None:
+            raise BuildError(
+                "Running on the CPU needs a C++ compiler, and none was found. Install g++ "
+                "(apt install g++, dnf install gcc-c++, or xcode-select --install), or name one in $CXX."
+            )
+        self._command = [*command, *_FLAGS]
+        # The predefined macros name the compiler's version and this processor's instruction sets.
+        macros = _run([*self._command, "-dM", "-E", "-x", "c++", os.devnull])
+        self.identity = "\n".join([*self._command, *sorted(macros.splitlines())])
+
+    def compile(self, source: str) -> bytes:
+        command = shlex.join(self._command).replace("$", "$$")
+        rules = (
+            f"rule compile\n  command = {command} -shared $in -o $out\nbuild module.so: compile module.cpp\n"
+        )
+        with tempfile.TemporaryDirectory(prefix="gpusolve-") as name:
+            folder = Path(name)
+            (folder / "module.cpp").write_text(source, encoding="utf-8")
+            (folder / "build.ninja").write_text(rules, encoding="utf-8")
+            _run([Path(ninja.BIN_DIR) / "ninja", "-C", folder])
+            return (folder / "module.so").read_bytes()
+
+
+class CpuTarget:
+    compiler = staticmethod(cache(CpuCompiler))
+
+    def load(self, binary: Path, names: Sequence[str]) -> list[Any]:
+        library = ctypes.CDLL(str(binary))
+        return [library[name] for name in names]
+
+    def launch(self, launch: Launch) -> None:
+        threads, arguments = thread_count(), launch.arguments
+        arguments.blocks_ = min(arguments.blocks_, -(-threads * _BLOCKS_PER_THREAD // arguments.items_))
+        launch.function(ctypes.byref(arguments), threads)
+
+    def bundle(self, launches: Sequence[Launch]) -> Callable[[], None]:
+        def run() -> None:
+            for function, block_size, arguments in launches:
+                self.launch(Launch(function, block_size, type(arguments).from_buffer_copy(arguments)))
+
+        return run
+
+    def write(self, address: int, value: ctypes.Structure | ctypes.Array[Any]) -> None:
+        ctypes.memmove(address, ctypes.addressof(value), ctypes.sizeof(value))
+
+    def read(self, address: int, value: ctypes.Structure | ctypes.Array[Any]) -> None:
+        ctypes.memmove(ctypes.addressof(value), address, ctypes.sizeof(value))
+
+    def staging(self, size: int) -> None:
+        return None

@@ -1,0 +1,90 @@
+"""Compiled kernels as Python functions, and the replay of launch sequences."""
+
+import ctypes
+import threading
+from collections.abc import Callable
+from functools import cache
+from types import SimpleNamespace
+from typing import Any
+
+import torch
+
+from gpusolve.runtime.devices import target_for
+from gpusolve.runtime.sources import Declaration, declarations, fields_of
+from gpusolve.runtime.target import Launch, Target, build
+
+C_TYPES = {torch.float32: "float", torch.float64: "double"}
+
+
+class _Recorder(threading.local):
+    launches: list[Launch] | None = None
+
+
+_recorder = _Recorder()
+
+
+class Kernel:
+    """Call as `kernel(work, *arguments, items=1)`, with the arguments that follow `block` in C++.
+
+    `work` is the number of elements of each item, or a bound on it, and sets the number of blocks.
+    A pointer is a tensor on the module's device, an address, or 0.
+    """
+
+    def __init__(self, target: Target, function: Any, declaration: Declaration) -> None:
+        fields = fields_of(["Index blocks_", "Index items_", *declaration.parameters])
+        self._pack = type(declaration.name, (ctypes.Structure,), {"_fields_": fields})
+        self._arity = len(declaration.parameters)
+        self._target, self._function, self.block_size = target, function, declaration.block_size
+
+    def __call__(self, work: int, *arguments: Any, items: int = 1) -> None:
+        assert len(arguments) == self._arity, f"{self._pack.__name__} takes {self._arity} arguments"
+        if not (work and items):
+            return
+        values = [value.data_ptr() if hasattr(value, "data_ptr") else value for value in arguments]
+        launch = Launch(
+            self._function, self.block_size, self._pack(-(-work // self.block_size), items, *values)
+        )
+        if _recorder.launches is None:
+            self._target.launch(launch)
+        else:
+            _recorder.launches.append(launch)
+
+
+@cache
+def load(header: str, device: torch.device, **parameters: str | int | torch.dtype) -> SimpleNamespace:
+    """The kernels of a header in `csrc/`, by name. Each parameter is a macro; a dtype names its C type."""
+    target, kernels = target_for(device), declarations(header)
+    macros = {name: C_TYPES[v] if isinstance(v, torch.dtype) else v for name, v in parameters.items()}
+    binary = build(target.compiler(), header, macros)
+    functions = target.load(binary, [f"launch_{kernel.name}" for kernel in kernels])
+    return SimpleNamespace(**{k.name: Kernel(target, f, k) for k, f in zip(kernels, functions, strict=True)})
+
+
+class Replay:
+    """Repeats the launches that a function makes; from the second time, as a CUDA graph on the GPU.
+
+    The function runs once, when the object is made, with its launches noted and not run. So it may only
+    launch kernels, and on memory that outlives this object. Sizes and settings that change between
+    replays belong in device memory.
+    """
+
+    def __init__(self, device: torch.device, launch_all: Callable[[], None]) -> None:
+        self._target = target_for(device)
+        self._launches: list[Launch] = []
+        self._bundle: Callable[[], None] | None = None
+        self._has_run = False
+        outer, _recorder.launches = _recorder.launches, self._launches
+        try:
+            launch_all()
+        finally:
+            _recorder.launches = outer
+
+    def __call__(self) -> None:
+        if not self._has_run:
+            self._has_run = True
+            for launch in self._launches:
+                self._target.launch(launch)
+            return
+        if self._bundle is None:
+            self._bundle = self._target.bundle(self._launches)
+        self._bundle()

@@ -1,0 +1,54 @@
+"""What a device must provide in order to run kernels."""
+
+import ctypes
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+import torch
+
+from gpusolve.runtime.cache import cached_build
+from gpusolve.runtime.sources import translation_unit
+
+
+class Launch(NamedTuple):
+    """One kernel call. `arguments` starts with the blocks per item and the number of items."""
+
+    function: Any
+    block_size: int
+    arguments: Any
+
+
+class Compiler(Protocol):
+    schedule: str  # the header that defines Block
+    identity: str  # everything but the source that decides the binary
+
+    def compile(self, source: str) -> bytes: ...
+
+
+class Target(Protocol):
+    def compiler(self) -> Compiler: ...
+
+    def load(self, binary: Path, names: Sequence[str]) -> list[Any]:
+        """The named entry points of a compiled module."""
+
+    def launch(self, launch: Launch) -> None:
+        """Queue a kernel on torch's current stream, without holding the GIL."""
+
+    def bundle(self, launches: Sequence[Launch]) -> Callable[[], None]:
+        """A function that queues all the launches, as cheaply as the device allows."""
+
+    def write(self, address: int, value: ctypes.Structure | ctypes.Array[Any]) -> None:
+        """Copy a small value to the device, in stream order."""
+
+    def read(self, address: int, value: ctypes.Structure | ctypes.Array[Any]) -> None:
+        """Wait for the queued work, then copy from the device into `value`."""
+
+    def staging(self, size: int) -> torch.Tensor | None:
+        """Host bytes from which the device copies fastest; None if it reads host memory itself."""
+
+
+def build(compiler: Compiler, header: str, parameters: Mapping[str, str | int]) -> Path:
+    """Compile the kernels of a header, or find them in the cache."""
+    source = translation_unit(header, compiler.schedule, parameters)
+    return cached_build(Path(header).stem, compiler.identity + source, lambda: compiler.compile(source))
