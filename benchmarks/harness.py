@@ -1,0 +1,68 @@
+"""How the benchmarks measure time and memory."""
+
+import ctypes
+import re
+import statistics
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+
+
+class Row(NamedTuple):
+    """One line of the table. Times are in seconds."""
+
+    work: str
+    ours: float
+    peer_name: str
+    peer: float
+    peak_bytes: int
+    note: str = ""
+
+
+def _wait(device: str) -> None:
+    if device == "cuda":
+        torch.cuda.synchronize()
+
+
+def median_time(function: Callable[[], object], device: str, repeats: int = 30, warm_up: int = 3) -> float:
+    """The median wall-clock time of one call, from an idle device to an idle device."""
+    times = []
+    for _ in range(warm_up + repeats):
+        _wait(device)
+        start = time.perf_counter()
+        function()
+        _wait(device)
+        times.append(time.perf_counter() - start)
+    return statistics.median(times[warm_up:])
+
+
+def device_time(function: Callable[[], object], device: str) -> float:
+    """The time per call when calls follow each other without waiting, so that launches overlap work."""
+    calls = 20 if device == "cuda" else 2
+
+    def burst() -> None:
+        for _ in range(calls):
+            function()
+
+    return median_time(burst, device, repeats=5, warm_up=1) / calls
+
+
+def _resident(field: str) -> int:
+    return 1024 * int(re.findall(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[0])
+
+
+def peak_memory(function: Callable[[], object], device: str) -> int:
+    """The most memory that one call adds: torch's allocations on the GPU, resident pages on the CPU."""
+    if device == "cuda":
+        torch.cuda.reset_peak_memory_stats()
+        before = torch.cuda.memory_allocated()
+        function()
+        return torch.cuda.max_memory_allocated() - before
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")  # resets the high-water mark
+    before = _resident("VmRSS")
+    function()
+    return _resident("VmHWM") - before
