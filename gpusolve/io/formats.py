@@ -1,0 +1,109 @@
+"""Reading and writing clouds, in the format that the file's extension names."""
+
+import os
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gpusolve.io import kitti, npy, ply, text
+from gpusolve.io.cloud_file import CloudFile, float_type
+from gpusolve.io.files import PathLike, named_errors, reading, replacing
+from gpusolve.io.names import AXES
+
+
+@dataclass(frozen=True)
+class Format:
+    """`write` returns the names of the fields that the format cannot hold."""
+
+    read: Callable[[Path], CloudFile]
+    write: Callable[[BinaryIO, CloudFile], list[str]]
+    holds_elements: bool = False
+
+
+FORMATS = {
+    ".ply": Format(ply.read, ply.write, holds_elements=True),
+    ".bin": Format(kitti.read, kitti.write),
+    ".npy": Format(npy.read, npy.write),
+    ".xyz": Format(text.read, text.write),
+    ".txt": Format(text.read, text.write),
+    ".asc": Format(text.read, text.write),
+    ".pts": Format(text.read, partial(text.write, counted=True)),
+    ".csv": Format(text.read, partial(text.write, delimiters=",;")),
+    ".tsv": Format(text.read, partial(text.write, delimiters="\t")),
+}
+
+
+def read_cloud(path: PathLike) -> CloudFile:
+    """Read a PLY, KITTI .bin, .npy or text file: every row, in order, with all its columns.
+
+    Raises:
+        FileNotFoundError: There is no such file.
+        ValueError: The file is damaged or ambiguous. The message names it and, in text, the line.
+    """
+    with reading(path) as file:
+        return _format_of(file).read(file)
+
+
+def write_cloud(path: PathLike, cloud: CloudFile | ArrayLike) -> None:
+    """Write a `CloudFile`, or an (N, 3) or (N, 2) array, in the format of the path's extension.
+
+    An earlier file is replaced only once the new one is whole. Fields and faces that the format cannot
+    hold are named in a warning; coordinates that it cannot hold raise a ValueError.
+    """
+    check_destination(path)
+    file = Path(path)
+    file_format = _format_of(file)
+    with named_errors(file):
+        checked = _checked(cloud if isinstance(cloud, CloudFile) else CloudFile(np.asarray(cloud)))
+        with replacing(file) as stream:
+            left_out = file_format.write(stream, checked)
+            if not file_format.holds_elements:
+                left_out += [
+                    name for name, table in checked.elements.items() if any(map(len, table.values()))
+                ]
+            if left_out:
+                warnings.warn(
+                    f"{file}: {file.suffix} cannot hold {', '.join(map(repr, left_out))}, which the file "
+                    "therefore lacks. Faces and lists need .ply; text and 64-bit integers need .csv or .npy.",
+                    stacklevel=2,
+                )
+
+
+def check_destination(path: PathLike) -> None:
+    """Raise the error that `write_cloud` would for this path, before the work that makes the cloud."""
+    file = Path(path)
+    folder = file.resolve().parent
+    with named_errors(file):
+        if file.exists() and not file.is_file():
+            raise ValueError("this is not a regular file.")
+        _format_of(file)
+    if not folder.is_dir():
+        raise FileNotFoundError(f"{file}: there is no folder {folder}.")
+    if not os.access(folder, os.W_OK) or (file.exists() and not os.access(file, os.W_OK)):
+        raise PermissionError(f"{file}: no permission to write it.")
+
+
+def _format_of(path: Path) -> Format:
+    extension = path.suffix.lower()
+    if extension not in FORMATS:
+        raise ValueError(f"unknown extension {path.suffix!r}. Point clouds are {', '.join(FORMATS)}.")
+    return FORMATS[extension]
+
+
+def _checked(cloud: CloudFile) -> CloudFile:
+    points = np.asarray(cloud.points)
+    if points.ndim != 2 or points.shape[1] not in (2, 3) or points.dtype.kind not in "iuf":
+        raise ValueError(f"points must be (N, 3) or (N, 2) numbers, not {points.shape} of {points.dtype}.")
+    fields = {name: np.asarray(column) for name, column in cloud.fields.items()}
+    for name, column in fields.items():
+        if not name.strip() or name in AXES:
+            raise ValueError(f"a field cannot be named {name!r}.")
+        if column.shape[:1] != (len(points),):
+            raise ValueError(f"field {name!r} has shape {column.shape}, and there are {len(points)} points.")
+    return replace(cloud, points=points.astype(float_type(points), copy=False), fields=fields)

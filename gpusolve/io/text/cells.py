@@ -1,0 +1,90 @@
+"""From lines of text to cells, and from cells to typed columns."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.dtypes import StringDType
+
+# None is any run of spaces and tabs. Of two that fit equally well, the earlier is taken.
+DELIMITERS = ("\t", None, ";", ",", "|")
+MISSING = ("", "na", "n/a", "#n/a", "null", "none")
+
+_NUMBER = re.compile(r"[+-]?((\d+([.,]\d*)?|[.,]\d+)(e[+-]?\d+)?|nan|inf|infinity)(?<!,)", re.I | re.A)
+_GROUPED_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+
+
+def load(rows: Sequence[str], delimiter: str | None, dtype: Any) -> np.ndarray:
+    """NumPy's parser, which rounds correctly and refuses rows of different widths."""
+    table = np.loadtxt(rows, dtype, comments=None, delimiter=delimiter, quotechar='"', ndmin=2)
+    if len(table) != len(rows):
+        raise ValueError("a quotation mark is not closed")
+    return table
+
+
+def as_text(cells: np.ndarray) -> np.ndarray:
+    """Python strings as NumPy's, without surrounding spaces."""
+    return np.strings.strip(cells.astype(StringDType()))
+
+
+def load_cells(rows: Sequence[str], delimiter: str | None) -> np.ndarray:
+    """The cells as a two-dimensional array of text."""
+    return as_text(load(rows, delimiter, object))
+
+
+def split(row: str, delimiter: str | None) -> list[str]:
+    """The cells of one row."""
+    if '"' in row:
+        return load_cells([row], delimiter)[0].tolist()
+    return [cell.strip() for cell in row.split(delimiter)]
+
+
+def is_number(cell: str) -> bool:
+    """Whether the cell is a number, with a decimal point or comma, or a word for a missing one."""
+    return bool(cell) and (_NUMBER.fullmatch(cell) is not None or cell.lower() in MISSING)
+
+
+def choose_delimiter(rows: Sequence[str]) -> str | None:
+    """The delimiter that finds the most numbers in these rows, and then the least text."""
+
+    def fit(delimiter: str | None) -> tuple[int, int]:
+        cells = [cell for row in rows for cell in split(row, delimiter) if cell]
+        numbers = sum(map(is_number, cells))
+        return numbers, numbers - len(cells)
+
+    return max((each for each in DELIMITERS if each is None or any(each in row for row in rows)), key=fit)
+
+
+def could_group_thousands(cell: str) -> bool:
+    """Whether the comma in this number could be either a decimal mark or a thousands separator."""
+    return _GROUPED_THOUSANDS.fullmatch(cell) is not None
+
+
+def to_floats(cells: np.ndarray, decimal: str) -> np.ndarray:
+    """The cells as float64, with NaN for missing ones. Raises ValueError if one is not a number."""
+    if decimal == ",":
+        if (np.strings.find(cells, ".") >= 0).any():
+            raise ValueError("a point among decimal commas")
+        cells = np.strings.replace(cells, ",", ".")
+    if (np.strings.find(cells, "_") >= 0).any():
+        raise ValueError("Python would read a label such as 1_2 as twelve")
+    try:
+        return cells.astype(np.float64)
+    except ValueError:
+        return np.array(["nan" if cell.lower() in MISSING else cell for cell in cells.tolist()], np.float64)
+
+
+def to_column(cells: np.ndarray, decimal: str) -> np.ndarray:
+    """The cells as int64 or float64, or still as text if a number would not keep what they say."""
+    digits = np.strings.lstrip(cells, "+-")
+    whole = np.strings.isdecimal(digits)
+    lengths = np.strings.str_len(digits)
+    if (whole & (lengths > 1) & np.strings.startswith(digits, "0")).any() or not lengths.any():
+        return cells  # an identifier such as 007, or nothing
+    try:
+        if whole.all():
+            return cells.astype(np.int64)
+        return cells if (whole & (lengths > 15)).any() else to_floats(cells, decimal)
+    except (ValueError, OverflowError):
+        return cells

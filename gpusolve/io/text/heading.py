@@ -1,0 +1,98 @@
+"""What stands above the rows of a table: comments, titles, a count and the column names."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from gpusolve.io.text import cells
+
+HeaderTest = Callable[[list[str]], bool]
+
+# A spreadsheet's #N/A or #VALUE! starts a row of data, not a comment.
+COMMENT = re.compile(r"\s*(#(?!N/A|[A-Z/0]+[!?])|//|%)+\s*")
+_LABEL = re.compile(r"^\w+:\s+")
+_WORD_WITH_UNIT = re.compile(r"[^\s(\[]+(?:\s*[(\[].*?[)\]])?")
+
+
+@dataclass(frozen=True)
+class Heading:
+    names: list[str] | None
+    comments: list[str]  # titles too, without any comment mark
+    count: int | None
+
+
+def find_heading(
+    all_lines: list[str], lines: list[int], delimiter: str | None, is_header: HeaderTest | None
+) -> tuple[Heading, int]:
+    """The heading, and how many of `lines` (the numbers of those with content) belong to it."""
+    last = _trimmed(cells.split(all_lines[lines[-1] - 1], delimiter))
+    start = 0
+    while start < len(lines) and _is_heading(all_lines[lines[start] - 1], delimiter, last, is_header):
+        start += 1
+    if start == len(lines):
+        raise ValueError(f"line {lines[-1]}: there are no rows of numbers, up to this last line.")
+    width = len(_trimmed(cells.split(all_lines[lines[start] - 1], delimiter)))
+    names, comments, count = None, [], None
+    unexplained = None
+    for number, line in enumerate(all_lines[: lines[start] - 1], start=1):
+        mark = COMMENT.match(line)
+        content = line[mark.end() :] if mark else line
+        if not content.strip(' \t,;|"'):
+            continue
+        if not mark and _is_count(content):
+            count = int(content.strip(" \t,;"))
+        elif is_header and (found := _names(content, delimiter, is_header, width, bool(mark))):
+            names, unexplained = found, None
+        else:
+            comments.append(content.strip())
+            if not mark and is_header and (names or len(_trimmed(cells.split(line, delimiter))) == width):
+                unexplained = number
+    if unexplained:
+        raise ValueError(
+            f"line {unexplained}: {all_lines[unexplained - 1][:60]!r} is neither a row of numbers nor "
+            "a header that names x, y and z. Rename the columns or, if it is a remark, start it with #."
+        )
+    return Heading(names, comments, count), start
+
+
+def _is_heading(line: str, delimiter: str | None, row: list[str], is_header: HeaderTest | None) -> bool:
+    """Whether the line is unlike `row`, a row of data. A damaged row must not pass for a title."""
+    words = [cell for cell in cells.split(line, delimiter) if cell]
+    numbers = sum(map(cells.is_number, words))
+    if _is_count(line):
+        return len(row) > 1
+    if is_header and is_header(words):
+        return True
+    if numbers == 0:
+        return not re.fullmatch(r"[-+.,;\d\seE]+", line)
+    return (
+        words[0][0].isalpha()
+        and not cells.is_number(words[0])
+        and cells.is_number(row[0])
+        and len(words) != len(row)
+    )
+
+
+def _is_count(line: str) -> bool:
+    return re.fullmatch(r"\s*[0-9]{1,18}[\s,;]*", line) is not None
+
+
+def _names(
+    line: str, delimiter: str | None, is_header: HeaderTest, width: int, commented: bool
+) -> list[str] | None:
+    """The column names in this line, if it has them. A header is often typed with another delimiter."""
+    if commented:
+        line = _LABEL.sub("", line)
+    splits = [_trimmed(cells.split(line, each)) for each in (delimiter, *cells.DELIMITERS)]
+    if '"' not in line:
+        splits.append(_WORD_WITH_UNIT.findall(line))
+    headers = [names for names in splits if is_header(names)]
+    fitting = [names for names in headers if len(names) == width]
+    return next(iter(fitting if commented else fitting + headers), None)
+
+
+def _trimmed(row: list[str]) -> list[str]:
+    """Without the empty cells that trailing delimiters make."""
+    while row and not row[-1]:
+        row = row[:-1]
+    return row
