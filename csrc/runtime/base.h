@@ -50,6 +50,17 @@ GS_FUNCTION void exchange(T& a, T& b) {
   b = held;
 }
 
+// Ways to combine values in Block::reduce.
+struct Sum {
+  template <class T>
+  GS_FUNCTION T operator()(T a, T b) const { return a + b; }
+};
+
+struct Least {
+  template <class T>
+  GS_FUNCTION T operator()(T a, T b) const { return least(a, b); }
+};
+
 GS_FUNCTION Index ceil_divide(Index a, Index b) { return (a + b - 1) / b; }
 
 template <class T>

@@ -3,6 +3,7 @@
 
 #define GS_SHARED
 #define GS_UNROLL _Pragma("GCC unroll 64")
+#define GS_UNROLL_SOME  // where a GPU thread should have several loads in flight
 #define GS_LANES _Pragma("omp simd")
 
 #define GS_BUILTIN(name, builtin)                                   \
@@ -31,6 +32,34 @@ GS_FUNCTION T infinity() { return T(__builtin_inf()); }
 
 // The number of bits up to and including the highest one that is set.
 GS_FUNCTION int bit_width(Key x) { return x ? 64 - __builtin_clzll(x) : 0; }
+
+// The bits of a float, which for non-negative ones sort as the floats do; and the way back.
+GS_FUNCTION int bits_of(float x) { return __builtin_bit_cast(int, x); }
+GS_FUNCTION float float_of(int bits) { return __builtin_bit_cast(float, bits); }
+
+GS_FUNCTION int highest_bit(unsigned mask) { return 31 - __builtin_clz(mask); }
+
+// values[lane], for a lane that is not a constant.
+template <class T>
+GS_FUNCTION T pick(const T (&values)[8], int lane) { return values[lane]; }
+
+// A mask of the lanes whose value is at most `bound`.
+template <class T>
+GS_FUNCTION unsigned lanes_within(const T (&values)[8], T bound) {
+#ifdef __AVX__
+  if constexpr (sizeof(T) == 4) {
+    typedef float Eight __attribute__((vector_size(32), aligned(4)));
+    return __builtin_ia32_movmskps256((Eight)(*(const Eight*)values <= bound));
+  }
+#endif
+  unsigned mask = 0;
+  for (int lane = 0; lane < 8; ++lane) mask |= unsigned(values[lane] <= bound) << lane;
+  return mask;
+}
+
+// Tells the compiler where a pointer that was read from a record points.
+template <class T>
+GS_FUNCTION T* in_device_memory(T* pointer) { return pointer; }
 
 struct Block {
   Index index, count;  // this block, among those that work on one item
@@ -69,6 +98,10 @@ struct Block {
   GS_FUNCTION void store_sums(const T (&values)[N], double* totals) const {
     for (int i = 0; i < N; ++i) totals[i] = values[i];
   }
+
+  // The same, with another way to combine them.
+  template <int N, class T, class Combine>
+  GS_FUNCTION void store_reduced(const T (&values)[N], double* totals, Combine) const { store_sums(values, totals); }
 
   // Adds one to a GS_SHARED counter.
   GS_FUNCTION void increment(int& counter) const { ++counter; }

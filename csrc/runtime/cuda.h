@@ -2,6 +2,7 @@
 
 #define GS_SHARED __shared__
 #define GS_UNROLL _Pragma("unroll")
+#define GS_UNROLL_SOME _Pragma("unroll 16")
 #define GS_LANES _Pragma("unroll")
 
 GS_FUNCTION float multiply_add(float a, float b, float c) { return fmaf(a, b, c); }
@@ -11,6 +12,33 @@ template <class T>
 GS_FUNCTION T infinity() { return T(__int_as_float(0x7f800000)); }
 
 GS_FUNCTION int bit_width(Key x) { return 64 - __clzll(x); }
+
+GS_FUNCTION int bits_of(float x) { return __float_as_int(x); }
+GS_FUNCTION float float_of(int bits) { return __int_as_float(bits); }
+
+GS_FUNCTION int highest_bit(unsigned mask) { return 31 - __clz(mask); }
+
+// Indexing would move the values out of their registers.
+template <class T>
+GS_FUNCTION T pick(const T (&values)[8], int lane) {
+  const bool odd = lane & 1;
+  const T a = odd ? values[1] : values[0], b = odd ? values[3] : values[2];
+  const T c = odd ? values[5] : values[4], d = odd ? values[7] : values[6];
+  return lane & 4 ? (lane & 2 ? d : c) : (lane & 2 ? b : a);
+}
+
+template <class T>
+GS_FUNCTION unsigned lanes_within(const T (&values)[8], T bound) {
+  unsigned mask = 0;
+  GS_UNROLL for (int lane = 0; lane < 8; ++lane) mask |= unsigned(values[lane] <= bound) << lane;
+  return mask;
+}
+
+template <class T>
+GS_FUNCTION T* in_device_memory(T* pointer) {
+  __builtin_assume(__isGlobal(pointer));
+  return pointer;
+}
 
 struct Block {
   Index index, count, item;
@@ -47,16 +75,19 @@ struct Block {
   }
 
   template <int N, class T>
-  GS_FUNCTION void store_sums(const T (&values)[N], double* totals) const {
+  GS_FUNCTION void store_sums(const T (&values)[N], double* totals) const { store_reduced(values, totals, Sum()); }
+
+  template <int N, class T, class Combine>
+  GS_FUNCTION void store_reduced(const T (&values)[N], double* totals, Combine combine) const {
     __shared__ T of_warp[kMostWarps][N];
     GS_UNROLL for (int i = 0; i < N; ++i) {
-      const T sum = reduce_warp(values[i], [](T a, T b) { return a + b; });
+      const T sum = reduce_warp(values[i], combine);
       if (lane() == 0) of_warp[warp()][i] = sum;
     }
     sync();
     for (Index i : threads(0, N)) {
-      double total = 0;
-      for (int w = 0; w < warps(); ++w) total += of_warp[w][i];
+      double total = of_warp[0][i];
+      for (int w = 1; w < warps(); ++w) total = combine(total, double(of_warp[w][i]));
       totals[i] = total;
     }
     sync();

@@ -1,6 +1,6 @@
 """Compiles, caches, launches and replays the kernels in `csrc/`, on the CPU and on the GPU."""
 
-from gpusolve.runtime.arrays import Array, as_tensor, home_of, to_home
+from gpusolve.runtime.arrays import Array, as_tensor, check_fits, home_of, send, to_home
 from gpusolve.runtime.cache import BuildError
 from gpusolve.runtime.devices import CPU, DeviceLike, choose_device, describe, target_for
 from gpusolve.runtime.module import Replay, load
@@ -15,12 +15,14 @@ __all__ = [
     "Records",
     "Replay",
     "as_tensor",
+    "check_fits",
     "choose_device",
     "constant",
     "describe",
     "home_of",
     "load",
     "record",
+    "send",
     "target_for",
     "to_home",
 ]

@@ -1,11 +1,13 @@
 """Users' arrays in, and results of the same kind out."""
 
+import os
 from typing import Any
 
 import numpy as np
 import torch
 
 Array = Any  # a NumPy array, a torch tensor, or nested lists
+_MOST_PINNED_BYTES = 1 << 25  # torch never gives pinned memory back
 _FLOATS = (torch.float32, torch.float64)
 
 
@@ -43,6 +45,26 @@ def as_tensor(value: Array, name: str) -> torch.Tensor:
     )
 
 
+def send(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
+    """The tensor on `device`. From the host to the GPU, the call does not wait for queued kernels."""
+    if tensor.is_cpu and device.type == "cuda" and tensor.nbytes <= _MOST_PINNED_BYTES:
+        pinned = torch.empty(tensor.shape, dtype=tensor.dtype, device="cpu", pin_memory=True)
+        return pinned.copy_(tensor).to(device, non_blocking=True)
+    return tensor.to(device)
+
+
 def to_home(result: torch.Tensor, home: torch.device | None) -> Array:
     """A tensor on `home`, or a NumPy array if that is None."""
     return result.cpu().numpy() if home is None else result.to(home)
+
+
+def check_fits(size: int, device: torch.device, what: str, advice: str) -> None:
+    """Refuse a result of `size` bytes that is larger than the device's whole memory."""
+    if device.type == "cuda":
+        memory = torch.cuda.get_device_properties(device).total_memory
+    else:
+        memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    if size > memory:
+        raise ValueError(
+            f"{what} would take {size / 1e9:.0f} GB, and {device} has {memory / 1e9:.0f} GB. {advice}"
+        )

@@ -82,6 +82,9 @@ class CpuCompiler:
 class CpuTarget:
     compiler = staticmethod(cache(CpuCompiler))
 
+    def width(self) -> int:
+        return thread_count()
+
     def load(self, binary: Path, names: Sequence[str]) -> list[Any]:
         library = ctypes.CDLL(str(binary))
         return [library[name] for name in names]
@@ -98,11 +101,11 @@ class CpuTarget:
 
         return run
 
+    def wait(self) -> None:
+        """A CPU launch returns only when it is done."""
+
     def write(self, address: int, value: ctypes.Structure | ctypes.Array[Any]) -> None:
         ctypes.memmove(address, ctypes.addressof(value), ctypes.sizeof(value))
 
     def read(self, address: int, value: ctypes.Structure | ctypes.Array[Any]) -> None:
         ctypes.memmove(ctypes.addressof(value), address, ctypes.sizeof(value))
-
-    def staging(self, size: int) -> None:
-        return None

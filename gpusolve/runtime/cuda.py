@@ -30,6 +30,7 @@ class CudaTarget:
     def __init__(self, index: int) -> None:
         torch.cuda.init()
         self._index = index
+        self._width = torch.cuda.get_device_properties(index).multi_processor_count
         self._context = _checked(driver.cuDevicePrimaryCtxRetain(_checked(driver.cuDeviceGet(index))))
 
     def _call(self, function: Callable[..., tuple[Any, ...]], *arguments: Any) -> Any:
@@ -46,6 +47,9 @@ class CudaTarget:
 
     def compiler(self) -> CudaCompiler:
         return CudaCompiler("sm_{}{}".format(*torch.cuda.get_device_capability(self._index)))
+
+    def width(self) -> int:
+        return self._width
 
     def load(self, binary: Path, names: Sequence[str]) -> list[Any]:
         module = self._call(driver.cuModuleLoadData, binary.read_bytes())
@@ -82,15 +86,15 @@ class CudaTarget:
         weakref.finalize(run, driver.cuGraphExecDestroy, executable).atexit = False
         return run
 
+    def wait(self) -> None:
+        self._call(driver.cuStreamSynchronize, self._stream())
+
     def write(self, address: int, value: ctypes.Structure | ctypes.Array[Any]) -> None:
         # From pageable memory the driver takes its own copy before it returns.
         size = ctypes.sizeof(value)
         self._call(driver.cuMemcpyHtoDAsync, address, ctypes.addressof(value), size, self._stream())
 
     def read(self, address: int, value: ctypes.Structure | ctypes.Array[Any]) -> None:
-        stream = self._stream()
-        self._call(driver.cuMemcpyDtoHAsync, ctypes.addressof(value), address, ctypes.sizeof(value), stream)
-        self._call(driver.cuStreamSynchronize, stream)
-
-    def staging(self, size: int) -> torch.Tensor:
-        return torch.empty(size, dtype=torch.uint8, device="cpu", pin_memory=True)
+        size = ctypes.sizeof(value)
+        self._call(driver.cuMemcpyDtoHAsync, ctypes.addressof(value), address, size, self._stream())
+        self.wait()

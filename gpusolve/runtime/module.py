@@ -36,6 +36,10 @@ class Kernel:
         self._arity = len(declaration.parameters)
         self._target, self._function, self.block_size = target, function, declaration.block_size
 
+    def on_blocks(self, blocks: int, *arguments: Any, items: int = 1) -> None:
+        """For a kernel that works in tiles: the same call, with the number of tiles in place of `work`."""
+        self(blocks * self.block_size, *arguments, items=items)
+
     def __call__(self, work: int, *arguments: Any, items: int = 1) -> None:
         assert len(arguments) == self._arity, f"{self._pack.__name__} takes {self._arity} arguments"
         if not (work and items):

@@ -5,8 +5,6 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
-import torch
-
 from gpusolve.runtime.cache import cached_build
 from gpusolve.runtime.sources import translation_unit
 
@@ -29,6 +27,9 @@ class Compiler(Protocol):
 class Target(Protocol):
     def compiler(self) -> Compiler: ...
 
+    def width(self) -> int:
+        """How many blocks run at once: threads or multiprocessors."""
+
     def load(self, binary: Path, names: Sequence[str]) -> list[Any]:
         """The named entry points of a compiled module."""
 
@@ -38,14 +39,14 @@ class Target(Protocol):
     def bundle(self, launches: Sequence[Launch]) -> Callable[[], None]:
         """A function that queues all the launches, as cheaply as the device allows."""
 
+    def wait(self) -> None:
+        """Return once the queued work is done."""
+
     def write(self, address: int, value: ctypes.Structure | ctypes.Array[Any]) -> None:
         """Copy a small value to the device, in stream order."""
 
     def read(self, address: int, value: ctypes.Structure | ctypes.Array[Any]) -> None:
         """Wait for the queued work, then copy from the device into `value`."""
-
-    def staging(self, size: int) -> torch.Tensor | None:
-        """Host bytes from which the device copies fastest; None if it reads host memory itself."""
 
 
 def build(compiler: Compiler, header: str, parameters: Mapping[str, str | int]) -> Path:

@@ -1,0 +1,44 @@
+// What is known of a point set before it is sorted, and the grid on which it is sorted.
+// Parameters: kDimension.
+#include "neighbors/rows.h"
+
+constexpr int kMostDimensions = 8;
+
+GS_RECORD PointSource {
+  Rows points;
+  const unsigned char* usable;  // if not null, rows whose entry is 0 are left out
+};
+
+// All but the count and the bounds come from quantiles of a sample in which repeated points count
+// once. So neither stray points nor a pile of invalid returns moves them.
+GS_RECORD Survey {
+  Index count;  // rows that are finite and usable
+  double low[8];
+  double high[8];
+  double centre[8];
+  double spread;          // about the root-mean-square distance from the centre
+  double area;            // of the surface that the points would cover at their median density
+  double distinct_count;  // an estimate of the rows that are not repeats
+  double cell;            // the grid's pitch
+  Index key_bits;         // the bits of the sort keys that can be set
+  Index wraps;            // whether distant cells can share a key
+};
+
+// Bits of a key for each axis.
+constexpr int kLevels = kDimension < 3 ? 31 : 63 / kDimension;
+
+// Cells are counted from the centre, so the grid moves and scales with the data.
+struct Grid {
+  double centre[kDimension], cells_per_unit;
+
+  GS_FUNCTION explicit Grid(const Survey& survey) : cells_per_unit(1 / survey.cell) {
+    for (int axis = 0; axis < kDimension; ++axis) centre[axis] = survey.centre[axis];
+  }
+
+  GS_FUNCTION Index cell(double x, int axis) const {
+    // The centre lies near the middle of its cell, but off any simple fraction of it: the points of a
+    // lattice would otherwise fall on cell borders, where rounding decides.
+    constexpr double kOffset = 0.4817, kFarthest = 0x1p60;
+    return Index(floor(clamp((x - centre[axis]) * cells_per_unit + kOffset, -kFarthest, kFarthest)));
+  }
+};

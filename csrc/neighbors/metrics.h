@@ -1,0 +1,24 @@
+// A metric holds one query, and gives its squared distance to a member and a lower bound for a box.
+#include "neighbors/tree.h"
+
+// Both measures round alike, so the bound never exceeds the distance to a member of the box.
+struct Euclidean {
+  Real query[kDimension];
+
+  // `member(axis)` gives the member's coordinates.
+  template <class Member>
+  GS_FUNCTION Real squared_distance(Member member) const {
+    Real sum = 0;
+    GS_UNROLL for (int axis = 0; axis < kDimension; ++axis) {
+      const Real difference = member(axis) - query[axis];
+      sum = multiply_add(difference, difference, sum);
+    }
+    return sum;
+  }
+
+  GS_FUNCTION Real squared_gap(const Node& node, int lane) const {
+    return squared_distance([&](int axis) {
+      return greatest(least(query[axis], node.high[axis][lane]), node.low[axis][lane]);
+    });
+  }
+};

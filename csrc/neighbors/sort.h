@@ -1,0 +1,124 @@
+// Sorts rows along a Hilbert curve through the cells of a grid. Parameters: kDimension.
+//
+// Any run of consecutive points on this curve is compact, which lets the tree cut it at fixed strides.
+// Keys are as short as the set's extent allows. Cells beyond their range wrap around, so that a distant
+// cluster keeps its own order, where clamping would give all its points one key.
+#include "neighbors/grid.h"
+
+constexpr int kDigitBits = 8, kMostPasses = 8;
+constexpr int kBins = 1 << kDigitBits;
+
+// The passes swap between the two halves of `keys` and `rows`, and the last one writes the first half.
+GS_RECORD SortSpace {
+  Key* keys;
+  int* rows;
+  Index capacity;  // of each half
+  int* histograms;
+  Index parts;  // runs of the input that are counted and moved independently
+};
+
+GS_FUNCTION int pass_count(Index key_bits) { return int(ceil_divide(key_bits, kDigitBits)); }
+
+// Skilling, "Programming the Hilbert curve" (2004): walk down the levels, reflecting and exchanging the
+// lower bits; the interleaved bits are then the Gray code of the position.
+template <int Levels>
+GS_FUNCTION Key hilbert_position(Key packed_cell) {
+  unsigned x[kDimension];
+  GS_UNROLL for (int axis = 0; axis < kDimension; ++axis) x[axis] = unsigned(packed_cell >> (axis * kLevels));
+  Key position = 0;
+  GS_UNROLL for (int level = Levels - 1; level >= 0; --level) {
+    const unsigned lower = (1u << level) - 1;
+    unsigned digit = 0;
+    GS_UNROLL for (int axis = 0; axis < kDimension; ++axis) {
+      const unsigned bit = x[axis] >> level & 1, differing = (x[0] ^ x[axis]) & lower & (bit - 1);
+      x[0] ^= differing | (lower & -bit);
+      if (axis > 0) x[axis] ^= differing;
+      digit = digit << 1 | bit;
+    }
+    position = position << kDimension | digit;
+  }
+  GS_UNROLL for (int power = 0; power < 6; ++power) position ^= position >> (1 << power);
+  return position;
+}
+
+GS_KERNEL(256) void make_keys(Block block, const PointSource* input, const int* listed, Survey* survey,
+                              SortSpace space) {
+  const Rows points = input->points;
+  const Grid grid(*survey);
+  Index first[kDimension];
+  int needed = 1;
+  GS_UNROLL for (int axis = 0; axis < kDimension; ++axis) {
+    first[axis] = grid.cell(survey->low[axis], axis);
+    needed = greatest(needed, bit_width(grid.cell(survey->high[axis], axis) - first[axis]));
+  }
+  const int key_bits = least(needed, kLevels) * kDimension;
+  if (block.index == 0 && block.is_leader()) survey->key_bits = key_bits, survey->wraps = needed > kLevels;
+
+  const Index count = survey->count, half = pass_count(key_bits) % 2 * space.capacity;
+  Key* keys = space.keys + half;
+  block.for_each(count, [&](Index i) {
+    const int row = space.rows[half + i] = listed[i];
+    Key cell = 0;
+    GS_UNROLL for (int axis = 0; axis < kDimension; ++axis)
+      cell |= Key(grid.cell(entry(points, row, axis), axis) - first[axis]) % (Key(1) << kLevels) << (axis * kLevels);
+    keys[i] = cell;
+  });
+  constexpr int kFewLevels = kLevels * 3 / 5;
+  if (needed <= kFewLevels)
+    block.for_each_lane(count, [&](Index i) { keys[i] = hilbert_position<kFewLevels>(keys[i]); });
+  else
+    block.for_each_lane(count, [&](Index i) { keys[i] = hilbert_position<kLevels>(keys[i]); });
+}
+
+// One pass of a least-significant-digit radix sort.
+struct Pass {
+  SortSpace space;
+  Index count, remaining, from, to;
+  int shift;
+
+  GS_FUNCTION Pass(const Survey& survey, SortSpace space, Index pass)
+      : space(space), count(survey.count), remaining(pass_count(survey.key_bits) - pass),
+        from((remaining & 1) * space.capacity), to(space.capacity - from), shift(int(pass) * kDigitBits) {}
+
+  GS_FUNCTION Index start(Index part) const { return count * part / space.parts; }
+  GS_FUNCTION int digit(Index i) const { return int(space.keys[from + i] >> shift) & (kBins - 1); }
+};
+
+GS_KERNEL(512) void count_digits(Block block, const Survey* survey, SortSpace space, Index number) {
+  GS_SHARED int histogram[kBins];
+  const Pass pass(*survey, space, number);
+  if (pass.remaining <= 0) return;
+  for (Index part : block.tiles(space.parts)) {
+    for (Index bin : block.threads(0, kBins)) histogram[bin] = 0;
+    block.sync();
+    for (Index i : block.threads(pass.start(part), pass.start(part + 1))) block.increment(histogram[pass.digit(i)]);
+    block.sync();
+    for (Index bin : block.threads(0, kBins)) space.histograms[part * kBins + bin] = histogram[bin];
+  }
+}
+
+GS_KERNEL(512) void move_by_digit(Block block, const Survey* survey, SortSpace space, Index number) {
+  GS_SHARED int next[kBins], in_earlier_parts[kBins];
+  const Pass pass(*survey, space, number);
+  if (pass.remaining <= 0) return;
+  for (Index part : block.tiles(space.parts)) {
+    for (Index bin : block.threads(0, kBins)) {
+      int total = 0, earlier = 0;
+      GS_UNROLL_SOME for (int other = 0; other < int(space.parts); ++other) {
+        const int found = space.histograms[other * kBins + bin];
+        total += found;
+        earlier += other < part ? found : 0;
+      }
+      next[bin] = total, in_earlier_parts[bin] = earlier;
+    }
+    block.exclusive_sums(next);
+    for (Index bin : block.threads(0, kBins)) next[bin] += in_earlier_parts[bin];
+    block.distribute(
+        pass.start(part), pass.start(part + 1), next, [&](Index i) { return pass.digit(i); },
+        [&](Index i, int position) {
+          const Key key = space.keys[pass.from + i];
+          const int row = space.rows[pass.from + i];
+          space.keys[pass.to + position] = key, space.rows[pass.to + position] = row;
+        });
+  }
+}

@@ -1,0 +1,145 @@
+// Lists the usable rows of a point set, and measures its place, size and density.
+// Parameters: kDimension.
+#include "neighbors/chunks.h"
+#include "neighbors/grid.h"
+
+constexpr int kSamples = 512;
+constexpr int kColumns = kDimension + 1;  // a sample's coordinates, then the distance to the nearest other
+
+GS_FUNCTION bool is_usable(const PointSource& source, Index row) {
+  bool usable = !source.usable || source.usable[row];
+  GS_UNROLL for (int axis = 0; axis < kDimension; ++axis) usable &= is_finite(entry(source.points, row, axis));
+  return usable;
+}
+
+// `bounds` holds, for each chunk, the least of each coordinate and then of its negative.
+GS_KERNEL(256) void count_rows(Block block, const PointSource* input, int* counts, double* bounds) {
+  const PointSource source = *input;
+  const Chunks chunks(source.points.count);
+  for (Index chunk : block.tiles(chunks.count)) {
+    int count = 0;
+    double lowest[2 * kDimension];
+    for (double& bound : lowest) bound = infinity<double>();
+    for (Index row : block.threads(chunks.first(chunk), chunks.last(chunk))) {
+      if (!is_usable(source, row)) continue;
+      ++count;
+      GS_UNROLL for (int axis = 0; axis < kDimension; ++axis) {
+        const double x = entry(source.points, row, axis);
+        lowest[axis] = least(lowest[axis], x);
+        lowest[kDimension + axis] = least(lowest[kDimension + axis], -x);
+      }
+    }
+    count = block.reduce(count, Sum());
+    if (block.is_leader()) counts[chunk] = count;
+    block.store_reduced(lowest, bounds + chunk * 2 * kDimension, Least());
+  }
+}
+
+GS_KERNEL(256) void list_rows(Block block, const PointSource* input, const int* counts, int* rows, Survey* survey) {
+  const PointSource source = *input;
+  const Chunks chunks(source.points.count);
+  for (Index chunk : block.tiles(chunks.count)) {
+    const Index first = chunks.first(chunk), last = chunks.last(chunk), before = selected_before(block, counts, chunk);
+    const auto place = [&](Index row, Index position) { rows[position] = int(row); };
+    if (counts[chunk] == last - first)
+      for (Index row : block.threads(first, last)) place(row, before + row - first);
+    else
+      block.compact(first, last, before, [&](Index row) { return is_usable(source, row); }, place);
+    if (chunk == chunks.count - 1 && block.is_leader()) survey->count = before + counts[chunk];
+  }
+}
+
+// One position from each of kSamples equal runs. It is scattered within the run, because scanners
+// order their points in lines that a fixed stride would fall into step with.
+GS_FUNCTION Index sample_position(Index sample, Index count) {
+  if (count <= kSamples) return sample;
+  const unsigned first = unsigned(sample * count / kSamples), last = unsigned((sample + 1) * count / kSamples);
+  unsigned hash = unsigned(sample + 1) * 0x9e3779b1u;
+  hash = (hash ^ (hash >> 15)) * 0x85ebca6bu;
+  return first + (hash ^ (hash >> 13)) % (last - first);
+}
+
+// Fills `samples`, column by column. A sample that repeats an earlier one is infinite throughout.
+GS_KERNEL(512) void draw_samples(Block block, const PointSource* input, const int* rows, const Survey* survey,
+                                 double* samples) {
+  GS_SHARED double points[kDimension][kSamples];
+  const Rows source = input->points;
+  const int count = int(least<Index>(survey->count, kSamples));
+  for (Index i : block.threads(0, count)) {
+    const int row = rows[sample_position(i, survey->count)];
+    GS_UNROLL for (int axis = 0; axis < kDimension; ++axis) points[axis][i] = entry(source, row, axis);
+  }
+  block.sync();
+  for (Index i : block.tiles(count)) {
+    const int none = bits_of(Limits<float>::largest);
+    int nearest = none;
+    for (Index j : block.threads(0, count)) {
+      double squared = 0;
+      GS_UNROLL for (int axis = 0; axis < kDimension; ++axis) squared += square(points[axis][i] - points[axis][j]);
+      const int bits = bits_of(float(squared));
+      nearest = least(nearest, bits == 0 && int(j) >= int(i) ? none : bits);
+    }
+    nearest = block.reduce(nearest, Least());
+    for (Index column : block.threads(0, kColumns)) {
+      const double value = column < kDimension ? points[column][i] : sqrt(double(float_of(nearest)));
+      samples[column * kSamples + i] = nearest == 0 ? infinity<double>() : value;
+    }
+  }
+}
+
+// Sorts one column per item, by counting the entries before each.
+GS_KERNEL(128) void sort_samples(Block block, const Survey* survey, const double* samples, double* sorted) {
+  const int count = int(least<Index>(survey->count, kSamples));
+  const double* column = samples + block.item * kSamples;
+  for (Index i : block.tiles(count)) {
+    const double value = column[i];
+    int rank = 0;
+    for (Index j : block.threads(0, count)) rank += (column[j] < value) | ((column[j] == value) & (j < i));
+    rank = block.reduce(rank, Sum());
+    if (block.is_leader()) sorted[block.item * kSamples + rank] = value;
+  }
+}
+
+GS_KERNEL(256) void summarize(Block block, const PointSource* input, const double* bounds, const double* sorted,
+                              Survey* survey) {
+  GS_SHARED double extremes[2 * kDimension];
+  double lowest[2 * kDimension];
+  for (double& bound : lowest) bound = infinity<double>();
+  for (Index chunk : block.threads(0, Chunks(input->points.count).count))
+    GS_UNROLL for (int i = 0; i < 2 * kDimension; ++i) lowest[i] = least(lowest[i], bounds[chunk * 2 * kDimension + i]);
+  block.store_reduced(lowest, extremes, Least());
+
+  const Index count = survey->count, drawn = least<Index>(count, kSamples);
+  int distinct = 0;
+  for (Index i : block.threads(0, drawn)) distinct += is_finite(sorted[i]);
+  distinct = block.reduce(distinct, Sum());
+  if (!block.is_leader()) return;
+
+  const auto quantile = [&](int column, double share) {
+    return count ? sorted[column * kSamples + int(share * distinct)] : 0.0;
+  };
+  Survey found{count};
+  double bulk = 0, diagonal = 0;
+  GS_UNROLL for (int axis = 0; axis < kDimension; ++axis) {
+    found.low[axis] = count ? extremes[axis] : 0;
+    found.high[axis] = count ? -extremes[kDimension + axis] : 0;
+    found.centre[axis] = quantile(axis, 0.5);
+    bulk += square(quantile(axis, 0.9) - quantile(axis, 0.1));
+    diagonal += square(found.high[axis] - found.low[axis]);
+  }
+  bulk = sqrt(bulk > 0 ? bulk : diagonal);
+  found.spread = bulk / 2.563;  // the 10% to 90% range of a normal distribution, in standard deviations
+  found.distinct_count = count ? double(count) * distinct / drawn : 0;
+
+  // Among random points on a surface, the median distance to the nearest is sqrt(ln 2 / (pi density)).
+  const double median_gap = distinct > 1 ? quantile(kDimension, 0.5) : bulk;
+  const double small_gap = distinct > 1 ? quantile(kDimension, 0.02) : bulk;
+  found.area = distinct * square(median_gap) / 0.2206;
+
+  // Cells that tell apart the points of the densest parts, but not so small that the bulk of the set,
+  // or of one of several distant clusters, overruns the keys.
+  const double dense_gap = small_gap * sqrt(distinct / greatest(found.distinct_count, 1.0));
+  const double cluster = least(2 * bulk, 1024 * median_gap);
+  found.cell = greatest(greatest(dense_gap, cluster / (Index(1) << kLevels)), Limits<double>::smallest);
+  *survey = found;
+}

@@ -1,0 +1,89 @@
+"""Surveys a point set, and sorts its rows so that neighbours in space are neighbours in the list."""
+
+from typing import Any
+
+import torch
+
+from gpusolve.runtime import Records, constant, load, record, target_for
+
+MOST_ROWS = 2**31 - 2  # rows are numbered in 32 bits
+_ROWS_PER_SORT_PART = 2048
+_SAMPLES_PER_BLOCK = 4
+
+
+def rows_record(array: torch.Tensor | None) -> Any:
+    """Describes a tensor of rows, or of one value per row, to the kernels."""
+    if array is None:
+        return record("Rows")
+    return record(
+        "Rows",
+        data=array,
+        count=array.shape[0],
+        row_stride=array.stride(0),
+        column_stride=array.stride(-1),
+        is_double=array.dtype == torch.float64,
+    )
+
+
+class Ordering:
+    """Memory and launches for any set of up to `capacity` rows; the count is read on the device.
+
+    `source` points to a PointSource record. After `sort`, the usable rows lead `rows` and their keys lead
+    `keys`. Rows that share a cell keep their order.
+    """
+
+    def __init__(self, source: Records, capacity: int, dimension: int, device: torch.device) -> None:
+        self._source, self._capacity, self._columns = source, capacity, dimension + 1
+        self._surveying = load("neighbors/survey.h", device, kDimension=dimension)
+        self._sorting = load("neighbors/sort.h", device, kDimension=dimension)
+        self._sample_count = constant("neighbors/survey.h", "kSamples")
+        self._parts = min(-(-capacity // _ROWS_PER_SORT_PART), target_for(device).width())
+        chunks = constant("neighbors/chunks.h", "kMostChunks")
+        self.chunk_count = min(-(-capacity // constant("neighbors/chunks.h", "kLeastChunkSize")), chunks)
+
+        def empty(size: int, dtype: torch.dtype) -> torch.Tensor:
+            return torch.empty(size, dtype=dtype, device=device)
+
+        self.survey = Records("Survey", device)
+        self.keys, self.rows = empty(2 * capacity, torch.int64), empty(2 * capacity, torch.int32)
+        self._listed, self._counts = empty(capacity, torch.int32), empty(chunks, torch.int32)
+        self._bounds = empty(chunks * 2 * dimension, torch.float64)
+        self._samples = empty(self._columns * self._sample_count, torch.float64)
+        self._sorted_samples = torch.empty_like(self._samples)
+        self._histograms = empty(self._parts << constant("neighbors/sort.h", "kDigitBits"), torch.int32)
+
+    def measure(self) -> None:
+        """Fill `survey`. Its cell size tells the points apart, and may be replaced before `sort`."""
+        kernels, source, survey = self._surveying, self._source, self.survey
+        sample_blocks = self._sample_count // _SAMPLES_PER_BLOCK
+        kernels.count_rows.on_blocks(self.chunk_count, source, self._counts, self._bounds)
+        kernels.list_rows.on_blocks(self.chunk_count, source, self._counts, self._listed, survey)
+        kernels.draw_samples.on_blocks(sample_blocks, source, self._listed, survey, self._samples)
+        kernels.sort_samples.on_blocks(
+            self._sample_count, survey, self._samples, self._sorted_samples, items=self._columns
+        )
+        kernels.summarize(1, source, self._bounds, self._sorted_samples, survey)
+
+    def sort(self) -> None:
+        space = record(
+            "SortSpace",
+            keys=self.keys,
+            rows=self.rows,
+            capacity=self._capacity,
+            histograms=self._histograms,
+            parts=self._parts,
+        )
+        self._sorting.make_keys(self._capacity, self._source, self._listed, self.survey, space)
+        for number in range(constant("neighbors/sort.h", "kMostPasses")):  # spare passes return at once
+            self._sorting.count_digits.on_blocks(self._parts, self.survey, space, number)
+            self._sorting.move_by_digit.on_blocks(self._parts, self.survey, space, number)
+
+
+def curve_order(points: torch.Tensor) -> torch.Tensor:
+    """The row numbers of finite points, in curve order."""
+    source = Records("PointSource", points.device)
+    source.write(record("PointSource", points=rows_record(points)))
+    ordering = Ordering(source, points.shape[0], points.shape[1], points.device)
+    ordering.measure()
+    ordering.sort()
+    return ordering.rows[: points.shape[0]].clone()

@@ -1,0 +1,123 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.spatial import cKDTree
+from scipy.spatial.distance import cdist
+
+import gpusolve as gs
+
+SIZES = [1, 2, 7, 8, 9, 63, 64, 65, 511, 512, 513, 4095, 4097]
+
+
+def scatter(rng, kind, count, dimension=3):
+    points = rng.normal(size=(count, dimension))
+    if kind == "lattice":
+        return np.round(2 * points)
+    if kind == "clusters":
+        return 1e-3 * points + 1e3 * rng.integers(0, 2, size=(count, 1))
+    if kind == "line":
+        return points[:, :1] * np.ones(dimension)
+    return np.zeros_like(points) if kind == "pile" else points
+
+
+@settings(max_examples=60)
+@given(
+    seed=st.integers(0, 2**32),
+    count=st.sampled_from(SIZES),
+    kind=st.sampled_from(["normal", "lattice", "clusters", "line", "pile"]),
+    dtype=st.sampled_from([np.float32, np.float64]),
+    k=st.sampled_from([1, 5, 8, 40]),
+)
+def test_queries_equal_brute_force(device, seed, count, kind, dtype, k):
+    rng = np.random.default_rng(seed)
+    points, queries = scatter(rng, kind, count).astype(dtype), scatter(rng, kind, 70).astype(dtype)
+    members, k = gs.PointSet(points, device=device), min(k, count)
+    table = members.distance(queries)
+    assert table.dtype == dtype
+    np.testing.assert_allclose(table, cdist(queries, points), rtol=4 * np.finfo(dtype).eps)
+    ranked = np.argsort(table, axis=1, kind="stable")
+    ascending = np.take_along_axis(table, ranked, axis=1)
+
+    distances, indices = members.nearest(queries, k)
+    np.testing.assert_array_equal(indices, ranked[:, :k])
+    np.testing.assert_array_equal(distances, ascending[:, :k])
+
+    radius = float(ascending[0, k - 1]) or 1.0  # a member lies exactly on it
+    found, inside = members.within(queries, radius), ascending <= radius
+    np.testing.assert_array_equal(np.diff(found.offsets), inside.sum(axis=1))
+    np.testing.assert_array_equal(found.indices, ranked[inside])
+    np.testing.assert_array_equal(found.distances, ascending[inside])
+
+
+@pytest.mark.parametrize("dimension", [1, 2, 8])
+def test_other_dimensions(device, dimension):
+    points, queries = np.random.default_rng(0).normal(size=(2, 3000, dimension))
+    _, indices = gs.PointSet(points, device=device).nearest(queries)
+    np.testing.assert_array_equal(indices[:, 0], cKDTree(points).query(queries)[1])
+
+
+@pytest.mark.parametrize("count", [65_535, 65_536, 524_281])
+def test_d2_large_sets_are_right_to_the_last_row(device, count):
+    points, queries = np.random.default_rng(count).random((2, count, 3))
+    distances, indices = gs.PointSet(points, device=device).nearest(queries)
+    expected_distances, expected_indices = cKDTree(points).query(queries)
+    np.testing.assert_array_equal(indices[:, 0], expected_indices)
+    np.testing.assert_allclose(distances[:, 0], expected_distances, rtol=1e-14)
+
+
+def test_a_pile_a_stray_point_and_a_distant_cluster(device):
+    rng = np.random.default_rng(1)
+    points = np.vstack(
+        [rng.random((100_000, 3)) + 5e6, np.zeros((200_000, 3)), rng.random((100_000, 3)), [[1e12] * 3]]
+    )
+    distances, indices = gs.PointSet(points, device=device).nearest(points)
+    expected = np.arange(len(points))
+    expected[100_000:300_000] = 100_000
+    np.testing.assert_array_equal(indices[:, 0], expected)
+    assert not distances.any()
+
+
+def test_fp64_queries_are_not_rounded_to_an_fp32_set(device):
+    distances, indices = gs.PointSet(np.float32([[0, 0, 0], [2, 0, 0]]), device=device).nearest(
+        [1 + 1e-12, 0, 0]
+    )
+    assert indices.tolist() == [[1]]
+    assert distances[0, 0] == 2 - (1 + 1e-12)
+
+
+def test_tensors_in_tensors_out_and_the_set_keeps_its_own_copy(device):
+    points = torch.rand((3, 500), generator=torch.Generator().manual_seed(0)).to(device).T
+    queries, members = points.clone(), gs.PointSet(points)
+    points.zero_()
+    _, indices = members.nearest(queries[::2])
+    assert indices.device.type == members.device.type == device
+    assert indices[:, 0].tolist() == list(range(0, 500, 2))
+
+
+def test_no_queries(device):
+    members, none = gs.PointSet(np.eye(3), device=device), np.empty((0, 3))
+    assert members.nearest(none)[1].shape == (0, 1)
+    assert members.distance(none).shape == (0, 3)
+    assert members.within(none, 1.0).offsets.tolist() == [0]
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        (lambda: gs.PointSet(np.empty((0, 3))), "empty"),
+        (lambda: gs.PointSet(np.zeros((3, 100))), r"shape \(N, D\)"),
+        (lambda: gs.PointSet([[0, 0, 0], [0, np.nan, 0]]), "NaN.*row 1"),
+        (lambda: gs.PointSet(np.float32([[1e30, 0, 0]])), "values past"),
+        (lambda: gs.PointSet(np.eye(3), metric="euclidian"), "Did you mean 'euclidean'"),
+        (lambda: gs.PointSet(np.eye(3)).nearest(np.eye(3), k=4), "k must"),
+        (lambda: gs.PointSet(np.eye(3)).nearest(np.eye(2)), r"queries must have shape \(Q, 3\)"),
+        (lambda: gs.PointSet(np.eye(3)).nearest([[np.inf, 0, 0]]), "queries.*row 0"),
+        (lambda: gs.PointSet(np.eye(3)).within(np.eye(3), 0), "radius"),
+        (lambda: gs.PointSet(np.zeros((500_000, 3))).distance(np.zeros((5_000_000, 3))), "GB"),
+    ],
+)
+def test_bad_input_names_its_cause(call, cause):
+    with pytest.raises(ValueError, match=cause):
+        call()
