@@ -68,7 +68,7 @@ def _is_heading(line: str, delimiter: str | None, row: list[str], is_header: Hea
     return (
         words[0][0].isalpha()
         and not cells.is_number(words[0])
-        and cells.is_number(row[0])
+        and any(map(cells.is_number, row[:1]))
         and len(words) != len(row)
     )
 

@@ -13,7 +13,7 @@ from gpusolve.io.text import cells
 from gpusolve.io.text.heading import COMMENT, HeaderTest, Heading, find_heading
 
 _SAMPLE_ROWS = 200
-_NO_CONTENT = ' \t\f\v\r\x1a\xa0,;|"'
+_NO_CONTENT = ' \t\x1a,;|"'
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,8 @@ def parse_table(text: str, is_header: HeaderTest | None = None) -> Table:
     lines = [
         number
         for number, line in enumerate(all_lines, start=1)
-        if (line and line[0] in "-0123456789") or (line.strip(_NO_CONTENT) and not COMMENT.match(line))
+        if (line and line[0] in "-0123456789")
+        or (line.strip(_NO_CONTENT).strip() and not COMMENT.match(line))
     ]
     rows = [all_lines[number - 1] for number in lines]
     if not rows:
