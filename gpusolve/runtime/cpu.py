@@ -104,8 +104,8 @@ class CpuTarget:
     def wait(self) -> None:
         """A CPU launch returns only when it is done."""
 
-    def write(self, address: int, value: ctypes.Structure | ctypes.Array[Any]) -> None:
-        ctypes.memmove(address, ctypes.addressof(value), ctypes.sizeof(value))
+    def write(self, to: int, source: int, size: int) -> None:
+        ctypes.memmove(to, source, size)
 
-    def read(self, address: int, value: ctypes.Structure | ctypes.Array[Any]) -> None:
-        ctypes.memmove(ctypes.addressof(value), address, ctypes.sizeof(value))
+    def read(self, to: int, source: int, size: int) -> None:
+        ctypes.memmove(to, source, size)

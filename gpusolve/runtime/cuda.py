@@ -89,12 +89,10 @@ class CudaTarget:
     def wait(self) -> None:
         self._call(driver.cuStreamSynchronize, self._stream())
 
-    def write(self, address: int, value: ctypes.Structure | ctypes.Array[Any]) -> None:
+    def write(self, to: int, source: int, size: int) -> None:
         # From pageable memory the driver takes its own copy before it returns.
-        size = ctypes.sizeof(value)
-        self._call(driver.cuMemcpyHtoDAsync, address, ctypes.addressof(value), size, self._stream())
+        self._call(driver.cuMemcpyHtoDAsync, to, source, size, self._stream())
 
-    def read(self, address: int, value: ctypes.Structure | ctypes.Array[Any]) -> None:
-        size = ctypes.sizeof(value)
-        self._call(driver.cuMemcpyDtoHAsync, ctypes.addressof(value), address, size, self._stream())
+    def read(self, to: int, source: int, size: int) -> None:
+        self._call(driver.cuMemcpyDtoHAsync, to, source, size, self._stream())
         self.wait()

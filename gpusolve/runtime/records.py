@@ -1,8 +1,10 @@
 """Small C++ structures in device memory, through which the host steers and watches kernels."""
 
 import ctypes
+from functools import cache
 from typing import Any
 
+import numpy as np
 import torch
 
 from gpusolve.runtime.devices import target_for
@@ -19,23 +21,41 @@ def record(name: str, **members: Any) -> Any:
     return value
 
 
+@cache
+def _numpy_type(name: str) -> np.dtype:
+    return np.dtype(record_type(name))
+
+
 class Records:
     """An uninitialised array of one GS_RECORD on a device. Kernels take it as a pointer."""
 
     def __init__(self, name: str, device: torch.device, count: int = 1) -> None:
-        self._array = record_type(name) * count
+        self._name, self._count, self._type = name, count, record_type(name)
         self._target = target_for(device)
-        self._memory = torch.empty(ctypes.sizeof(self._array), dtype=torch.uint8, device=device)
+        self._memory = torch.empty(count * ctypes.sizeof(self._type), dtype=torch.uint8, device=device)
         self._address = self._memory.data_ptr()
 
     def data_ptr(self) -> int:
         return self._address
 
-    def write(self, *values: Any) -> None:
-        self._target.write(self._address, self._array(*values))
+    def write(self, value: Any) -> None:
+        """Set the first record, in stream order."""
+        assert type(value) is self._type
+        self._target.write(self._address, ctypes.addressof(value), ctypes.sizeof(value))
 
     def read(self) -> Any:
-        """Wait for the queued kernels, and return the records. `numpy.asarray` accepts the result."""
-        values = self._array()
-        self._target.read(self._address, values)
+        """Wait for the queued kernels, and return the first record."""
+        value = self._type()
+        self._target.read(ctypes.addressof(value), self._address, ctypes.sizeof(value))
+        return value
+
+    def read_array(self) -> Any:
+        """Wait for the queued kernels, and return all the records as a structured NumPy array."""
+        values = np.empty(self._count, _numpy_type(self._name))
+        self._target.read(values.ctypes.data, self._address, values.nbytes)
         return values
+
+    def write_array(self, values: Any) -> None:
+        """Set all the records from an array like the one that `read_array` returns."""
+        assert values.dtype == _numpy_type(self._name) and values.shape == (self._count,)
+        self._target.write(self._address, values.ctypes.data, values.nbytes)

@@ -1,6 +1,5 @@
 """What a device must provide in order to run kernels."""
 
-import ctypes
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
@@ -42,11 +41,11 @@ class Target(Protocol):
     def wait(self) -> None:
         """Return once the queued work is done."""
 
-    def write(self, address: int, value: ctypes.Structure | ctypes.Array[Any]) -> None:
-        """Copy a small value to the device, in stream order."""
+    def write(self, to: int, source: int, size: int) -> None:
+        """Copy a few bytes to the device, in stream order."""
 
-    def read(self, address: int, value: ctypes.Structure | ctypes.Array[Any]) -> None:
-        """Wait for the queued work, then copy from the device into `value`."""
+    def read(self, to: int, source: int, size: int) -> None:
+        """Wait for the queued work, then copy bytes from the device."""
 
 
 def build(compiler: Compiler, header: str, parameters: Mapping[str, str | int]) -> Path:

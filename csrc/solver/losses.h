@@ -1,0 +1,31 @@
+// Robust losses rho(s) of a squared residual s. Each is s near zero, and bends away at the scale.
+
+constexpr int kLinear = 0, kHuber = 1, kSoftL1 = 2, kCauchy = 3, kArctan = 4, kTukey = 5, kGemanMcClure = 6;
+
+template <class T>
+struct Loss {
+  int kind;
+  T squared_scale;
+
+  struct Value {
+    T rho, slope;  // the slope is the residual's weight in the normal equations
+  };
+
+  GS_FUNCTION Value operator()(T s) const {
+    if (kind == kLinear) return {s, 1};
+    const Value unit = at_unit_scale(s / squared_scale);
+    return {unit.rho * squared_scale, unit.slope};
+  }
+
+  // Written so that nothing cancels when z is small.
+  GS_FUNCTION Value at_unit_scale(T z) const {
+    switch (kind) {
+      case kHuber: return z <= 1 ? Value{z, 1} : Value{2 * sqrt(z) - 1, 1 / sqrt(z)};
+      case kSoftL1: return {2 * z / (sqrt(1 + z) + 1), 1 / sqrt(1 + z)};
+      case kCauchy: return {log1p(z), 1 / (1 + z)};
+      case kArctan: return {atan(z), 1 / (1 + z * z)};
+      case kTukey: return z <= 1 ? Value{z * (1 - z + z * z / 3), square(1 - z)} : Value{T(1) / 3, 0};
+      default: return {z / (1 + z), 1 / square(1 + z)};
+    }
+  }
+};

@@ -1,0 +1,98 @@
+// The Levenberg-Marquardt policy: when a step is accepted, how the damping moves, and when to stop.
+#include "linear/outcome.h"
+
+// Why an item stopped; the names are those of gpusolve.Status.
+constexpr int kRunning = 0, kConverged = 1, kMaxIterations = 2, kNoCorrespondences = 3;
+constexpr int kDegenerate = 4, kPoorFit = 5, kNumericalFailure = 6;
+
+GS_RECORD StepRules {
+  Index max_iterations;
+  double function_tolerance;  // a step is negligible if it would lower the cost by less than this share
+  double step_tolerance;      // or if its norm is less than this share of the parameters'
+  double initial_damping;     // dampings are relative to the diagonal of J^T J
+  double least_damping;
+};
+
+// What a model found at the trial point. A model may renew its terms there, as registration does its
+// matches; a step is then judged on the terms that it was computed from.
+GS_RECORD Evaluation {
+  double cost;             // with the renewed terms
+  double comparable_cost;  // with the terms of the last accepted point
+  double cost_floor;       // changes below this are rounding
+  Index is_changing;       // the model is still on its way to its final terms
+  Index stop;              // not kRunning: the model cannot go on
+};
+
+// All zero before the first evaluation.
+GS_RECORD StepState {
+  Index stop;
+  Index iterations;
+  Index accepted;  // evaluations that were accepted, the first included
+  double initial_cost;
+  double cost;
+  double damping;
+  double growth;          // of the damping at the next rejection
+  Index needs_damping;    // an undamped step has failed since the last real progress
+  Index outcome;          // of the linear solve that gave the step under trial
+  double predicted;       // that step's decrease of the cost, by the quadratic model
+  double curvature;       // of the scaled system along it
+  double relative_size;   // its norm over the parameters'
+};
+
+// Nielsen's update (Madsen, Nielsen and Tingleff, "Methods for non-linear least squares problems").
+GS_FUNCTION void relax_damping(StepState& state, double gain_ratio) {
+  const double excess = 2 * gain_ratio - 1;
+  state.damping *= greatest(1.0 / 3, 1 - excess * excess * excess);
+  state.growth = 2;
+}
+
+// A damping far below the curvature would give the rejected step again, so it starts from there.
+GS_FUNCTION void raise_damping(StepState& state) {
+  constexpr double kMostDamping = 1e32;
+  state.damping = least(greatest(state.damping * state.growth, state.curvature / 2), kMostDamping);
+  state.growth = least(2 * state.growth, kMostDamping);
+}
+
+// Updates the state for an evaluated step, and says whether the step is accepted.
+GS_FUNCTION bool judge_step(StepState& state, const Evaluation& trial, const StepRules& rules) {
+  constexpr double kLeastGainRatio = 1e-3;
+  const bool is_valid = state.outcome != kFailed && is_finite(trial.cost) && is_finite(trial.comparable_cost);
+  const double decrease = state.cost - trial.comparable_cost;
+  const double tolerance = rules.function_tolerance * state.cost + trial.cost_floor;
+  const bool is_negligible = is_valid && (state.predicted <= tolerance || state.relative_size < rules.step_tolerance);
+  // The cost is too blunt to judge a negligible step, which still gains digits of the parameters.
+  const bool is_accepted = is_valid && decrease >= (is_negligible ? -tolerance : kLeastGainRatio * state.predicted);
+  const bool was_undamped = state.damping <= rules.least_damping;
+
+  if (is_negligible && !trial.is_changing && (was_undamped || state.needs_damping) && state.outcome == kSolved) {
+    state.stop = kConverged;
+  } else if (!is_accepted && (was_undamped || !is_negligible || trial.is_changing)) {
+    state.needs_damping |= was_undamped;
+    raise_damping(state);
+  } else if (is_negligible) {
+    // Damping alone can make a step small, far from the minimum of an ill-conditioned problem.
+    if (!state.needs_damping) state.damping = 0;
+  } else {
+    state.needs_damping = false;
+    relax_damping(state, decrease / state.predicted);
+  }
+  return is_accepted;
+}
+
+// Updates the state of a running item, and says whether the trial point becomes the current one.
+GS_FUNCTION bool judge(StepState& state, const Evaluation& trial, const StepRules& rules) {
+  bool is_accepted = false;
+  if (state.accepted == 0) {
+    is_accepted = true;
+    state.initial_cost = trial.cost, state.damping = rules.initial_damping, state.growth = 2;
+    state.stop = trial.stop ? trial.stop : is_finite(trial.cost) ? kRunning : kNumericalFailure;
+  } else {
+    ++state.iterations;
+    is_accepted = judge_step(state, trial, rules);
+    if (is_accepted && trial.stop) state.stop = trial.stop;
+  }
+  if (is_accepted) ++state.accepted, state.cost = trial.cost;
+  state.damping = greatest(state.damping, rules.least_damping);
+  if (!state.stop && state.iterations >= rules.max_iterations) state.stop = kMaxIterations;
+  return is_accepted;
+}
