@@ -27,6 +27,7 @@ struct Range {
     GS_FUNCTION void operator++() { at += step; }
     GS_FUNCTION bool operator!=(Index last) const { return at < last; }
   };
+  GS_FUNCTION bool is_empty() const { return first >= last; }
   GS_FUNCTION Cursor begin() const { return {first, step}; }
   GS_FUNCTION Index end() const { return last; }
 };

@@ -1,0 +1,132 @@
+// One evaluation of iterative closest points: transform, search, weigh and sum, in one kernel.
+// Parameters: Real, Factor; kDimension, which is 3.
+#include "neighbors/search.h"
+#include "registration/rotation.h"
+#include "registration/surface.h"
+#include "registration/terms.h"
+
+GS_RECORD IcpInput {
+  Surface source;
+  Surface target;
+  double start_rotation[9];
+  double start_translation[3];
+  double max_distance;  // 0: from the data
+  Index loss;
+  double loss_scale;
+  double loss_tuning;
+};
+
+GS_RECORD SurfaceSummary {
+  Survey survey;
+  Index count;
+  double voxel_size;
+  double natural_voxel_size;
+  double pitch;
+};
+
+GS_RECORD SurfaceSummaries {
+  SurfaceSummary source;
+  SurfaceSummary target;
+};
+
+GS_FUNCTION SurfaceSummary summary_of(const Surface& surface) {
+  const Survey& survey = *surface.survey;
+  return {survey, *surface.tree.count, *surface.voxel_size, natural_voxel_size(survey), pitch_of(surface)};
+}
+
+// What the search found for one source point.
+struct alignas(8) Link {
+  int target;       // its nearest target surfel; -1 if none is within the gate
+  float clearance;  // no other is nearer than this
+};
+
+constexpr int kLeastMatches = 6;  // one for each degree of freedom
+
+GS_KERNEL(32) void begin(Block block, const IcpInput* input, Iterate iterate, Pairs pairs, SurfaceSummaries* summaries) {
+  if (!block.is_leader()) return;
+  const IcpInput& in = *input;
+  *summaries = {summary_of(in.source), summary_of(in.target)};
+  const Survey &source = *in.source.survey, &target = *in.target.survey;
+  const auto source_centre = Vector3<double>::load(source.centre), target_centre = Vector3<double>::load(target.centre);
+  const double pitch = greatest(pitch_of(in.source), pitch_of(in.target));
+
+  Frame frame;
+  source_centre.store(frame.source_centre), target_centre.store(frame.target_centre);
+  frame.count = *in.source.tree.count, frame.least_matches = kLeastMatches;
+  frame.least_gate = in.max_distance > 0 ? in.max_distance : 2 * pitch;
+  frame.first_reach = in.max_distance > 0 ? in.max_distance : greatest(least(source.spread, target.spread) / 2, frame.least_gate);
+  frame.resolution = Limits<Real>::epsilon * greatest(source.spread, target.spread);
+  frame.least_noise = greatest(pitch / 1000, frame.resolution);
+  frame.loss = in.loss, frame.loss_scale = in.loss_scale, frame.loss_tuning = in.loss_tuning;
+  *pairs.frames = frame;
+
+  // The centre goes where the caller's matrix sends it: far from the origin, even a rounded rotation's
+  // difference from the nearest true one would move it by metres.
+  RigidTransform<double> start{{}, Vector3<double>::load(in.start_translation)};
+  GS_UNROLL for (int row = 0; row < 3; ++row) start.rows[row] = Vector3<double>::load(in.start_rotation + 3 * row);
+  (start(source_centre) - target_centre).store(iterate.trial);
+  BestRotation(in.start_rotation).quaternion.store(iterate.trial + 3);
+}
+
+// The nearest point, and how far away the others are, as far as `margin` beyond it.
+struct NearestWithClearance {
+  Real margin, squared_clearance, squared_nearest = infinity<Real>();
+  int nearest = -1;
+
+  GS_FUNCTION Real bound() const { return squared_clearance; }
+  GS_FUNCTION bool skips(Real, int) const { return false; }
+
+  GS_FUNCTION void offer(Real squared, int position) {
+    const Real padded = square(sqrt(squared) + margin);
+    squared_clearance = least(squared_clearance, least(padded, greatest(squared, squared_nearest)));
+    nearest = squared < squared_nearest ? position : nearest;
+    squared_nearest = least(squared, squared_nearest);
+  }
+};
+
+// `links` has two halves of `capacity`: for the accepted pose and for the trial.
+GS_KERNEL(128) void evaluate(Block block, const IcpInput* input, Iterate iterate, Pairs pairs, Link* links,
+                             Index capacity) {
+  const StepState& state = *iterate.states;
+  const Index count = pairs.frames->count;
+  if (state.stop || block.tiles(partial_count(count)).is_empty()) return;
+  const Terms terms(iterate, pairs, 0);
+  const Searcher search(input->target.tree);
+  const Surfel *sources = in_device_memory(input->source.surfels), *targets = in_device_memory(input->target.surfels);
+  const Link* held_links = links + held_slot(state) * capacity;
+  Link* trial_links = links + trial_slot(state) * capacity;
+  const Real pitch = Real(pitch_of(input->target));
+  const auto length = [](Vector v) { return sqrt(dot(v, v)); };
+
+  sum_in_parts<Real, kSums>(block, pairs, count, [&](Index i, Real(&sums)[kSums]) {
+    const Surfel source = sources[i];
+    const auto match = [&](int position) {
+      const Surfel target = targets[position];
+      return Match{source.point, source.normal, target.point, target.normal, source.weight * target.weight};
+    };
+    const Vector moved = terms.trial(source.point);
+    const Real motion = terms.has_held ? length(moved - terms.held(source.point)) : pitch;
+    Link link = terms.has_held ? held_links[i] : Link{-1, 0};
+    Real distance = infinity<Real>();
+    if (link.target >= 0) {
+      const Match held = match(link.target);
+      terms.add_comparable(held, sums);
+      distance = length(moved - held.target);
+    }
+
+    // A point that has moved less than its clearance allows keeps its match without a search. Once the
+    // motion is small, searches look a little further in order to earn that.
+    link.clearance -= float(motion);
+    const Real radius = least(distance, terms.gate);
+    if (!(radius < link.clearance)) {
+      const Real margin = motion < pitch / 4 ? pitch / 8 : 0;
+      NearestWithClearance found{margin, least(square(radius + margin) * Real(1.00001), Limits<Real>::largest)};
+      search(Euclidean{{moved.x, moved.y, moved.z}}, found);
+      link = {found.nearest, float(sqrt(found.squared_clearance))};
+      distance = sqrt(found.squared_nearest);
+    }
+    if (distance > terms.gate) link = {-1, least(link.clearance, float(distance))};
+    trial_links[i] = link;
+    if (link.target >= 0) terms.add(match(link.target), sums);
+  });
+}

@@ -1,0 +1,66 @@
+// Estimates each surfel's normal from its nearest neighbours. Parameters: Real; kDimension, which is 3.
+#include "neighbors/search.h"
+#include "neighbors/shortlist.h"
+#include "registration/surface.h"
+
+constexpr int kNeighbors = 10;  // the point itself is one of them
+
+struct Symmetric {
+  Real xx, xy, xz, yy, yz, zz;
+
+  GS_FUNCTION void add_outer(Vector v) {
+    xx += v.x * v.x, xy += v.x * v.y, xz += v.x * v.z, yy += v.y * v.y, yz += v.y * v.z, zz += v.z * v.z;
+  }
+
+  GS_FUNCTION Symmetric with_unit_trace(Real then_add = 0) const {
+    const Real s = 1 / greatest(xx + yy + zz, Limits<Real>::smallest);
+    return {xx * s + then_add, xy * s, xz * s, yy * s + then_add, yz * s, zz * s + then_add};
+  }
+
+  GS_FUNCTION Symmetric adjugate() const {
+    return {yy * zz - yz * yz, xz * yz - xy * zz, xy * yz - xz * yy, xx * zz - xz * xz, xy * xz - xx * yz, xx * yy - xy * xy};
+  }
+
+  GS_FUNCTION Symmetric squared() const {
+    const Vector x{xx, xy, xz}, y{xy, yy, yz}, z{xz, yz, zz};
+    return {dot(x, x), dot(x, y), dot(x, z), dot(y, y), dot(y, z), dot(z, z)};
+  }
+};
+
+// The direction of least scatter is the adjugate's direction of most, which repeated squaring isolates.
+// The small shift keeps the answer perpendicular to points that lie on a line.
+GS_FUNCTION Vector least_direction(const Symmetric& scatter) {
+  Symmetric m = scatter.with_unit_trace(Real(1e-5)).adjugate();
+  GS_UNROLL for (int i = 0; i < 5; ++i) m = m.with_unit_trace().squared();
+  const Vector column = m.xx >= m.yy && m.xx >= m.zz ? Vector{m.xx, m.xy, m.xz}
+                        : m.yy >= m.zz               ? Vector{m.xy, m.yy, m.yz}
+                                                     : Vector{m.xz, m.yz, m.zz};
+  return column * (1 / sqrt(dot(column, column)));
+}
+
+struct NearestPositions {
+  Shortlist<Real, kNeighbors> list{kNeighbors, Limits<Real>::largest};
+
+  GS_FUNCTION Real bound() const { return list.worst().distance(); }
+  GS_FUNCTION bool skips(Real gap, int) const { return gap == bound(); }
+  GS_FUNCTION void offer(Real squared, int position) { list.insert(Candidate<Real>::of(squared, position)); }
+};
+
+GS_KERNEL(64) void estimate_normals(Block block, Surface surface) {
+  const Searcher search(surface.tree);
+  block.for_each(*surface.tree.count, [&](Index i) {
+    const Vector centre = surface.surfels[i].point;
+    NearestPositions found;
+    search(Euclidean{{centre.x, centre.y, centre.z}}, found);
+
+    Vector offsets[kNeighbors], sum{};
+    GS_UNROLL for (int j = 0; j < kNeighbors; ++j) {
+      const int position = found.list.entries[j].index();
+      offsets[j] = surface.surfels[position == kNoIndex ? i : position].point - centre;
+      sum = sum + offsets[j];
+    }
+    Symmetric scatter{};
+    GS_UNROLL for (int j = 0; j < kNeighbors; ++j) scatter.add_outer(offsets[j] - sum * (Real(1) / kNeighbors));
+    surface.surfels[i].normal = least_direction(scatter);
+  });
+}

@@ -1,0 +1,31 @@
+// A cloud as registration uses it: thinned, centred, in curve order, with a tree and normals.
+// Parameters: Real; kDimension, which is 3.
+#include "kernels/geometry.h"
+#include "neighbors/grid.h"
+#include "neighbors/tree.h"
+
+using Vector = Vector3<Real>;
+
+struct alignas(16) Surfel {
+  Vector point;  // relative to the survey's centre, which is subtracted in FP64
+  Real weight;
+  Vector normal;  // of unit length, and of either sign
+};
+
+GS_RECORD Surface {
+  Tree tree;
+  Surfel* surfels;
+  const Survey* survey;
+  double* voxel_size;  // 0 if every distinct point is kept
+};
+
+// The voxel size that the data suggest. It keeps about 64 sqrt(n) of n points: more of a larger scan,
+// which holds more detail, but a falling share, since averaging is the better use of its density.
+GS_FUNCTION double natural_voxel_size(const Survey& survey) {
+  return sqrt(survey.area / (64 * sqrt(greatest(survey.distinct_count, 1.0))));
+}
+
+// The typical distance between neighbouring surfels.
+GS_FUNCTION double pitch_of(const Surface& surface) {
+  return greatest(*surface.voxel_size, sqrt(surface.survey->area / greatest<Index>(*surface.tree.count, 1)));
+}

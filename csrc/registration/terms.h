@@ -1,0 +1,63 @@
+// The normal equations of a rigid fit, summed match by match. Parameters: Real, Factor.
+#include "registration/factors.h"
+#include "registration/sums.h"
+#include "solver/losses.h"
+
+// A source point and the target point that it is matched to, each in its own cloud's centred frame.
+struct Match {
+  Vector3<Real> source, source_normal, target, target_normal;
+  Real weight;
+};
+
+// Adds the terms of matches to one thread's sums, at the trial pose.
+struct Terms {
+  RigidTransform<Real> trial, held;
+  Loss<Real> loss, held_loss;
+  Real gate, squared_width;
+  bool has_held;
+
+  GS_FUNCTION Terms(const Iterate& iterate, const Pairs& pairs, Index item) {
+    const StepState& state = iterate.states[item];
+    const Frame& frame = pairs.frames[item];
+    const Fit *fits = pairs.fits + 2 * item, scales = next_scales(frame, state, fits);
+    has_held = state.accepted > 0;
+    trial = RigidTransform<Real>::load(iterate.trial + 7 * item);
+    held = has_held ? RigidTransform<Real>::load(iterate.point + 7 * item) : trial;
+    loss = {int(frame.loss), square(Real(scales.loss_scale))};
+    held_loss = {int(frame.loss), has_held ? square(Real(fits[held_slot(state)].loss_scale)) : 1};
+    gate = Real(scales.gate), squared_width = square(Real(kWidthPerDeviation * scales.noise));
+  }
+
+  // A match of the last accepted pose, measured as it was there.
+  GS_FUNCTION void add_comparable(const Match& match, Real (&sums)[kSums]) const {
+    Vector3<Real> d = trial(match.source) - match.target;
+    if (Factor::kTurn > 0) d = d + (held.rotate(trial.rotate_back(d)) - d) * Factor::kTurn;
+    const Information m = Factor::of(held.rotate(match.source_normal), match.target_normal);
+    sums[kComparableCost] += match.weight * held_loss(m.squared_residual(d)).rho;
+  }
+
+  // Works in the source's axes, where a twist (v, w) moves the point p by v + w x p.
+  GS_FUNCTION void add(const Match& match, Real (&sums)[kSums]) const {
+    const Vector3<Real> d = trial.rotate_back(trial(match.source) - match.target);
+    const Information m = Factor::of(match.source_normal, trial.rotate_back(match.target_normal));
+    const Real squared = m.squared_residual(d);
+    const auto robust = loss(squared);
+    const Real weight = match.weight * robust.slope;
+    sums[kCost] += match.weight * robust.rho;
+    sums[kMatches] += 1, sums[kWeight] += match.weight, sums[kRobustWeight] += weight;
+    sums[kNoiseShare] += match.weight * squared / greatest(squared + squared_width, Limits<Real>::smallest);
+    sums[kSquaredDistance] += match.weight * dot(d, d);
+
+    const Vector3<Real> lever = match.source - d * Factor::kTurn;
+    const auto add_row = [&](Real* to, Vector3<Real> force, int from_column) {
+      const Vector3<Real> torque = cross(lever, force);
+      const Real row[6] = {force.x, force.y, force.z, torque.x, torque.y, torque.z};
+      GS_UNROLL for (int column = 0; column < 6; ++column)
+        if (column >= from_column) to[column] += row[column];
+    };
+    add_row(sums + kGradient, m.times(d) * weight, 0);
+    const Vector3<Real> x = m.column(0) * weight, y = m.column(1) * weight, z = m.column(2) * weight;
+    const Vector3<Real> forces[6] = {x, y, z, z * lever.y - y * lever.z, x * lever.z - z * lever.x, y * lever.x - x * lever.y};
+    GS_UNROLL for (int row = 0; row < 6; ++row) add_row(sums + hessian_entry(row, 0), forces[row], row);
+  }
+};

@@ -1,0 +1,134 @@
+// Replaces the points of each voxel by their mean. After the sort they are a run of consecutive rows.
+// Parameters: Real; kDimension, which is 3.
+#include "neighbors/chunks.h"
+#include "registration/surface.h"
+#include "registration/vectors.h"
+
+// Starts with a PointSource, so that the survey and the sort can take its address.
+GS_RECORD CloudSource {
+  PointSource source;
+  Rows normals;
+  Rows weights;
+  double voxel_size;  // negative: from the data
+};
+
+// Sums over whole groups let one thread cross a voxel that holds a pile of points.
+constexpr int kGroup = 16;
+
+struct alignas(16) WeightedPoint {
+  Vector point;
+  Real weight;
+};
+
+GS_RECORD ThinningSpace {
+  const Key* keys;
+  const int* rows;
+  WeightedPoint* points;   // in sorted order
+  Vector* normals;         // likewise; null unless the caller gave normals
+  unsigned char* is_first;  // of its voxel
+  int* counts;             // of the voxels that start in each chunk
+  int* starts;             // of each voxel, and then the number of points
+  double* group_sums;      // a Total for each group of points
+};
+
+struct Total {
+  Vector3<double> point;
+  double weight;
+  Vector3<double> normal;
+
+  GS_FUNCTION void add(const Total& b, bool has_normals) {
+    point = point + b.point, weight += b.weight;
+    if (has_normals) normal = dot(normal, b.normal) < 0 ? normal - b.normal : normal + b.normal;
+  }
+
+  GS_FUNCTION void add_points(const ThinningSpace& space, Index first, Index last) {
+    for (Index i = first; i < last; ++i) {
+      const WeightedPoint p = space.points[i];
+      const Vector n = space.normals ? space.normals[i] : Vector{};
+      add({Vector3<double>{p.point.x, p.point.y, p.point.z} * p.weight, p.weight, {n.x, n.y, n.z}}, space.normals);
+    }
+  }
+};
+
+GS_FUNCTION Vector unit(Vector3<double> v) { return rounded<Real>(v * (1 / sqrt(dot(v, v)))); }
+
+GS_KERNEL(256) void mark_usable(Block block, const CloudSource* input, unsigned char* usable) {
+  const CloudSource cloud = *input;
+  block.for_each(cloud.source.points.count, [&](Index row) {
+    const Vector3<double> normal = cloud.normals.data ? row_vector(cloud.normals, row) : Vector3<double>{1};
+    const double length = dot(normal, normal), weight = cloud.weights.data ? entry(cloud.weights, row, 0) : 1;
+    usable[row] = length > 0 && is_finite(length) && weight > 0 && is_finite(weight);
+  });
+}
+
+GS_KERNEL(32) void choose_voxel(Block block, const CloudSource* input, Survey* survey, Surface surface) {
+  if (!block.is_leader()) return;
+  const double size = *surface.voxel_size = input->voxel_size < 0 ? natural_voxel_size(*survey) : input->voxel_size;
+  if (size > 0) survey->cell = size;
+  *surface.tree.count = 0;
+}
+
+// Gathers the points in sorted order, and marks those that start a voxel.
+GS_KERNEL(512) void mark_voxels(Block block, const CloudSource* input, Surface surface, ThinningSpace space) {
+  const CloudSource cloud = *input;
+  const Grid grid(*surface.survey);
+  const Chunks chunks(surface.survey->count);
+  const bool keeps_all = *surface.voxel_size == 0, wraps = surface.survey->wraps;
+  const auto differ = [&](int a, int b) {
+    bool differs = false;
+    GS_UNROLL for (int axis = 0; axis < 3; ++axis) {
+      const double x = entry(cloud.source.points, a, axis), y = entry(cloud.source.points, b, axis);
+      differs |= keeps_all ? x != y : grid.cell(x, axis) != grid.cell(y, axis);
+    }
+    return differs;
+  };
+  for (Index chunk : block.tiles(chunks.count)) {
+    int count = 0;
+    for (Index i : block.threads(chunks.first(chunk), chunks.last(chunk))) {
+      const int row = space.rows[i];
+      const bool has_new_key = i == 0 || space.keys[i] != space.keys[i - 1];
+      space.points[i] = {rounded<Real>(row_vector(cloud.source.points, row) - Vector3<double>::load(grid.centre)),
+                         Real(cloud.weights.data ? entry(cloud.weights, row, 0) : 1)};
+      if (space.normals) space.normals[i] = unit(row_vector(cloud.normals, row));
+      count += space.is_first[i] = (keeps_all || wraps) && !has_new_key ? differ(row, space.rows[i - 1]) : has_new_key;
+    }
+    count = block.reduce(count, Sum());
+    if (block.is_leader()) space.counts[chunk] = count;
+  }
+}
+
+GS_KERNEL(512) void list_voxels(Block block, Surface surface, ThinningSpace space) {
+  const Chunks chunks(surface.survey->count);
+  for (Index chunk : block.tiles(chunks.count)) {
+    const Index before = selected_before(block, space.counts, chunk);
+    block.compact(
+        chunks.first(chunk), chunks.last(chunk), before, [&](Index i) { return space.is_first[i]; },
+        [&](Index i, Index voxel) { space.starts[voxel] = int(i); });
+    if (chunk == chunks.count - 1 && block.is_leader())
+      space.starts[*surface.tree.count = before + space.counts[chunk]] = int(chunks.elements);
+  }
+  block.for_each(chunks.elements / kGroup, [&](Index group) {
+    const Index first = group * kGroup;
+    if (space.keys[first] != space.keys[first + kGroup - 1]) return;
+    Total total{};
+    total.add_points(space, first, first + kGroup);
+    reinterpret_cast<Total*>(space.group_sums)[group] = total;
+  });
+}
+
+GS_KERNEL(128) void average_voxels(Block block, Surface surface, ThinningSpace space) {
+  block.for_each(*surface.tree.count, [&](Index voxel) {
+    const int first = space.starts[voxel], last = space.starts[voxel + 1];
+    const int first_group = int(ceil_divide(first, kGroup)), last_group = greatest(first_group, last / kGroup);
+    Total total{};
+    total.add_points(space, first, least<Index>(last, Index(first_group) * kGroup));
+    GS_UNROLL_SOME for (int group = first_group; group < last_group; ++group)
+      total.add(reinterpret_cast<const Total*>(space.group_sums)[group], space.normals);
+    total.add_points(space, Index(last_group) * kGroup, last);
+
+    const Vector mean = rounded<Real>(total.point * (1 / total.weight));
+    surface.surfels[voxel] = {mean, Real(total.weight) / Real(last - first), space.normals ? unit(total.normal) : Vector{}};
+    Leaf* leaves = surface.tree.leaves;
+    coordinate(leaves, voxel, 0) = mean.x, coordinate(leaves, voxel, 1) = mean.y, coordinate(leaves, voxel, 2) = mean.z;
+  });
+}

@@ -1,0 +1,7 @@
+"""Rigid registration of point clouds."""
+
+from gpusolve.registration.align import align
+from gpusolve.registration.cloud import Cloud
+from gpusolve.registration.result import Registration
+
+__all__ = ["Cloud", "Registration", "align"]

@@ -1,0 +1,139 @@
+"""The rigid fit between points that already correspond."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from gpusolve.neighbors.ordering import rows_record
+from gpusolve.registration.messages import MESSAGES
+from gpusolve.registration.options import SolveOptions
+from gpusolve.registration.points import LEAST_POINTS, check_points, check_weights
+from gpusolve.registration.result import Registration
+from gpusolve.registration.rigid_fit import RigidFit
+from gpusolve.runtime import Array, DeviceLike, Records, choose_device, home_of, load, record, send, to_home
+from gpusolve.solver import STATUS_OF_CODE, Loss
+from gpusolve.solver.lm import stop_code
+from gpusolve.status import Status
+
+_GPU_FROM_POINTS = 50_000
+_ITERATIONS_PER_LOOK = 2  # all that the linear loss needs
+_TOLERANCE = 1e-12
+_THIN = 1e-2  # the squared ratio of width to length below which points may be a noisy line
+
+_MESSAGES = {
+    **MESSAGES,
+    Status.NO_CORRESPONDENCES: f"Fewer than {LEAST_POINTS} rows are finite in both clouds and have a positive weight.",
+    Status.DEGENERATE: "The points lie on a line, or several rotations fit equally well. Add points away from the line.",
+}
+_STATUSES = np.array([STATUS_OF_CODE.get(code) for code in range(max(STATUS_OF_CODE) + 1)], dtype=object)
+_TEXTS = np.array([_MESSAGES.get(status) for status in _STATUSES], dtype=object)
+
+
+def _solve(arrays: dict[str, torch.Tensor], dtype: torch.dtype, options: SolveOptions) -> tuple[Any, Any]:
+    """The Outcome and AlignSummary records of batched tensors on one device."""
+    (items, count, _), device = arrays["source"].shape, arrays["source"].device
+    kernels = load("registration/align.h", device, Real=dtype, Factor="PointToPoint")
+    fit = RigidFit(count, items, device, options.linear_solver, options.precision)
+    summaries = Records("AlignSummary", device, items)
+    given = record(
+        "AlignInput",
+        **{name: rows_record(array[0]) for name, array in arrays.items()},
+        **{f"{name}_stride": array.stride(0) for name, array in arrays.items()},
+        **options.loss_members(),
+    )
+    kernels.sum_points.on_blocks(fit.parts, given, fit.record, items=items)
+    kernels.find_centres(1, given, fit.record, summaries, items=items)
+    kernels.sum_moments.on_blocks(fit.parts, given, fit.record, items=items)
+    kernels.begin(1, given, fit.solver.record, fit.record, summaries, items=items)
+
+    def evaluate() -> None:
+        kernels.evaluate.on_blocks(fit.parts, given, fit.solver.record, fit.record, items=items)
+        fit.collect()
+
+    advance = fit.solver.rounds(evaluate, _ITERATIONS_PER_LOOK)
+    return fit.solve(advance, options.max_iterations, _TOLERANCE), summaries.read_array()
+
+
+def _is_degenerate(outcomes: Any, summaries: Any, dtype: torch.dtype, loss: Loss) -> Any:
+    """Whether some rotation is free: exactly, or because the points are a line within their noise."""
+    rounding = 100 * torch.finfo(dtype).eps
+    fit, weakest, strongest = outcomes["fit"], outcomes["inertia"][:, 0], outcomes["inertia"][:, 2]
+    is_line = weakest <= np.clip(
+        fit["robust_weight"] * fit["noise"] ** 2, rounding * strongest, _THIN * strongest
+    )
+    return is_line | ((summaries["margin"] <= rounding) & (loss.name == "linear"))
+
+
+def align(
+    source: Array,
+    target: Array,
+    weights: Array = None,
+    *,
+    loss: Loss | str | None = "linear",
+    loss_scale: float | None = None,
+    max_iterations: int = 200,
+    linear_solver: str = "auto",
+    precision: str = "mixed",
+    device: DeviceLike = None,
+) -> Registration:
+    """The rigid pose that takes row i of `source` nearest to row i of `target`, for all i.
+
+    Each is (N, 3), or (B, N, 3) for a batch; `weights` is (N,) or (B, N). An unbatched one is shared by the
+    batch. Rows with NaN or infinite values are left out. The linear loss gives the global optimum, in
+    closed form. If some rows are mismatched, choose a robust loss: it starts from that optimum.
+    """
+    options = SolveOptions.checked(loss, loss_scale, max_iterations, linear_solver, precision)
+    arrays = {
+        "source": check_points(source, "source", may_be_batched=True),
+        "target": check_points(target, "target", may_be_batched=True),
+    }
+    shorter, longer = sorted((tuple(array.shape) for array in arrays.values()), key=len)
+    if shorter != longer[-len(shorter) :]:
+        shapes = " and ".join(str(tuple(array.shape)) for array in arrays.values())
+        raise ValueError(
+            f"source and target must match row for row, but have shapes {shapes}. Otherwise use register."
+        )
+    is_batch, count = len(longer) == 3, longer[-2]
+    items = longer[0] if is_batch else 1
+    if not items:
+        raise ValueError(f"source and target are an empty batch, of shape {longer}.")
+    if weights is not None:
+        arrays["weights"] = check_weights(weights, longer[:-1], (count,))
+    chosen = choose_device(device, map(home_of, (source, target, weights)), items * count >= _GPU_FROM_POINTS)
+    shape = (items, count, 3)
+    arrays = {
+        name: send(a, chosen).expand(shape[:2] if name == "weights" else shape) for name, a in arrays.items()
+    }
+
+    dtype = torch.float32 if precision == "single" else torch.float64
+    outcomes, summaries = _solve(arrays, dtype, options)
+    codes, fit = outcomes["stop"], outcomes["fit"]
+    has_pose = (codes == stop_code(Status.CONVERGED)) | (codes == stop_code(Status.MAX_ITERATIONS))
+    codes = np.where(
+        has_pose & _is_degenerate(outcomes, summaries, dtype, options.loss),
+        stop_code(Status.DEGENERATE),
+        codes,
+    )
+    if not is_batch and _STATUSES[codes[0]] is Status.NO_CORRESPONDENCES:
+        raise ValueError(_TEXTS[codes[0]])
+    poses = np.where(has_pose[:, None], outcomes["pose"], np.eye(4).ravel()).reshape(*longer[:-2], 4, 4)
+    home = home_of(source) or home_of(target)
+
+    def shaped(values: np.ndarray) -> Any:
+        if not is_batch:
+            return values.item()
+        return values if values.dtype == object else to_home(torch.from_numpy(values.copy()), home)
+
+    return Registration(
+        T_target_source=to_home(torch.from_numpy(poses), home),
+        success=shaped(codes == stop_code(Status.CONVERGED)),
+        status=shaped(_STATUSES[codes]),
+        message=shaped(_TEXTS[codes]),
+        iterations=shaped(outcomes["iterations"]),
+        rmse=shaped(np.sqrt(fit["squared_distance"] / np.where(has_pose, fit["weight"], np.nan))),
+        overlap=shaped(fit["matches"] / count),
+        dropped={name: shaped(summaries[f"dropped_{name}"]) for name in ("source", "target")},
+        settings=options.settings(shaped(fit["loss_scale"])),
+        device=str(chosen),
+    )

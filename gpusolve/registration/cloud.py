@@ -1,0 +1,58 @@
+"""A cloud that is prepared once and registered many times."""
+
+from functools import lru_cache, partial
+
+import torch
+
+from gpusolve.choices import PRECISIONS, check_choice
+from gpusolve.registration.options import check_length
+from gpusolve.registration.points import RawCloud
+from gpusolve.registration.surface import Surface, SurfaceBuilder
+from gpusolve.runtime import Array, DeviceLike, choose_device, home_of, target_for
+
+GPU_FROM_POINTS = 1_000
+_KEPT_SURFACES = 2
+
+
+def working_type(precision: str) -> torch.dtype:
+    return torch.float64 if precision == "double" else torch.float32
+
+
+def _prepare(raw: RawCloud, voxel_size: float | None, dtype: torch.dtype, device: torch.device) -> Surface:
+    normals = "estimated" if raw.normals is None else "given"
+    builder = SurfaceBuilder(len(raw.points), dtype, device, normals, raw.weights is not None)
+    sent = builder.build(raw, voxel_size)
+    target_for(device).wait()
+    del sent
+    return builder.surface
+
+
+class Cloud:
+    """A copy of `points`, (N, 3), thinned and with its tree and normals built, for any number of calls.
+
+    Normals are estimated unless given; their sign does not matter. A match counts as much as the product
+    of its two points' weights. Rows with NaN or infinite values, a zero normal or a zero weight are left
+    out. A call that asks for another voxel size, device or precision prepares the cloud again.
+    """
+
+    def __init__(
+        self,
+        points: Array,
+        normals: Array = None,
+        weights: Array = None,
+        voxel_size: float | None = None,
+        *,
+        precision: str = "mixed",
+        device: DeviceLike = None,
+    ) -> None:
+        raw = RawCloud.checked("points", points, normals, weights)
+        dtype = working_type(check_choice("precision", precision, PRECISIONS))
+        self.voxel_size = check_length("voxel_size", voxel_size, zero_means="keep every point")
+        self.home = home_of(points)
+        self.device = choose_device(device, [self.home], len(raw.points) >= GPU_FROM_POINTS)
+        self.raw = RawCloud(*(None if part is None else part.to(self.device, copy=True) for part in raw))  # type: ignore[arg-type]
+        self.surface = lru_cache(_KEPT_SURFACES)(partial(_prepare, self.raw))
+        self.surface(self.voxel_size, dtype, self.device)
+
+    def __len__(self) -> int:
+        return len(self.raw.points)

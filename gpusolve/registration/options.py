@@ -1,0 +1,85 @@
+"""Checks of the arguments that `register` and `align` share."""
+
+import math
+from numbers import Integral, Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpusolve.choices import LINEAR_SOLVERS, PRECISIONS, check_choice
+from gpusolve.runtime import Array, as_tensor
+from gpusolve.solver import Loss, as_loss
+
+_RIGIDITY_TOLERANCE = 2e-4  # accepts a rotation printed with four decimals
+
+
+class SolveOptions(NamedTuple):
+    loss: Loss
+    max_iterations: int
+    linear_solver: str
+    precision: str
+
+    @classmethod
+    def checked(
+        cls,
+        loss: Loss | str | None,
+        loss_scale: float | None,
+        max_iterations: int,
+        linear_solver: str,
+        precision: str,
+    ) -> "SolveOptions":
+        if isinstance(max_iterations, bool) or not isinstance(max_iterations, Integral) or max_iterations < 1:
+            raise ValueError(f"max_iterations must be a whole number, 1 or more, not {max_iterations!r}.")
+        return cls(
+            as_loss(loss, loss_scale),
+            min(int(max_iterations), 2**62),
+            check_choice("linear_solver", linear_solver, LINEAR_SOLVERS),
+            check_choice("precision", precision, PRECISIONS),
+        )
+
+    def loss_members(self) -> dict[str, Any]:
+        """The loss as the kernels' input records hold it."""
+        return {"loss": self.loss.code, "loss_scale": self.loss.scale or 0, "loss_tuning": self.loss.tuning}
+
+    def settings(self, loss_scale: Any) -> dict[str, Any]:
+        """The options as a result shows them, given the scale that the loss ended with."""
+        loss = {"loss": self.loss.name, "loss_scale": None if self.loss.name == "linear" else loss_scale}
+        return {**self._asdict(), **loss}
+
+
+def check_length(name: str, value: float | None, *, zero_means: str | None = None) -> float | None:
+    """A finite, positive length, or None. Zero passes if it has a meaning."""
+    if value is None:
+        return None
+    is_number = isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+    if not (is_number and (value > 0 or (value == 0 and zero_means))):
+        zero = f", 0 to {zero_means}" if zero_means else ""
+        raise ValueError(
+            f"{name} must be a positive number{zero}, or None to take it from the data, not {value!r}."
+        )
+    return float(value)
+
+
+def check_pose(name: str, value: Array) -> np.ndarray:
+    """A rigid 4x4 pose, as a new FP64 array."""
+    if isinstance(value, str):
+        raise ValueError(f"{name} must be a 4x4 pose, or None for the identity, not {value!r}.")
+    pose = as_tensor(value, name).numpy(force=True).astype(np.float64)
+    if pose.shape != (4, 4):
+        raise ValueError(f"{name} must be a 4x4 pose, not an array of shape {pose.shape}.")
+    if not np.isfinite(pose).all():
+        raise ValueError(f"{name} holds NaN or infinity.")
+    if np.abs(pose[3] - (0, 0, 0, 1)).max() > 1e-9:
+        hint = (
+            "" if pose[:3, 3].any() else " It looks transposed: the translation belongs in the last column."
+        )
+        raise ValueError(f"The last row of {name} must be 0 0 0 1, not {pose[3].tolist()}.{hint}")
+    rotation = pose[:3, :3]
+    if np.abs(rotation.T @ rotation - np.eye(3)).max() > _RIGIDITY_TOLERANCE:
+        stretches = ", ".join(f"{s:.6g}" for s in np.linalg.svd(rotation, compute_uv=False))
+        raise ValueError(
+            f"{name} is not rigid: it scales lengths by {stretches}, where a rotation has 1, 1, 1."
+        )
+    if np.linalg.det(rotation) < 0:
+        raise ValueError(f"{name} is mirrored: its determinant is -1. One of the frames may be left-handed.")
+    return pose

@@ -1,0 +1,127 @@
+"""Registers one cloud to another from a starting pose."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from gpusolve.choices import METHODS, check_choice
+from gpusolve.registration.cloud import GPU_FROM_POINTS, Cloud, working_type
+from gpusolve.registration.icp import Icp
+from gpusolve.registration.messages import pair_message
+from gpusolve.registration.options import SolveOptions, check_length, check_pose
+from gpusolve.registration.points import RawCloud
+from gpusolve.registration.pool import Lease
+from gpusolve.registration.result import Registration
+from gpusolve.registration.surface import Surface, SurfaceBuilder, check_surface
+from gpusolve.runtime import Array, DeviceLike, choose_device, home_of, to_home
+from gpusolve.solver import STATUS_OF_CODE
+from gpusolve.status import Status
+
+_MOST_VOXEL_RATIO = 2
+_MOST_PITCHES_IN_FP32 = 2**18  # across a cloud; FP32 then resolves a thirtieth of one
+
+
+class Side(NamedTuple):
+    """The source or the target."""
+
+    name: str
+    raw: RawCloud
+    prepared: Cloud | None
+    home: torch.device | None  # of the caller's points
+    voxel_size: float | None
+
+    @classmethod
+    def of(cls, name: str, cloud: Cloud | Array, normals: Array = None) -> "Side":
+        if isinstance(cloud, Cloud):
+            return cls(name, cloud.raw, cloud, cloud.home, cloud.voxel_size)
+        return cls(name, RawCloud.checked(name, cloud, normals), None, home_of(cloud), None)
+
+    def surface(self, lease: Lease, dtype: torch.dtype, device: torch.device, needs_normals: bool) -> Surface:
+        if self.prepared is not None:
+            surface = self.prepared.surface(self.voxel_size, dtype, device)
+            lease.hold(surface)
+            return surface
+        normals = "given" if self.raw.normals is not None else "estimated" if needs_normals else "unused"
+        builder = lease.take(SurfaceBuilder, len(self.raw.points), dtype, device, normals, False)
+        lease.hold(builder.build(self.raw, self.voxel_size))
+        return builder.surface
+
+    def suited_to(self, own: Any, other: Any) -> "Side":
+        """With a voxel size from the data, a large scene is thinned no more than a small partner can bear."""
+        if self.voxel_size is None and own.voxel_size > _MOST_VOXEL_RATIO * other.natural_voxel_size:
+            # A power of two, so that a Cloud is not prepared again for each similar partner.
+            halvings = math.floor(math.log2(own.voxel_size / other.natural_voxel_size))
+            return self._replace(voxel_size=own.voxel_size / 2**halvings)
+        return self
+
+
+def register_pair(
+    source: Side,
+    target: Side,
+    init: Array,
+    method: str,
+    voxel_size: float | None,
+    max_distance: float | None,
+    options: SolveOptions,
+    device: DeviceLike,
+) -> Registration:
+    """`gpusolve.register`, once files are read."""
+    check_choice("method", method, METHODS)
+    start = np.eye(4) if init is None else check_pose("init", init)
+    gate = check_length("max_distance", max_distance)
+    if (size := check_length("voxel_size", voxel_size, zero_means="keep every point")) is not None:
+        source, target = source._replace(voxel_size=size), target._replace(voxel_size=size)
+    places = [side.home for side in (source, target) if side.prepared is None and side.home is not None]
+    places = places or [side.prepared.device for side in (source, target) if side.prepared is not None]
+    chosen = choose_device(
+        device, places, len(source.raw.points) + len(target.raw.points) >= 2 * GPU_FROM_POINTS
+    )
+
+    def solve(source: Side, target: Side, dtype: torch.dtype) -> tuple[Any, Any]:
+        with Lease(chosen) as lease:
+            moving = source.surface(lease, dtype, chosen, method in ("gicp", "symmetric"))
+            fixed = target.surface(lease, dtype, chosen, method != "point_to_point")
+            icp = lease.take(
+                Icp, moving.capacity, dtype, chosen, method, options.linear_solver, options.precision
+            )
+            return icp.run(moving, fixed, start, gate, options)
+
+    # The host learns about the clouds only with the result. Rarely, that calls for a second solve.
+    dtype = working_type(options.precision)
+    outcome, found = solve(source, target, dtype)
+    check_surface(source.name, source.raw, found.source)
+    check_surface(target.name, target.raw, found.target)
+    suited = source.suited_to(found.source, found.target), target.suited_to(found.target, found.source)
+    is_vast = any(s.survey.spread > _MOST_PITCHES_IN_FP32 * s.pitch for s in (found.source, found.target))
+    needs_fp64 = is_vast and options.precision == "mixed"
+    if needs_fp64 or suited[0] is not source or suited[1] is not target:
+        outcome, found = solve(*suited, torch.float64 if needs_fp64 else dtype)
+
+    status = STATUS_OF_CODE[outcome["stop"]]
+    _, gate, loss_scale, noise, matches, weight, _, squared_distance = outcome["fit"].tolist()
+    has_pose = status not in (Status.NO_CORRESPONDENCES, Status.NUMERICAL_FAILURE)
+    pose = outcome["pose"].reshape(4, 4).copy() if has_pose else start
+    home = source.home or target.home
+    return Registration(
+        T_target_source=pose if home is None else to_home(torch.from_numpy(pose), home),
+        success=status is Status.CONVERGED,
+        status=status,
+        message=pair_message(status, outcome, source.raw, target.raw, start, chosen),
+        iterations=int(outcome["iterations"]),
+        rmse=math.sqrt(squared_distance / weight) if has_pose else math.nan,
+        overlap=matches / found.source.count,
+        dropped={
+            "source": len(source.raw.points) - found.source.survey.count,
+            "target": len(target.raw.points) - found.target.survey.count,
+        },
+        settings={
+            "method": method,
+            "voxel_size": found.source.voxel_size,
+            "target_voxel_size": found.target.voxel_size,
+            "max_distance": gate,
+            **options.settings(loss_scale),
+        },
+        device=str(chosen),
+    )
