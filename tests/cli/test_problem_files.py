@@ -1,0 +1,108 @@
+import inspect
+import re
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import gpusolve as gs
+from gpusolve.cli.commands import register
+from gpusolve.cli.keywords import KEYWORDS
+from gpusolve.io import read_cloud, read_pose, read_weights
+
+EXAMPLES = sorted((Path(__file__).parents[2] / "problems").glob("*.toml"))
+TOLERANCES = {"room": 0.003, "site": 0.03, "markers": 0.01}
+FILES = 'source = "markers_source.csv"\ntarget = "markers_target.csv"\n'
+ALIGN, REGISTER = (f'kind = "{kind}"\n{FILES}[options]\n' for kind in ("align", "register"))
+
+
+@pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.stem)
+def test_every_example_finds_its_true_pose(gpusolve, device, example):
+    finished = gpusolve("solve", example, "--json", "--device", device)
+    assert (finished.status, finished.stderr) == (0, "")
+    assert finished.record["device"].startswith(device)
+    scene = example.stem.split("_")[0]
+    error = finished.record["T_target_source"] - read_pose(f"{scene}_truth.txt")
+    points = read_cloud(example.parent / tomllib.loads(example.read_text())["source"]).points
+    assert np.linalg.norm(points @ error[:3, :3].T + error[:3, 3], axis=1).max() < TOLERANCES[scene]
+
+
+def test_the_script_makes_the_examples_data(problems, tmp_path):
+    subprocess.run([sys.executable, "-m", "problems.make_data", tmp_path], cwd=problems.parent, check=True)
+    stored = sorted((problems / "data").iterdir())
+    assert [path.name for path in stored] == sorted(path.name for path in tmp_path.iterdir())
+    for path in stored:
+        read = np.loadtxt if path.suffix == ".txt" else lambda file: read_cloud(file).points
+        np.testing.assert_allclose(read(tmp_path / path.name), read(path), rtol=0, atol=1e-5)
+
+
+@pytest.mark.parametrize("kind", KEYWORDS)
+def test_the_options_are_the_python_keywords(kind, request):
+    assert set(KEYWORDS[kind]) == set(inspect.signature(getattr(gs, kind)).parameters) - {"source", "target"}
+    page = (request.config.rootpath / "docs/command-line.md").read_text()
+    assert set(re.findall(rf"\| `(\w+)` \| (?:`{kind}`|both) \|", page)) == set(KEYWORDS[kind])
+
+
+def test_the_register_command_takes_every_option():
+    assert set(KEYWORDS["register"]) <= set(inspect.signature(register).parameters)
+
+
+def test_weights_inline_and_in_a_file_agree(gpusolve):
+    poses = []
+    for line in (
+        'weights = "markers_weights.txt"',
+        f"weights = {read_weights('markers_weights.txt').tolist()}",
+        "",
+    ):
+        Path("problem.toml").write_text(ALIGN + line)
+        poses.append(gpusolve("solve", "problem.toml", "--json").record["T_target_source"])
+    assert poses[0] == poses[1] != poses[2]
+
+
+def test_a_file_saved_on_windows(gpusolve):
+    Path("relevé 1").mkdir()
+    text = "kind = 'align'\r\nsource = '..\\markers_source.csv'\r\ntarget = 'côté b.csv'\r\n"
+    Path("markers_target.csv").rename("relevé 1/côté b.csv")
+    Path("relevé 1/PROBLEM.TOML").write_bytes(text.encode("utf-8-sig"))
+    assert gpusolve("solve", "relevé 1/PROBLEM.TOML").status == 0
+
+
+def test_the_device_option_overrides_the_file(gpusolve):
+    Path("problem.toml").write_text(ALIGN + 'device = "cuda:99"')
+    assert gpusolve("solve", "problem.toml").status == 2
+    assert gpusolve("solve", "problem.toml", "--device", "cpu", "--json").record["device"] == "cpu"
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (FILES, "kind is missing"),
+        (f'kind = "regster"\n{FILES}', "Did you mean 'register'"),
+        (f"kind = [1]\n{FILES}", "Unknown kind"),
+        (ALIGN.replace("source =", "sorce ="), "Did you mean 'source'"),
+        (ALIGN.replace("[options]", "[option]"), "Did you mean 'options'"),
+        (ALIGN.replace("[options]", "options = 3"), "options must be a table"),
+        (ALIGN.replace("[options]", 'loss = "huber"'), "loss belongs below"),
+        (f'kind = "align"\n[options]\n{FILES}', "source belongs above"),
+        (ALIGN.replace('"markers_source.csv"', "3"), "source must be a file's path"),
+        (ALIGN.replace("markers_source", "C:\\data"), "line 2.*single quotes"),
+        (ALIGN + "loss = huber", "line 5"),
+        (ALIGN + 'loss = "Hubber"', "Did you mean 'huber'"),
+        (ALIGN + "voxel_size = 1", "Unknown option 'voxel_size'"),
+        (ALIGN + "weights = [1, true]", "weights must be a list of numbers"),
+        (REGISTER + "voxel-size = 1", "Did you mean 'voxel_size'"),
+        (REGISTER + 'voxel_size = "0.1"', "voxel_size must be a number"),
+        (REGISTER + "max_iterations = 2.5", "max_iterations must be a whole number"),
+        (REGISTER + "max_iterations = true", "not true"),
+        (REGISTER + "init = [[1, 0], [0]]", "init must be four rows"),
+        (REGISTER + 'init = "global"', "reserved"),
+    ],
+)
+def test_a_mistake_is_named(gpusolve, text, cause):
+    Path("problem.toml").write_text(text)
+    finished = gpusolve("solve", "problem.toml", "--json")
+    assert finished.status == 2
+    assert re.match(rf"problem\.toml: .*{cause}", finished.record["message"])
