@@ -28,7 +28,7 @@ def register(
     method: str = "gicp",
     voxel_size: float | None = None,
     max_distance: float | None = None,
-    loss: Loss | str | None = "cauchy",
+    loss: Loss | str | None = "geman_mcclure",
     loss_scale: float | None = None,
     max_iterations: int = 200,
     linear_solver: str = "auto",

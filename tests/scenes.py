@@ -65,3 +65,8 @@ def room_pair(seed=0, count=20_000, noise=0.002):
     """Independent samples of the room; MOTION takes the first onto the second."""
     rng = np.random.default_rng(seed)
     return move(np.linalg.inv(MOTION), room(rng, count, noise)[0]), room(rng, count, noise)[0]
+
+
+def assert_near(result, expected, source, degrees, distance):
+    angle, offset = pose_error(result.T_target_source, expected, source)
+    assert angle <= degrees and offset <= distance, f"off by {angle:.3g} degrees and {offset:.3g}: {result.message}"

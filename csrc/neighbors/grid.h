@@ -17,6 +17,7 @@ GS_RECORD Survey {
   double high[8];
   double centre[8];
   double spread;          // about the root-mean-square distance from the centre
+  double radius;          // of a ball about the centre that holds all but strays
   double area;            // of the surface that the points would cover at their median density
   double distinct_count;  // an estimate of the rows that are not repeats
   double cell;            // the grid's pitch

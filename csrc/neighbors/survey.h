@@ -119,15 +119,19 @@ GS_KERNEL(256) void summarize(Block block, const PointSource* input, const doubl
     return count ? sorted[column * kSamples + int(share * distinct)] : 0.0;
   };
   Survey found{count};
-  double bulk = 0, diagonal = 0;
+  const int strays = least(2, distinct / 8);  // at each end of each axis
+  double bulk = 0, diagonal = 0, radius = 0;
   GS_UNROLL for (int axis = 0; axis < kDimension; ++axis) {
     found.low[axis] = count ? extremes[axis] : 0;
     found.high[axis] = count ? -extremes[kDimension + axis] : 0;
     found.centre[axis] = quantile(axis, 0.5);
     bulk += square(quantile(axis, 0.9) - quantile(axis, 0.1));
+    const double* column = sorted + axis * kSamples;
+    if (count) radius += square(greatest(found.centre[axis] - column[strays], column[distinct - 1 - strays] - found.centre[axis]));
     diagonal += square(found.high[axis] - found.low[axis]);
   }
   bulk = sqrt(bulk > 0 ? bulk : diagonal);
+  found.radius = greatest(sqrt(radius), bulk / 2);
   found.spread = bulk / 2.563;  // the 10% to 90% range of a normal distribution, in standard deviations
   found.distinct_count = count ? double(count) * distinct / drawn : 0;
 

@@ -22,8 +22,10 @@ GS_KERNEL(256) void collect(Block block, Iterate iterate, Pairs pairs) {
   fit.matches = totals[kMatches], fit.weight = totals[kWeight];
   fit.robust_weight = totals[kRobustWeight], fit.squared_distance = totals[kSquaredDistance];
   if (fit.weight > 0) fit.noise = improved_noise(frame, fit.noise, totals[kNoiseShare] / fit.weight);
-  iterate.evaluations[item] = {totals[kCost] / 2, totals[kComparableCost] / 2, fit.robust_weight * square(frame.resolution),
-                               state.accepted > 0 && is_still_closing(frame, fits[held_slot(state)], fit),
+  const double rounding = sqrt(fit.robust_weight) * frame.resolution;
+  const bool is_exact = totals[kCost] <= square(rounding);
+  const bool is_changing = state.accepted > 0 && !is_exact && is_still_closing(frame, fits[held_slot(state)], fit);
+  iterate.evaluations[item] = {totals[kCost] / 2, totals[kComparableCost] / 2, rounding, is_changing,
                                fit.matches < frame.least_matches ? kNoCorrespondences : kRunning};
   fits[trial_slot(state)] = fit;
 }

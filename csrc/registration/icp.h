@@ -42,6 +42,10 @@ struct alignas(8) Link {
 
 constexpr int kLeastMatches = 6;  // one for each degree of freedom
 
+// A scanner's code for "no return" lies at the same far place in both clouds. Matched to itself, on so
+// long a lever, that one point would hold the rotation still.
+constexpr double kStrayRadii = 10;
+
 GS_KERNEL(32) void begin(Block block, const IcpInput* input, Iterate iterate, Pairs pairs, SurfaceSummaries* summaries) {
   if (!block.is_leader()) return;
   const IcpInput& in = *input;
@@ -55,7 +59,7 @@ GS_KERNEL(32) void begin(Block block, const IcpInput* input, Iterate iterate, Pa
   frame.count = *in.source.tree.count, frame.least_matches = kLeastMatches;
   frame.least_gate = in.max_distance > 0 ? in.max_distance : 2 * pitch;
   frame.first_reach = in.max_distance > 0 ? in.max_distance : greatest(least(source.spread, target.spread) / 2, frame.least_gate);
-  frame.resolution = Limits<Real>::epsilon * greatest(source.spread, target.spread);
+  frame.resolution = Limits<Real>::epsilon * greatest(source.radius, target.radius) / 2;
   frame.least_noise = greatest(pitch / 1000, frame.resolution);
   frame.loss = in.loss, frame.loss_scale = in.loss_scale, frame.loss_tuning = in.loss_tuning;
   *pairs.frames = frame;
@@ -96,10 +100,12 @@ GS_KERNEL(128) void evaluate(Block block, const IcpInput* input, Iterate iterate
   const Link* held_links = links + held_slot(state) * capacity;
   Link* trial_links = links + trial_slot(state) * capacity;
   const Real pitch = Real(pitch_of(input->target));
+  const Real stray_distance = Real(kStrayRadii * input->source.survey->radius);
   const auto length = [](Vector v) { return sqrt(dot(v, v)); };
 
   sum_in_parts<Real, kSums>(block, pairs, count, [&](Index i, Real(&sums)[kSums]) {
     const Surfel source = sources[i];
+    if (!(length(source.point) <= stray_distance)) return;
     const auto match = [&](int position) {
       const Surfel target = targets[position];
       return Match{source.point, source.normal, target.point, target.normal, source.weight * target.weight};

@@ -64,7 +64,7 @@ struct Item {
 
   // Moves the trial point by the solution, and notes what the quadratic model expects of that.
   GS_FUNCTION void propose(const ScaledSystem& system, int outcome) const {
-    enum { kSlope, kCurvature, kScaledNorm, kStepNorm, kPointNorm, kCount };
+    enum { kSlope, kCurvature, kScaledNorm, kStepNorm, kPointNorm, kTermNorm, kCount };
     GS_SHARED double totals[kCount];
     double sums[kCount] = {};
     const double *point = own(all.point, stored), *y = system.solution;
@@ -73,6 +73,7 @@ struct Item {
       sums[kSlope] += y[i] * system.right_side[i];
       sums[kScaledNorm] += square(y[i]);
       sums[kStepNorm] += square(y[i] * system.scales[i]);
+      if (Manifold::kStored == Manifold::kTangent) sums[kTermNorm] += square(point[i]) * own(all.hessian, n * n)[i * n + i];
     }
     for (Index i : block.threads(0, stored)) sums[kPointNorm] += square(point[i]);
     block.store_sums(sums, totals);
@@ -92,6 +93,7 @@ struct Item {
     state.predicted = has_failed ? 0 : predicted;
     state.curvature = has_failed || predicted == 0 ? 0 : totals[kCurvature] / totals[kScaledNorm];
     state.relative_size = sqrt(totals[kStepNorm] / totals[kPointNorm]);
+    state.rounding = Limits<double>::epsilon * sqrt(totals[kTermNorm]);
   }
 };
 

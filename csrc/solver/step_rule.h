@@ -18,7 +18,7 @@ GS_RECORD StepRules {
 GS_RECORD Evaluation {
   double cost;             // with the renewed terms
   double comparable_cost;  // with the terms of the last accepted point
-  double cost_floor;       // changes below this are rounding
+  double rounding;         // the norm of the residuals' rounding errors, if the model knows it
   Index is_changing;       // the model is still on its way to its final terms
   Index stop;              // not kRunning: the model cannot go on
 };
@@ -37,6 +37,7 @@ GS_RECORD StepState {
   double predicted;       // that step's decrease of the cost, by the quadratic model
   double curvature;       // of the scaled system along it
   double relative_size;   // its norm over the parameters'
+  double rounding;        // of residuals that are linear in the parameters, at this point
 };
 
 // Nielsen's update (Madsen, Nielsen and Tingleff, "Methods for non-linear least squares problems").
@@ -57,11 +58,13 @@ GS_FUNCTION void raise_damping(StepState& state) {
 GS_FUNCTION bool judge_step(StepState& state, const Evaluation& trial, const StepRules& rules) {
   constexpr double kLeastGainRatio = 1e-3;
   const bool is_valid = state.outcome != kFailed && is_finite(trial.cost) && is_finite(trial.comparable_cost);
-  const double decrease = state.cost - trial.comparable_cost;
-  const double tolerance = rules.function_tolerance * state.cost + trial.cost_floor;
+  const double rounding = greatest(trial.rounding, state.rounding);
+  const double tolerance = rules.function_tolerance * state.cost + square(rounding);
   const bool is_negligible = is_valid && (state.predicted <= tolerance || state.relative_size < rules.step_tolerance);
-  // The cost is too blunt to judge a negligible step, which still gains digits of the parameters.
-  const bool is_accepted = is_valid && decrease >= (is_negligible ? -tolerance : kLeastGainRatio * state.predicted);
+  // The gradient resolves far smaller steps than the cost does, so the cost's noise must not veto them.
+  const double noise = rounding * sqrt(2 * state.cost) + (is_negligible ? tolerance : 0);
+  const double decrease = state.cost - trial.comparable_cost + noise;
+  const bool is_accepted = is_valid && decrease >= kLeastGainRatio * state.predicted;
   const bool was_undamped = state.damping <= rules.least_damping;
 
   if (is_negligible && !trial.is_changing && (was_undamped || state.needs_damping) && state.outcome == kSolved) {

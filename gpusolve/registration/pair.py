@@ -94,7 +94,7 @@ def register_pair(
     check_surface(source.name, source.raw, found.source)
     check_surface(target.name, target.raw, found.target)
     suited = source.suited_to(found.source, found.target), target.suited_to(found.target, found.source)
-    is_vast = any(s.survey.spread > _MOST_PITCHES_IN_FP32 * s.pitch for s in (found.source, found.target))
+    is_vast = any(s.survey.radius > _MOST_PITCHES_IN_FP32 * s.pitch for s in (found.source, found.target))
     needs_fp64 = is_vast and options.precision == "mixed"
     if needs_fp64 or suited[0] is not source or suited[1] is not target:
         outcome, found = solve(*suited, torch.float64 if needs_fp64 else dtype)

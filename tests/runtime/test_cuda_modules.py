@@ -1,0 +1,50 @@
+"""Every kernel compiles for the GPU, which takes no GPU."""
+
+import pytest
+
+from gpusolve.registration.icp import FACTORS
+from gpusolve.runtime.nvrtc import CudaCompiler, nvrtc_version
+from gpusolve.runtime.sources import CSRC, declarations
+from gpusolve.runtime.target import build
+
+PLAIN = [{}]
+REAL = [{"Real": "float"}, {"Real": "double"}]
+POINTS = [{**real, "kDimension": 3} for real in REAL]
+ANY_POINTS = [*POINTS, {"Real": "float", "kDimension": 1}, {"Real": "double", "kDimension": 8}]
+VARIANTS = {
+    "kernels/fold.h": REAL,
+    "kernels/permute.h": [{"kElementBytes": size} for size in (1, 2, 4, 8, 16)],
+    "kernels/transform.h": REAL,
+    "kernels/transform_gradient.h": REAL,
+    "kernels/vector.h": REAL,
+    "linear/cg.h": REAL,
+    "linear/dense.h": REAL,
+    "linear/refinement.h": PLAIN,
+    "neighbors/build.h": ANY_POINTS,
+    "neighbors/nearest.h": [{**points, "kListSize": size} for points in POINTS for size in (1, 32)],
+    "neighbors/queries.h": ANY_POINTS,
+    "neighbors/sort.h": [{"kDimension": dimension} for dimension in (1, 3, 8)],
+    "neighbors/survey.h": [{"kDimension": dimension} for dimension in (1, 3, 8)],
+    "registration/align.h": [{**real, "Factor": "PointToPoint"} for real in REAL],
+    "registration/collect.h": PLAIN,
+    "registration/icp.h": [{**points, "Factor": factor} for points in POINTS for factor in FACTORS.values()],
+    "registration/normals.h": POINTS,
+    "registration/thin.h": POINTS,
+    "solver/lm.h": [
+        {"Manifold": name, "kSmallSize": size} for name, size in (("SE3", 6), ("SE3", 0), ("SO3", 3), ("Scalar", 8))
+    ],
+}
+
+
+def test_every_header_with_kernels_is_listed():
+    headers = (path.relative_to(CSRC).as_posix() for path in CSRC.rglob("*.h"))
+    assert set(filter(declarations, headers)) == set(VARIANTS)
+
+
+@pytest.mark.skipif(nvrtc_version() is None, reason="NVRTC is not installed")
+@pytest.mark.parametrize("header", VARIANTS)
+def test_nvrtc_compiles(header):
+    first, *others = VARIANTS[header]
+    for architecture, macros in [("sm_75", first), ("sm_90", first), *(("sm_90", other) for other in others)]:
+        binary = build(CudaCompiler(architecture), header, macros).read_bytes()
+        assert all(f"launch_{kernel.name}".encode() in binary for kernel in declarations(header))
