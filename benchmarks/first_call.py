@@ -26,6 +26,8 @@ def run(device: str) -> list[Row]:
     with tempfile.TemporaryDirectory() as cache:
         environment = {**os.environ, "GPUSOLVE_CACHE": cache, "CUDA_CACHE_DISABLE": "1"}
         for work in ("first call, empty cache", "first call, filled cache"):
-            seconds, peak = subprocess.check_output([sys.executable, "-c", _PROGRAM, device], env=environment).split()
+            seconds, peak = subprocess.check_output(
+                [sys.executable, "-c", _PROGRAM, device], env=environment
+            ).split()
             rows.append(Row(work, float(seconds), "", math.nan, int(peak)))
     return rows

@@ -30,7 +30,9 @@ def _cycling(function: Callable[..., object], pairs: list[Pair]) -> Callable[[],
 def _compare(work: str, pair: Pair, device: str, start: np.ndarray, **options: float) -> Row:
     """Each call gets clouds of another size: up to 2% of the rows are cut from the end."""
     cuts = np.random.default_rng(0).uniform(0.98, 1, size=(33 if len(pair[0]) < 500_000 else 6, 2))
-    pairs = [(pair[0][: int(a * len(pair[0]))].copy(), pair[1][: int(b * len(pair[1]))].copy()) for a, b in cuts]
+    pairs = [
+        (pair[0][: int(a * len(pair[0]))].copy(), pair[1][: int(b * len(pair[1]))].copy()) for a, b in cuts
+    ]
 
     def ours(source: np.ndarray, target: np.ndarray) -> gs.Registration:
         return gs.register(source, target, init=start, device=device, **options)
@@ -52,7 +54,9 @@ def _compare(work: str, pair: Pair, device: str, start: np.ndarray, **options: f
             num_threads=torch.get_num_threads(),
         ).T_target_source
 
-    doubles = [(source.astype(float), target.astype(float)) for source, target in pairs]  # the peer's own type
+    doubles = [
+        (source.astype(float), target.astype(float)) for source, target in pairs
+    ]  # the peer's own type
     degrees, distance = pose_error(result.T_target_source, peer(*doubles[0]), pair[0])
     return Row(
         work,
@@ -67,7 +71,9 @@ def _compare(work: str, pair: Pair, device: str, start: np.ndarray, **options: f
 def _prepared(work: str, pair: Pair, device: str, voxel_size: float) -> Row:
     threads = torch.get_num_threads()
     source, target = (gs.Cloud(points, voxel_size=voxel_size, device=device) for points in pair)
-    (moving, _), (fixed, tree) = (small_gicp.preprocess_points(p.astype(float), voxel_size, num_threads=threads) for p in pair)
+    (moving, _), (fixed, tree) = (
+        small_gicp.preprocess_points(p.astype(float), voxel_size, num_threads=threads) for p in pair
+    )
 
     def ours() -> object:
         return gs.register(source, target, max_distance=1.0)
@@ -87,7 +93,11 @@ def run(device: str) -> list[Row]:
             "kitti": (_read("kitti/000001.bin", "kitti/000000.bin"), 0.25),
         }
         for name, (pair, size) in scans.items():
-            rows.append(_compare(f"{name}, {size} m, gate 1 m", pair, device, identity, voxel_size=size, max_distance=1))
+            rows.append(
+                _compare(
+                    f"{name}, {size} m, gate 1 m", pair, device, identity, voxel_size=size, max_distance=1
+                )
+            )
             rows.append(_compare(f"{name}, no options", pair, device, identity))
             rows.append(_prepared(f"{name}, {size} m, clouds prepared", pair, device, size))
         kitchen = _read("kitchen/cloud_bin_4.ply", "kitchen/cloud_bin_0.ply")

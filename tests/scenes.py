@@ -69,4 +69,6 @@ def room_pair(seed=0, count=20_000, noise=0.002):
 
 def assert_near(result, expected, source, degrees, distance):
     angle, offset = pose_error(result.T_target_source, expected, source)
-    assert angle <= degrees and offset <= distance, f"off by {angle:.3g} degrees and {offset:.3g}: {result.message}"
+    assert angle <= degrees and offset <= distance, (
+        f"off by {angle:.3g} degrees and {offset:.3g}: {result.message}"
+    )

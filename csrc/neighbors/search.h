@@ -19,7 +19,7 @@ struct Searcher {
     struct alignas(8) Pending {
       Real gap;
       int child;
-    } stack[(kFan - 1) * kMostLevels];
+    } stack[kFan * kMostLevels];
     int pending = 0;
     const auto pop = [&] {
       while (pending > 0) {
@@ -28,40 +28,59 @@ struct Searcher {
       }
       return -1;
     };
-
-    // Two loops, so that a warp's threads descend together and then read their leaves together.
-    for (int at = 0; at >= 0; at = pop()) {
-      while (at >= 0 && at < first_leaf) {
-        const Node& node = nodes[at];
-        Real gaps[kFan];
-        GS_LANES for (int lane = 0; lane < kFan; ++lane) gaps[lane] = metric.squared_gap(node, lane);
-        unsigned mask = lanes_within(gaps, collector.bound());
-        if (!mask) {
-          at = pop();
-          continue;
-        }
-        const auto take = [&] {
-          const int lane = highest_bit(mask);
-          mask ^= 1u << lane;
-          return Pending{pick(gaps, lane), at * kFan + 1 + lane};
-        };
-        Pending nearest = take();
-        while (mask) {
-          const Pending other = take();
-          const bool is_nearer = other.gap <= nearest.gap;
-          stack[pending++] = {greatest(other.gap, nearest.gap), is_nearer ? nearest.child : other.child};
-          nearest = {least(other.gap, nearest.gap), is_nearer ? other.child : nearest.child};
-        }
-        at = nearest.child;
+    const auto expand = [&](int at) {
+      const auto& node = fetch(nodes[at]);
+      Real gaps[kFan];
+      GS_LANES for (int lane = 0; lane < kFan; ++lane) gaps[lane] = metric.squared_gap(node, lane);
+#if PUSH == 0
+      unsigned mask = lanes_within(gaps, collector.bound());
+      if (!mask) return;
+      const auto take = [&] {
+        const int lane = highest_bit(mask);
+        mask ^= 1u << lane;
+        return Pending{pick(gaps, lane), at * kFan + 1 + lane};
+      };
+      Pending nearest = take();
+      while (mask) {
+        const Pending other = take();
+        const bool is_nearer = other.gap <= nearest.gap;
+        stack[pending++] = {greatest(other.gap, nearest.gap), is_nearer ? nearest.child : other.child};
+        nearest = {least(other.gap, nearest.gap), is_nearer ? other.child : nearest.child};
       }
+      stack[pending++] = nearest;
+#else
+      int best = 0x7fffffff;
+      GS_LANES for (int lane = 0; lane < kFan; ++lane) best = least(best, (bits_of(float(gaps[lane])) & ~7) | lane);
+      best &= 7;
+      const Real bound = collector.bound();
+      GS_UNROLL for (int lane = kFan - 1; lane >= 0; --lane) {
+#ifdef __CUDA_ARCH__
+        if (gaps[lane] <= bound && lane != best) stack[pending++] = {gaps[lane], at * kFan + 1 + lane};
+#else
+        stack[pending] = {gaps[lane], at * kFan + 1 + lane};
+        pending += (gaps[lane] <= bound) & (lane != best);
+#endif
+      }
+      stack[pending++] = {pick(gaps, best), at * kFan + 1 + best};
+#endif
+    };
+#if LOOP == 0
+    for (int at = 0; at >= 0; at = pop()) {
+      for (; at >= 0 && at < first_leaf; at = pop()) expand(at);
       if (at < 0) break;
       visit_leaf(metric, collector, at - first_leaf);
     }
+#else
+    for (int at = 0; at >= 0; at = pop()) {
+      if (at < first_leaf) expand(at);
+      else visit_leaf(metric, collector, at - first_leaf);
+    }
+#endif
   }
 
   template <class Metric, class Collector>
   GS_FUNCTION void visit_leaf(const Metric& metric, Collector& collector, int index) const {
-    const Leaf& leaf = leaves[index];
+    const auto& leaf = fetch(leaves[index]);
     Real squared[kFan];
     GS_LANES for (int lane = 0; lane < kFan; ++lane)
       squared[lane] = metric.squared_distance([&](int axis) { return leaf.x[axis][lane]; });

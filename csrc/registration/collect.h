@@ -30,14 +30,6 @@ GS_KERNEL(256) void collect(Block block, Iterate iterate, Pairs pairs) {
   fits[trial_slot(state)] = fit;
 }
 
-GS_RECORD Outcome {
-  double pose[16];  // in the caller's coordinates
-  Index stop;
-  Index iterations;
-  Fit fit;
-  double inertia[3];  // the curvature of the cost about the principal axes of rotation, ascending
-};
-
 // The rotation block's Schur complement: its curvature once the translation has adjusted.
 GS_FUNCTION void find_inertia(const double* hessian, double* inertia) {
   double h[6][6];

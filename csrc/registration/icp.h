@@ -24,7 +24,9 @@ GS_RECORD SurfaceSummary {
   double pitch;
 };
 
-GS_RECORD SurfaceSummaries {
+// All that the host reads, in one piece.
+GS_RECORD IcpReport {
+  Outcome outcome;
   SurfaceSummary source;
   SurfaceSummary target;
 };
@@ -46,10 +48,10 @@ constexpr int kLeastMatches = 6;  // one for each degree of freedom
 // long a lever, that one point would hold the rotation still.
 constexpr double kStrayRadii = 10;
 
-GS_KERNEL(32) void begin(Block block, const IcpInput* input, Iterate iterate, Pairs pairs, SurfaceSummaries* summaries) {
+GS_KERNEL(32) void begin(Block block, const IcpInput* input, Iterate iterate, Pairs pairs, IcpReport* report) {
   if (!block.is_leader()) return;
   const IcpInput& in = *input;
-  *summaries = {summary_of(in.source), summary_of(in.target)};
+  report->source = summary_of(in.source), report->target = summary_of(in.target);
   const Survey &source = *in.source.survey, &target = *in.target.survey;
   const auto source_centre = Vector3<double>::load(source.centre), target_centre = Vector3<double>::load(target.centre);
   const double pitch = greatest(pitch_of(in.source), pitch_of(in.target));
@@ -88,6 +90,10 @@ struct NearestWithClearance {
   }
 };
 
+// A match may stay although another point has come nearer, by up to this many pitches. That spares the
+// last iterations any search, and keeps a point midway between two others from swapping for ever.
+constexpr Real kSlack = Real(1) / 64;
+
 // `links` has two halves of `capacity`: for the accepted pose and for the trial.
 GS_KERNEL(128) void evaluate(Block block, const IcpInput* input, Iterate iterate, Pairs pairs, Link* links,
                              Index capacity) {
@@ -104,10 +110,10 @@ GS_KERNEL(128) void evaluate(Block block, const IcpInput* input, Iterate iterate
   const auto length = [](Vector v) { return sqrt(dot(v, v)); };
 
   sum_in_parts<Real, kSums>(block, pairs, count, [&](Index i, Real(&sums)[kSums]) {
-    const Surfel source = sources[i];
+    const Surfel source = fetch(sources[i]);
     if (!(length(source.point) <= stray_distance)) return;
     const auto match = [&](int position) {
-      const Surfel target = targets[position];
+      const Surfel target = fetch(targets[position]);
       return Match{source.point, source.normal, target.point, target.normal, source.weight * target.weight};
     };
     const Vector moved = terms.trial(source.point);
@@ -124,7 +130,7 @@ GS_KERNEL(128) void evaluate(Block block, const IcpInput* input, Iterate iterate
     // motion is small, searches look a little further in order to earn that.
     link.clearance -= float(motion);
     const Real radius = least(distance, terms.gate);
-    if (!(radius < link.clearance)) {
+    if (!(radius < link.clearance + kSlack * least(pitch, terms.gate))) {
       const Real margin = motion < pitch / 4 ? pitch / 8 : 0;
       NearestWithClearance found{margin, least(square(radius + margin) * Real(1.00001), Limits<Real>::largest)};
       search(Euclidean{{moved.x, moved.y, moved.z}}, found);

@@ -38,20 +38,31 @@ GS_FUNCTION Vector least_direction(const Symmetric& scatter) {
   return column * (1 / sqrt(dot(column, column)));
 }
 
+// The leaves around a point's own hold most of its neighbours. Reading them first gives the search a
+// tight bound from its first step.
+constexpr int kSeedLeaves = SEED;
+
 struct NearestPositions {
+  int first_seed;  // as a child in the tree
   Shortlist<Real, kNeighbors> list{kNeighbors, Limits<Real>::largest};
 
   GS_FUNCTION Real bound() const { return list.worst().distance(); }
-  GS_FUNCTION bool skips(Real gap, int) const { return gap == bound(); }
+  GS_FUNCTION bool skips(Real gap, int child) const { return gap == bound() || unsigned(child - first_seed) < kSeedLeaves; }
   GS_FUNCTION void offer(Real squared, int position) { list.insert(Candidate<Real>::of(squared, position)); }
 };
 
 GS_KERNEL(64) void estimate_normals(Block block, Surface surface) {
   const Searcher search(surface.tree);
-  block.for_each(*surface.tree.count, [&](Index i) {
+  const int count = int(*surface.tree.count), leaves = int(ceil_divide(count, kFan));
+  block.for_each(count * Index(SPARSE), [&](Index i) {
+    if (i % SPARSE) return;
+    i /= SPARSE;
     const Vector centre = surface.surfels[i].point;
-    NearestPositions found;
-    search(Euclidean{{centre.x, centre.y, centre.z}}, found);
+    const Euclidean metric{{centre.x, centre.y, centre.z}};
+    const int first = greatest(0, least(int(i + kFan / 2 - kSeedLeaves * kFan / 2) / kFan, leaves - kSeedLeaves));
+    NearestPositions found{search.first_leaf + first};
+    for (int leaf = first; leaf < least(leaves, first + kSeedLeaves); ++leaf) search.visit_leaf(metric, found, leaf);
+    search(metric, found);
 
     Vector offsets[kNeighbors], sum{};
     GS_UNROLL for (int j = 0; j < kNeighbors; ++j) {

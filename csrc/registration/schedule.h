@@ -30,6 +30,14 @@ GS_RECORD Fit {
   double squared_distance;  // weighted
 };
 
+GS_RECORD Outcome {
+  Index stop;
+  Index iterations;
+  double pose[16];  // in the caller's coordinates
+  Fit fit;
+  double inertia[3];  // the curvature of the cost about the principal axes of rotation, ascending
+};
+
 GS_FUNCTION int trial_slot(const StepState& state) { return int(state.accepted & 1); }
 GS_FUNCTION int held_slot(const StepState& state) { return 1 - trial_slot(state); }
 

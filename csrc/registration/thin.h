@@ -1,5 +1,5 @@
 // Replaces the points of each voxel by their mean. After the sort they are a run of consecutive rows.
-// Parameters: Real; kDimension, which is 3.
+// Parameters: Real; kHasNormals, whether the caller gave them; kDimension, which is 3.
 #include "neighbors/chunks.h"
 #include "registration/surface.h"
 #include "registration/vectors.h"
@@ -13,7 +13,7 @@ GS_RECORD CloudSource {
 };
 
 // Sums over whole groups let one thread cross a voxel that holds a pile of points.
-constexpr int kGroup = 16;
+constexpr int kGroup = 32;
 
 struct alignas(16) WeightedPoint {
   Vector point;
@@ -36,16 +36,16 @@ struct Total {
   double weight;
   Vector3<double> normal;
 
-  GS_FUNCTION void add(const Total& b, bool has_normals) {
+  GS_FUNCTION void add(const Total& b) {
     point = point + b.point, weight += b.weight;
-    if (has_normals) normal = dot(normal, b.normal) < 0 ? normal - b.normal : normal + b.normal;
+    if (kHasNormals) normal = dot(normal, b.normal) < 0 ? normal - b.normal : normal + b.normal;
   }
 
   GS_FUNCTION void add_points(const ThinningSpace& space, Index first, Index last) {
-    for (Index i = first; i < last; ++i) {
-      const WeightedPoint p = space.points[i];
-      const Vector n = space.normals ? space.normals[i] : Vector{};
-      add({Vector3<double>{p.point.x, p.point.y, p.point.z} * p.weight, p.weight, {n.x, n.y, n.z}}, space.normals);
+    GS_UNROLL_SOME for (Index i = first; i < last; ++i) {
+      const WeightedPoint p = fetch(space.points[i]);
+      const Vector n = kHasNormals ? space.normals[i] : Vector{};
+      add({Vector3<double>{p.point.x, p.point.y, p.point.z} * p.weight, p.weight, {n.x, n.y, n.z}});
     }
   }
 };
@@ -89,7 +89,7 @@ GS_KERNEL(512) void mark_voxels(Block block, const CloudSource* input, Surface s
       const bool has_new_key = i == 0 || space.keys[i] != space.keys[i - 1];
       space.points[i] = {rounded<Real>(row_vector(cloud.source.points, row) - Vector3<double>::load(grid.centre)),
                          Real(cloud.weights.data ? entry(cloud.weights, row, 0) : 1)};
-      if (space.normals) space.normals[i] = unit(row_vector(cloud.normals, row));
+      if (kHasNormals) space.normals[i] = unit(row_vector(cloud.normals, row));
       count += space.is_first[i] = (keeps_all || wraps) && !has_new_key ? differ(row, space.rows[i - 1]) : has_new_key;
     }
     count = block.reduce(count, Sum());
@@ -123,11 +123,11 @@ GS_KERNEL(128) void average_voxels(Block block, Surface surface, ThinningSpace s
     Total total{};
     total.add_points(space, first, least<Index>(last, Index(first_group) * kGroup));
     GS_UNROLL_SOME for (int group = first_group; group < last_group; ++group)
-      total.add(reinterpret_cast<const Total*>(space.group_sums)[group], space.normals);
+      total.add(reinterpret_cast<const Total*>(space.group_sums)[group]);
     total.add_points(space, Index(last_group) * kGroup, last);
 
     const Vector mean = rounded<Real>(total.point * (1 / total.weight));
-    surface.surfels[voxel] = {mean, Real(total.weight) / Real(last - first), space.normals ? unit(total.normal) : Vector{}};
+    surface.surfels[voxel] = {mean, Real(total.weight) / Real(last - first), kHasNormals ? unit(total.normal) : Vector{}};
     Leaf* leaves = surface.tree.leaves;
     coordinate(leaves, voxel, 0) = mean.x, coordinate(leaves, voxel, 1) = mean.y, coordinate(leaves, voxel, 2) = mean.z;
   });

@@ -61,6 +61,10 @@ GS_FUNCTION unsigned lanes_within(const T (&values)[8], T bound) {
 template <class T>
 GS_FUNCTION T* in_device_memory(T* pointer) { return pointer; }
 
+// A structure that is about to be read whole. The GPU copies it to registers, by its widest loads.
+template <class T>
+GS_FUNCTION const T& fetch(const T& value) { return value; }
+
 struct Block {
   Index index, count;  // this block, among those that work on one item
   Index item;          // the item of the batch

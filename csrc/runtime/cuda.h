@@ -2,11 +2,15 @@
 
 #define GS_SHARED __shared__
 #define GS_UNROLL _Pragma("unroll")
-#define GS_UNROLL_SOME _Pragma("unroll 16")
+#define GS_UNROLL_SOME _Pragma("unroll 8")
 #define GS_LANES _Pragma("unroll")
 
 GS_FUNCTION float multiply_add(float a, float b, float c) { return fmaf(a, b, c); }
 GS_FUNCTION double multiply_add(double a, double b, double c) { return fma(a, b, c); }
+
+// One instruction each, where the comparison and the choice would be two.
+GS_FUNCTION float least(float a, float b) { return fminf(a, b); }
+GS_FUNCTION float greatest(float a, float b) { return fmaxf(a, b); }
 
 template <class T>
 GS_FUNCTION T infinity() { return T(__int_as_float(0x7f800000)); }
@@ -38,6 +42,14 @@ template <class T>
 GS_FUNCTION T* in_device_memory(T* pointer) {
   __builtin_assume(__isGlobal(pointer));
   return pointer;
+}
+
+template <class T>
+GS_FUNCTION T fetch(const T& value) {
+  static_assert(alignof(T) % sizeof(int4) == 0);
+  union { T whole; int4 parts[sizeof(T) / sizeof(int4)]; } copy;
+  GS_UNROLL for (int i = 0; i < sizeof(T) / sizeof(int4); ++i) copy.parts[i] = __ldg(reinterpret_cast<const int4*>(&value) + i);
+  return copy.whole;
 }
 
 struct Block {

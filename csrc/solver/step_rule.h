@@ -25,7 +25,7 @@ GS_RECORD Evaluation {
 
 // All zero before the first evaluation.
 GS_RECORD StepState {
-  Index stop;
+  Index stop;  // comes first: the host watches it
   Index iterations;
   Index accepted;  // evaluations that were accepted, the first included
   double initial_cost;

@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from gpusolve.runtime import Records, constant, load, record, target_for
+from gpusolve.runtime import Records, constant, load, record, record_type, target_for
 
 MOST_ROWS = 2**31 - 2  # rows are numbered in 32 bits
 _ROWS_PER_SORT_PART = 2048
@@ -14,15 +14,9 @@ _SAMPLES_PER_BLOCK = 4
 def rows_record(array: torch.Tensor | None) -> Any:
     """Describes a tensor of rows, or of one value per row, to the kernels."""
     if array is None:
-        return record("Rows")
-    return record(
-        "Rows",
-        data=array,
-        count=array.shape[0],
-        row_stride=array.stride(0),
-        column_stride=array.stride(-1),
-        is_double=array.dtype == torch.float64,
-    )
+        return record_type("Rows")()
+    strides = array.stride()
+    return record_type("Rows")(array.data_ptr(), array.shape[0], strides[0], strides[-1], array.itemsize == 8)
 
 
 class Ordering:

@@ -47,12 +47,11 @@ def _solve(arrays: dict[str, torch.Tensor], dtype: torch.dtype, options: SolveOp
     kernels.sum_moments.on_blocks(fit.parts, given, fit.record, items=items)
     kernels.begin(1, given, fit.solver.record, fit.record, summaries, items=items)
 
-    def evaluate() -> None:
+    def sum_terms() -> None:
         kernels.evaluate.on_blocks(fit.parts, given, fit.solver.record, fit.record, items=items)
-        fit.collect()
 
-    advance = fit.solver.rounds(evaluate, _ITERATIONS_PER_LOOK)
-    return fit.solve(advance, options.max_iterations, _TOLERANCE), summaries.read_array()
+    solve = fit.solving(sum_terms, Records("Outcome", device, items), _ITERATIONS_PER_LOOK, _TOLERANCE)
+    return solve(options.max_iterations), summaries.read_array()
 
 
 def _is_degenerate(outcomes: Any, summaries: Any, dtype: torch.dtype, loss: Loss) -> Any:

@@ -1,5 +1,6 @@
 """Iterative closest points between two surfaces."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import torch
 from gpusolve.registration.options import SolveOptions
 from gpusolve.registration.rigid_fit import RigidFit
 from gpusolve.registration.surface import Surface
-from gpusolve.runtime import Records, load, record
+from gpusolve.runtime import Records, load, record, record_type
 
 FACTORS = {
     "gicp": "Gicp",
@@ -16,7 +17,7 @@ FACTORS = {
     "point_to_plane": "PointToPlane",
     "symmetric": "SymmetricPlane",
 }
-_ITERATIONS_PER_LOOK = 12
+_ITERATIONS_PER_LOOK = 16
 # A step that gains this share of the cost moves the residuals by 0.3% of their noise.
 _TOLERANCE = 1e-5
 
@@ -33,18 +34,14 @@ class Icp:
         linear_solver: str,
         precision: str,
     ) -> None:
-        self._kernels = load("registration/icp.h", device, Real=dtype, Factor=FACTORS[method], kDimension=3)
+        kernels = load("registration/icp.h", device, Real=dtype, Factor=FACTORS[method], kDimension=3)
         self._fit = fit = RigidFit(capacity, 1, device, linear_solver, precision)
-        self._input, self._summaries = Records("IcpInput", device), Records("SurfaceSummaries", device)
-        self._links = torch.empty((2, capacity), dtype=torch.int64, device=device)
-        arguments = (self._input, fit.solver.record, fit.record, self._links, capacity)
-        kernel = self._kernels.evaluate
-
-        def evaluate() -> None:
-            kernel.on_blocks(fit.parts, *arguments)
-            fit.collect()
-
-        self._advance = fit.solver.rounds(evaluate, _ITERATIONS_PER_LOOK)
+        self._input, report = Records("IcpInput", device), Records("IcpReport", device)
+        links = torch.empty((2, capacity), dtype=torch.int64, device=device)
+        shared = (self._input, fit.solver.record, fit.record)
+        self._begin = partial(kernels.begin, 1, *shared, report)
+        self._sum_terms = partial(kernels.evaluate.on_blocks, fit.parts, *shared, links, capacity)
+        self._solve = fit.solving(self._sum_terms, report, _ITERATIONS_PER_LOOK, _TOLERANCE)
 
     def run(
         self,
@@ -53,8 +50,8 @@ class Icp:
         start: np.ndarray,
         max_distance: float | None,
         options: SolveOptions,
-    ) -> tuple[Any, Any]:
-        """The Outcome, and the SurfaceSummaries."""
+    ) -> Any:
+        """Solve, and return the IcpReport."""
         self._input.write(
             record(
                 "IcpInput",
@@ -66,6 +63,5 @@ class Icp:
                 **options.loss_members(),
             )
         )
-        self._kernels.begin(1, self._input, self._fit.solver.record, self._fit.record, self._summaries)
-        outcomes = self._fit.solve(self._advance, options.max_iterations, _TOLERANCE)
-        return outcomes[0], self._summaries.read()
+        self._begin()
+        return record_type("IcpReport").from_buffer(self._solve(options.max_iterations))

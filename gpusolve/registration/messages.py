@@ -26,13 +26,12 @@ def _gap(source: torch.Tensor, target: torch.Tensor, pose: np.ndarray, device: t
 
 
 def pair_message(
-    status: Status, outcome: Any, source: RawCloud, target: RawCloud, start: np.ndarray, device: torch.device
+    status: Status, fit: Any, source: RawCloud, target: RawCloud, start: np.ndarray, device: torch.device
 ) -> str:
     if status is not Status.NO_CORRESPONDENCES:
         return MESSAGES[status]
-    fit = outcome["fit"]
     return (
-        f"Only {fit['matches']:.0f} source points have a target point within the gate of {fit['gate']:.4g}. At the "
+        f"Only {fit.matches:.0f} source points have a target point within the gate of {fit.gate:.4g}. At the "
         f"start, the gap between the clouds is {_gap(source.points, target.points, start, device):.4g}. "
         "Give an init nearer the answer, or a larger max_distance, and check that both have the same units."
     )

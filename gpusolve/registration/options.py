@@ -60,6 +60,10 @@ def check_length(name: str, value: float | None, *, zero_means: str | None = Non
     return float(value)
 
 
+def _dot(a: list[float], b: list[float]) -> float:
+    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
+
+
 def check_pose(name: str, value: Array) -> np.ndarray:
     """A rigid 4x4 pose, as a new FP64 array."""
     if isinstance(value, str):
@@ -67,19 +71,20 @@ def check_pose(name: str, value: Array) -> np.ndarray:
     pose = as_tensor(value, name).numpy(force=True).astype(np.float64)
     if pose.shape != (4, 4):
         raise ValueError(f"{name} must be a 4x4 pose, not an array of shape {pose.shape}.")
-    if not np.isfinite(pose).all():
+    (*x, _), (*y, _), (*z, _), last_row = rows = pose.tolist()  # at this size, lists are faster than NumPy
+    if not math.isfinite(sum(map(sum, rows))):
         raise ValueError(f"{name} holds NaN or infinity.")
-    if np.abs(pose[3] - (0, 0, 0, 1)).max() > 1e-9:
+    if math.dist(last_row, (0, 0, 0, 1)) > 1e-9:
         hint = (
             "" if pose[:3, 3].any() else " It looks transposed: the translation belongs in the last column."
         )
-        raise ValueError(f"The last row of {name} must be 0 0 0 1, not {pose[3].tolist()}.{hint}")
-    rotation = pose[:3, :3]
-    if np.abs(rotation.T @ rotation - np.eye(3)).max() > _RIGIDITY_TOLERANCE:
-        stretches = ", ".join(f"{s:.6g}" for s in np.linalg.svd(rotation, compute_uv=False))
+        raise ValueError(f"The last row of {name} must be 0 0 0 1, not {last_row}.{hint}")
+    errors = (_dot(x, x) - 1, _dot(y, y) - 1, _dot(z, z) - 1, _dot(x, y), _dot(x, z), _dot(y, z))
+    if not all(abs(error) <= _RIGIDITY_TOLERANCE for error in errors):
+        stretches = ", ".join(f"{s:.6g}" for s in np.linalg.svd(pose[:3, :3], compute_uv=False))
         raise ValueError(
             f"{name} is not rigid: it scales lengths by {stretches}, where a rotation has 1, 1, 1."
         )
-    if np.linalg.det(rotation) < 0:
+    if _dot([x[1] * y[2] - x[2] * y[1], x[2] * y[0] - x[0] * y[2], x[0] * y[1] - x[1] * y[0]], z) < 0:
         raise ValueError(f"{name} is mirrored: its determinant is -1. One of the frames may be left-handed.")
     return pose

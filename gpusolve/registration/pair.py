@@ -79,7 +79,7 @@ def register_pair(
         device, places, len(source.raw.points) + len(target.raw.points) >= 2 * GPU_FROM_POINTS
     )
 
-    def solve(source: Side, target: Side, dtype: torch.dtype) -> tuple[Any, Any]:
+    def solve(source: Side, target: Side, dtype: torch.dtype) -> Any:
         with Lease(chosen) as lease:
             moving = source.surface(lease, dtype, chosen, method in ("gicp", "symmetric"))
             fixed = target.surface(lease, dtype, chosen, method != "point_to_point")
@@ -90,28 +90,28 @@ def register_pair(
 
     # The host learns about the clouds only with the result. Rarely, that calls for a second solve.
     dtype = working_type(options.precision)
-    outcome, found = solve(source, target, dtype)
+    found = solve(source, target, dtype)
     check_surface(source.name, source.raw, found.source)
     check_surface(target.name, target.raw, found.target)
     suited = source.suited_to(found.source, found.target), target.suited_to(found.target, found.source)
     is_vast = any(s.survey.radius > _MOST_PITCHES_IN_FP32 * s.pitch for s in (found.source, found.target))
     needs_fp64 = is_vast and options.precision == "mixed"
     if needs_fp64 or suited[0] is not source or suited[1] is not target:
-        outcome, found = solve(*suited, torch.float64 if needs_fp64 else dtype)
+        found = solve(*suited, torch.float64 if needs_fp64 else dtype)
 
-    status = STATUS_OF_CODE[outcome["stop"]]
-    _, gate, loss_scale, noise, matches, weight, _, squared_distance = outcome["fit"].tolist()
+    outcome, fit = found.outcome, found.outcome.fit
+    status = STATUS_OF_CODE[outcome.stop]
     has_pose = status not in (Status.NO_CORRESPONDENCES, Status.NUMERICAL_FAILURE)
-    pose = outcome["pose"].reshape(4, 4).copy() if has_pose else start
+    pose = np.array(outcome.pose[:]).reshape(4, 4) if has_pose else start
     home = source.home or target.home
     return Registration(
         T_target_source=pose if home is None else to_home(torch.from_numpy(pose), home),
         success=status is Status.CONVERGED,
         status=status,
-        message=pair_message(status, outcome, source.raw, target.raw, start, chosen),
-        iterations=int(outcome["iterations"]),
-        rmse=math.sqrt(squared_distance / weight) if has_pose else math.nan,
-        overlap=matches / found.source.count,
+        message=pair_message(status, fit, source.raw, target.raw, start, chosen),
+        iterations=outcome.iterations,
+        rmse=math.sqrt(fit.squared_distance / fit.weight) if has_pose else math.nan,
+        overlap=fit.matches / found.source.count,
         dropped={
             "source": len(source.raw.points) - found.source.survey.count,
             "target": len(target.raw.points) - found.target.survey.count,
@@ -120,8 +120,8 @@ def register_pair(
             "method": method,
             "voxel_size": found.source.voxel_size,
             "target_voxel_size": found.target.voxel_size,
-            "max_distance": gate,
-            **options.settings(loss_scale),
+            "max_distance": fit.gate,
+            **options.settings(fit.loss_scale),
         },
         device=str(chosen),
     )

@@ -19,13 +19,10 @@ class RigidFit:
     def __init__(
         self, points: int, items: int, device: torch.device, linear_solver: str, precision: str
     ) -> None:
-        tile, most, sums = (
-            constant("registration/sums.h", name) for name in ("kTile", "kMostPartials", "kSums")
-        )
+        tile, most, sums = (constant("registration/sums.h", n) for n in ("kTile", "kMostPartials", "kSums"))
         self.parts, self._items = min(-(-points // tile), most), items
         self.solver = LevenbergMarquardt(SE3, 1, items, device, linear_solver, precision)
         self._kernels = load("registration/collect.h", device)
-        self._outcomes = Records("Outcome", device, items)
         self._memory = {
             "frames": Records("Frame", device, items),
             "fits": Records("Fit", device, 2 * items),
@@ -33,12 +30,21 @@ class RigidFit:
         }
         self.record = record("Pairs", partial_capacity=self.parts, **self._memory)
 
-    def collect(self) -> None:
-        """Hand the partial sums of an evaluation to the solver."""
-        self._kernels.collect(1, self.solver.record, self.record, items=self._items)
+    def solving(
+        self, sum_terms: Callable[[], None], outcomes: Records, iterations_per_look: int, tolerance: float
+    ) -> Callable[[int], Any]:
+        """A function that solves within an iteration limit, and returns the outcomes.
 
-    def solve(self, advance: Callable[[], None], max_iterations: int, tolerance: float) -> Any:
-        """Run the solver, and return the Outcome records."""
-        self.solver.solve(advance, Rules(max_iterations, tolerance, 0.0, _DAMPING, _DAMPING))
-        self._kernels.conclude(self._items, self.solver.record, self.record, self._items, self._outcomes)
-        return self._outcomes.read_array()
+        `sum_terms` launches the kernel that fills the partial sums.
+        """
+        solver, kernels, items = self.solver, self._kernels, self._items
+
+        def evaluate() -> None:
+            sum_terms()
+            kernels.collect(1, solver.record, self.record, items=items)
+
+        def report() -> None:
+            kernels.conclude(items, solver.record, self.record, items, outcomes)
+
+        advance = solver.rounds(evaluate, iterations_per_look, report)
+        return lambda limit: solver.solve(advance, Rules(limit, tolerance, 0.0, _DAMPING, _DAMPING), outcomes)

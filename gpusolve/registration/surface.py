@@ -40,7 +40,9 @@ class SurfaceBuilder:
         self._device, self._input = device, Records("CloudSource", device)
         self._ordering = ordering = Ordering(self._input, capacity, 3, device)
         self.surface = surface = Surface(capacity, dtype, device, ordering.survey)
-        thinning = load("registration/thin.h", device, Real=dtype, kDimension=3)
+        thinning = load(
+            "registration/thin.h", device, Real=dtype, kHasNormals=int(normals == "given"), kDimension=3
+        )
 
         def empty(size: int, kind: torch.dtype) -> torch.Tensor:
             return torch.empty(size, dtype=kind, device=device)

@@ -5,7 +5,7 @@ from gpusolve.runtime.cache import BuildError
 from gpusolve.runtime.devices import CPU, DeviceLike, choose_device, describe, target_for
 from gpusolve.runtime.module import Replay, load
 from gpusolve.runtime.records import Records, record
-from gpusolve.runtime.sources import constant
+from gpusolve.runtime.sources import constant, record_type
 
 __all__ = [
     "CPU",
@@ -22,6 +22,7 @@ __all__ = [
     "home_of",
     "load",
     "record",
+    "record_type",
     "send",
     "target_for",
     "to_home",

@@ -32,9 +32,12 @@ class CudaTarget:
         self._index = index
         self._width = torch.cuda.get_device_properties(index).multi_processor_count
         self._context = _checked(driver.cuDevicePrimaryCtxRetain(_checked(driver.cuDeviceGet(index))))
+        self._context_address = int(self._context)
 
     def _call(self, function: Callable[..., tuple[Any, ...]], *arguments: Any) -> Any:
         """Call the driver on this device, whichever one the calling thread has selected, if any."""
+        if int(driver.cuCtxGetCurrent()[1]) == self._context_address:
+            return _checked(function(*arguments))
         driver.cuCtxPushCurrent(self._context)
         try:
             return _checked(function(*arguments))

@@ -43,12 +43,6 @@ class Records:
         assert type(value) is self._type
         self._target.write(self._address, ctypes.addressof(value), ctypes.sizeof(value))
 
-    def read(self) -> Any:
-        """Wait for the queued kernels, and return the first record."""
-        value = self._type()
-        self._target.read(ctypes.addressof(value), self._address, ctypes.sizeof(value))
-        return value
-
     def read_array(self) -> Any:
         """Wait for the queued kernels, and return all the records as a structured NumPy array."""
         values = np.empty(self._count, _numpy_type(self._name))

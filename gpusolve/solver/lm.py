@@ -51,6 +51,7 @@ class LevenbergMarquardt:
     ) -> None:
         stored, size = blocks * manifold.stored_size, blocks * manifold.tangent_size
         self._items, self._device = items, device
+        self._written_rules: Rules | None = None
         self._is_small = size <= _LARGEST_SMALL_SIZE and linear_solver != "cg"
         self._kernels = load("solver/lm.h", device, Manifold=manifold.name, kSmallSize=size * self._is_small)
 
@@ -87,25 +88,32 @@ class LevenbergMarquardt:
         self._linear.solve()
         self._kernels.after_solve(1, self.record, self._scaled, self._linear.outcomes, items=self._items)
 
-    def rounds(self, evaluate: Callable[[], None], count: int) -> Callable[[], None]:
-        """Up to `count` iterations as one call, for an `evaluate` that only launches kernels."""
-        if not self._is_small:  # the linear solver looks at the device anyway
-            return lambda: self.iterate(evaluate)
+    def rounds(
+        self, evaluate: Callable[[], None], count: int, report: Callable[[], None]
+    ) -> Callable[[], None]:
+        """Up to `count` iterations and then `report`, as one call. Both functions only launch kernels."""
 
         def launch_all() -> None:
-            for _ in range(count):
+            for _ in range(count if self._is_small else 1):  # a linear solver looks at the device anyway
                 self.iterate(evaluate)
+            report()
 
-        return Replay(self._device, launch_all)
+        return Replay(self._device, launch_all) if self._is_small else launch_all
 
-    def solve(self, advance: Callable[[], None], rules: Rules) -> Any:
-        """Call `advance`, which iterates, until every item has stopped. Returns the StepState records."""
-        self.rules.write(record("StepRules", **rules._asdict()))
+    def solve(self, advance: Callable[[], None], rules: Rules, watched: Records | None = None) -> Any:
+        """Call `advance`, which iterates, until every item has stopped, and return the StepState records.
+
+        If `advance` copies each item's `stop` to the start of the model's own records, watching those instead saves
+        reading the device twice.
+        """
+        if rules != self._written_rules:
+            self.rules.write(record("StepRules", **rules._asdict()))
+            self._written_rules = rules
         self._kernels.reset(self._items, self.states, self._items)
         while True:
             advance()
-            states = self.states.read_array()
-            if states["stop"].all():
+            states = (watched or self.states).read_array()
+            if np.count_nonzero(states.getfield(np.int64)) == self._items:
                 return states
 
     def statuses(self, states: Any) -> list[Status]:

@@ -33,7 +33,11 @@ def with_outliers(rng, count=300):
 
 
 @settings(max_examples=30)
-@given(seed=st.integers(0, 2**32), count=st.sampled_from([10, 127, 128, 129, 5000]), mirror=st.sampled_from([1, -1]))
+@given(
+    seed=st.integers(0, 2**32),
+    count=st.sampled_from([10, 127, 128, 129, 5000]),
+    mirror=st.sampled_from([1, -1]),
+)
 def test_p8_the_weighted_optimum_is_a_rotation_even_for_a_mirrored_shape(device, seed, count, mirror):
     rng = np.random.default_rng(seed)
     source, weights = rng.normal(size=(count, 3)) * (3, 2, 1), rng.random(count)
@@ -89,7 +93,9 @@ def test_each_loss_reaches_the_minimum_of_its_formula(device, loss):
 @pytest.mark.parametrize("precision", ["mixed", "double", "single"])
 def test_a_robust_loss_finds_its_own_scale(device, precision, linear_solver):
     source, target, truth = with_outliers(np.random.default_rng(2))
-    result = gs.align(source, target, loss="tukey", linear_solver=linear_solver, precision=precision, device=device)
+    result = gs.align(
+        source, target, loss="tukey", linear_solver=linear_solver, precision=precision, device=device
+    )
     assert result.success and 0.02 < result.settings["loss_scale"] < 0.5
     assert_near(result, truth, source, 0.1, 3e-3)
 
@@ -110,7 +116,13 @@ def test_each_item_of_a_batch_equals_its_solo_run(device, linear_solver):
     sources[1], sources[3, :, 1:] = np.nan, 0
     options = {"loss": "cauchy", "linear_solver": linear_solver, "device": device}
     batch = gs.align(sources, targets, **options)
-    assert batch.status.tolist() == ["converged", "no_correspondences", "converged", "degenerate", "converged"]
+    assert batch.status.tolist() == [
+        "converged",
+        "no_correspondences",
+        "converged",
+        "degenerate",
+        "converged",
+    ]
     assert batch.success.tolist() == [True, False, True, False, True]
     for item in (0, 2, 4):
         solo = gs.align(sources[item], targets[item], **options)

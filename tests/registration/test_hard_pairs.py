@@ -23,7 +23,7 @@ def test_p1_distant_clouds_have_no_correspondences(device, pair):
 
 @pytest.mark.parametrize("matches", [1, 2, 5])
 def test_p1_a_few_matches_are_not_enough(device, pair, matches):
-    source = np.vstack([pair[0] + 100, pair[1][:matches] + 0.001])
+    source = np.vstack([pair[0] + 10, pair[1][:matches] + 0.001])
     result = gs.register(source, pair[1], init=np.eye(4), max_distance=0.02, voxel_size=0, device=device)
     assert result.status == "no_correspondences" and f"Only {matches} " in result.message
     assert math.isnan(result.rmse)
@@ -67,7 +67,9 @@ def test_p5_invalid_rows_are_dropped_and_counted(device, pair):
     assert result.dropped == {"source": 2001, "target": 52}
 
     kept = np.setdiff1d(np.arange(20_000), [7, *range(100, 150), 300])
-    clean = gs.register(source[np.isfinite(source).all(axis=1)], gs.Cloud(target[kept], normals[kept], device=device))
+    clean = gs.register(
+        source[np.isfinite(source).all(axis=1)], gs.Cloud(target[kept], normals[kept], device=device)
+    )
     assert result.success and clean.dropped == {"source": 0, "target": 0}
     np.testing.assert_array_equal(result.T_target_source, clean.T_target_source)
 
@@ -93,7 +95,9 @@ def test_p6_piles_repeats_and_strays(device, pair, spoiler, voxel_size):
 def test_p6_a_pile_at_the_origin_of_map_coordinates(device, pair):
     result = gs.register(*(SPOILERS["pile"](points + MAP_OFFSET) for points in pair), device=device)
     assert result.success
-    np.testing.assert_allclose(result.apply(pair[0] + MAP_OFFSET) - MAP_OFFSET, move(MOTION, pair[0]), atol=1e-3)
+    np.testing.assert_allclose(
+        result.apply(pair[0] + MAP_OFFSET) - MAP_OFFSET, move(MOTION, pair[0]), atol=1e-3
+    )
 
 
 @pytest.mark.parametrize("voxel_size", [0.01, None])
@@ -103,7 +107,9 @@ def test_p6_two_rooms_far_apart(device, gap, voxel_size, start):
     rng, gap = np.random.default_rng(6), np.array(gap)
     source, target = (np.vstack([room(rng)[0], room(rng)[0] + gap]) for _ in range(2))
     # A turn about the line through both rooms leaves each near its place; any other throws one far off.
-    motion = make_pose(np.radians(3) * gap / np.linalg.norm(gap), MOTION[:3, 3]) if start == "near" else MOTION
+    motion = (
+        make_pose(np.radians(3) * gap / np.linalg.norm(gap), MOTION[:3, 3]) if start == "near" else MOTION
+    )
     result = gs.register(move(np.linalg.inv(motion), source), target, voxel_size=voxel_size, device=device)
     assert result.success
     np.testing.assert_allclose(result.apply(move(np.linalg.inv(motion), source)), source, atol=1e-3)

@@ -33,7 +33,10 @@ def test_kitti_agrees_with_small_gicp(device, data):
     small_gicp = pytest.importorskip("small_gicp")
     source, target = read(data, "kitti/000001.bin", "kitti/000000.bin")
     peer = small_gicp.align(
-        target.astype(float), source.astype(float), downsampling_resolution=0.25, max_correspondence_distance=1.0
+        target.astype(float),
+        source.astype(float),
+        downsampling_resolution=0.25,
+        max_correspondence_distance=1.0,
     )
     result = gs.register(source, target, voxel_size=0.25, max_distance=1.0, device=device)
     assert result.success
