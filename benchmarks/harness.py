@@ -5,6 +5,7 @@ import re
 import statistics
 import time
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,9 +23,12 @@ class Row(NamedTuple):
     note: str = ""
 
 
+_stream = cache(torch.cuda.current_stream)  # waiting on it costs less than torch.cuda.synchronize()
+
+
 def _wait(device: str) -> None:
     if device == "cuda":
-        torch.cuda.synchronize()
+        _stream().synchronize()
 
 
 def median_time(function: Callable[[], object], device: str, repeats: int = 30, warm_up: int = 3) -> float:

@@ -97,12 +97,20 @@ GS_FUNCTION void permute_tiles(Block block, const Tiling& tiling, const char* in
 
   GS_SHARED Slot staged[kSlots];
   const char* staged_bytes = reinterpret_cast<const char*>(staged);
-  for (Index tile : block.tiles(tiling.tiles)) {
+  const Range tiles = block.tiles(tiling.tiles);
+  Slot held[kMine];
+  const auto load_tile = [&](Index tile) {
     const Place<Index> corner = corner_of_tile(tiling.tile_order, tile);
-    Slot held[kMine];
     for_slots<kSlots>(slots, [&](int, int mine) { held[mine] = Slot::load(in + corner.read + reads[mine]); });
+    return corner;
+  };
+  if (tiles.is_empty()) return;
+  Place<Index> next = load_tile(tiles.first);
+  for (Index tile : tiles) {
+    const Place<Index> corner = next;
     for_slots<kSlots>(slots, [&](int slot, int mine) { staged[swizzled<Slot>(slot)] = held[mine]; });
     block.sync();
+    if (tile + tiles.step < tiles.last) next = load_tile(tile + tiles.step);  // arrives while this one leaves
     for_slots<kSlots>(slots, [&](int, int mine) {
       Slot gathered;
       GS_UNROLL for (int lane = 0; lane < Lanes; ++lane)

@@ -4,7 +4,8 @@
 #include "kernels/user_quaternion.h"
 #include "runtime/streaming.h"
 
-constexpr int kTilePoints = 1024;
+constexpr int kTileBytes = 24576;
+constexpr int kTilePoints = kTileBytes / (3 * sizeof(Real));
 
 // Tiles ignore the ends of clouds, so that they are full and aligned whatever the length.
 template <class Motion>

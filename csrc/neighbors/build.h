@@ -1,76 +1,76 @@
-// Builds the tree. Parameters: Real, kDimension.
+// Builds the tree from the leaves up, in one pass: of a node's two children, the one that finishes second
+// carries on. Apetrei, "Fast and simple agglomerative LBVH construction" (2014).
+// Parameters: Real, kDimension.
 #include "neighbors/rows.h"
 #include "neighbors/tree.h"
 
-constexpr int kLevelsPerLaunch = 3, kTileSlots = 512;
+constexpr int kNobody = -1;  // at a node that neither child has reached
+constexpr int kOutermost = 255;
 
-GS_KERNEL(256) void fill_leaves(Block block, Rows points, Tree tree) {
-  block.for_each(points.count, [&](Index i) {
-    if (i == 0) *tree.count = points.count;
-    GS_UNROLL for (int axis = 0; axis < kDimension; ++axis)
-      coordinate(tree.leaves, i, axis) = Real(entry(points, tree.rows[i], axis));
+GS_KERNEL(256) void fill_points(Block block, Rows source, const int* rows, Tree tree) {
+  block.for_each(source.count, [&](Index i) {
+    if (i == 0) tree.top->count = int(source.count);
+    Point point;
+    point.row = rows[i];
+    GS_UNROLL for (int axis = 0; axis < kDimension; ++axis) point.x[axis] = Real(entry(source, point.row, axis));
+    tree.points[i] = point;
   });
 }
 
-struct Box {
-  Real low[kDimension], high[kDimension];
-  int lowest_row = 0x7fffffff;
+// The height of the lowest subtree that holds two positions. Equal keys are told apart by position.
+GS_FUNCTION int joining_height(const Key* keys, int a, int b) {
+  const Key differing = keys[a] ^ keys[b];
+  return differing ? 32 + bit_width(differing) : bit_width(Key(a ^ b));
+}
 
-  GS_FUNCTION Box() {
-    for (int axis = 0; axis < kDimension; ++axis) low[axis] = infinity<Real>(), high[axis] = -infinity<Real>();
-  }
+// heights[i] is that of the node that splits before position i, or 0 if that split lies within a leaf.
+GS_KERNEL(256) void find_splits(Block block, Tree tree, const Key* keys, unsigned char* heights, int* far_ends) {
+  const int count = tree.top->count;
+  block.for_each(count + 1, [&](Index index) {
+    const int i = int(index);
+    far_ends[i] = kNobody;
+    if (i == 0 || i == count) return void(heights[i] = kOutermost);
+    const int height = joining_height(keys, i - 1, i);
+    bool exceeds_leaf = false;
+    GS_UNROLL for (int first = i - kLeafSize; first < i; ++first)
+      if (first >= 0 && first + kLeafSize < count) exceeds_leaf |= joining_height(keys, first, first + kLeafSize) == height;
+    heights[i] = exceeds_leaf ? height : 0;
+  });
+}
 
-  GS_FUNCTION void cover(int axis, Real from, Real to) {
-    low[axis] = least(low[axis], from), high[axis] = greatest(high[axis], to);
-  }
+GS_FUNCTION void cover(Branch& branch, const Real* low, const Real* high, int row) {
+  GS_UNROLL for (int axis = 0; axis < kDimension; ++axis)
+    branch.low[axis] = least(branch.low[axis], low[axis]), branch.high[axis] = greatest(branch.high[axis], high[axis]);
+  branch.lowest_row = least(branch.lowest_row, row);
+}
 
-  // Also pads the last leaf.
-  GS_FUNCTION void cover_leaf(const Tree& tree, Index index, Index count) {
-    const Leaf leaf = tree.leaves[index];
-    GS_UNROLL for (int lane = 0; lane < kFan; ++lane) {
-      const bool exists = index * kFan + lane < count;
-      GS_UNROLL for (int axis = 0; axis < kDimension; ++axis) {
-        if (exists) cover(axis, leaf.x[axis][lane], leaf.x[axis][lane]);
-        else tree.leaves[index].x[axis][lane] = infinity<Real>();
-      }
-      if (exists && tree.rows) lowest_row = least(lowest_row, tree.rows[index * kFan + lane]);
+// `far_ends` is where the first child to reach a node leaves the far end of its range.
+GS_KERNEL(128) void join_leaves(Block block, Tree tree, const unsigned char* heights, int* far_ends) {
+  const int count = tree.top->count;
+  block.for_each(count, [&](Index index) {
+    int first = int(index), last = first + 1;
+    if (!heights[first]) return;
+    while (!heights[last]) ++last;
+    Branch branch;
+    GS_UNROLL for (int axis = 0; axis < kDimension; ++axis) branch.low[axis] = infinity<Real>(), branch.high[axis] = -infinity<Real>();
+    branch.child = Child::leaf(first, last - first), branch.lowest_row = 0x7fffffff;
+    GS_UNROLL for (int i = 0; i < kLeafSize; ++i) {
+      const Point point = fetch(tree.points[least(first + i, last - 1)]);
+      cover(branch, point.x, point.x, point.row);
     }
-  }
 
-  GS_FUNCTION void cover_node(const Tree& tree, Index index) {
-    const Node node = tree.nodes[index];
-    GS_UNROLL for (int lane = 0; lane < kFan; ++lane) {
-      GS_UNROLL for (int axis = 0; axis < kDimension; ++axis) cover(axis, node.low[axis][lane], node.high[axis][lane]);
-      if (tree.rows) lowest_row = least(lowest_row, tree.lowest_rows[index * kFan + lane]);
+    while (last - first < count) {
+      const bool is_left = heights[last] < heights[first];
+      const int split = is_left ? last : first;
+      Node& node = tree.nodes[split];
+      (is_left ? node.left : node.right) = branch;
+      const int far_end = hand_over(far_ends + split, is_left ? first : last);
+      if (far_end == kNobody) return;
+      const Branch sibling = is_left ? node.right : node.left;
+      cover(branch, sibling.low, sibling.high, sibling.lowest_row);
+      branch.child = {split};
+      first = least(first, far_end), last = greatest(last, far_end);
     }
-  }
-
-  GS_FUNCTION void store(const Tree& tree, Index index, Index lane) const {
-    Node& node = tree.nodes[index];
-    GS_UNROLL for (int axis = 0; axis < kDimension; ++axis) node.low[axis][lane] = low[axis], node.high[axis][lane] = high[axis];
-    if (tree.rows) tree.lowest_rows[index * kFan + lane] = lowest_row;
-  }
-};
-
-// Writes the boxes of kLevelsPerLaunch levels; those of level 0 bound the leaves. A block takes
-// kTileSlots boxes of `first_level` and all that lies above only them, so it waits for no other.
-GS_KERNEL(512) void bound_levels(Block block, Tree tree, int first_level) {
-  const Index count = *tree.count;
-  const int levels = level_count(count);
-  const auto children = [&](int level) { return ((count - 1) >> (3 * level + 3)) + 1; };
-  for (Index tile : block.tiles(ceil_divide(greatest<Index>(children(first_level), 1), kTileSlots))) {
-    for (int level = first_level; level < least(levels, first_level + kLevelsPerLaunch); ++level) {
-      const Index width = kTileSlots >> (3 * (level - first_level));
-      const Index slots = ceil_divide(greatest<Index>(children(level), 1), kFan) * kFan;
-      for (Index slot : block.threads(tile * width, least(slots, (tile + 1) * width))) {
-        Box box;
-        if (slot < children(level)) {
-          if (level == 0) box.cover_leaf(tree, slot, count);
-          else box.cover_node(tree, first_at_depth(levels - level) + slot);
-        }
-        box.store(tree, first_at_depth(levels - level - 1) + slot / kFan, slot % kFan);
-      }
-      block.sync();
-    }
-  }
+    tree.top->root = branch.child.code;
+  });
 }

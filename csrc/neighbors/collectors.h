@@ -17,22 +17,22 @@ GS_FUNCTION Euclidean metric_at(const Rows& queries, Index row) {
 
 template <class List>
 struct NearestRows {
-  const Tree& tree;
+  const Point* points;
   List list;
   Real squared_limit = squared_bound(list.worst().distance());
 
   GS_FUNCTION Real bound() const { return squared_limit; }
 
   // Without this, a query would visit every copy of a repeated point in search of a lower row.
-  GS_FUNCTION bool skips(Real gap, int child) const {
+  GS_FUNCTION bool skips(Real gap, int lowest_row) const {
     const Candidate<Real> worst = list.worst();
     if (gap < square(worst.distance()) * (1 - 4 * Limits<Real>::epsilon)) return false;
-    return !(Candidate<Real>::of(sqrt(gap), tree.lowest_rows[child - 1]) < worst);
+    return !(Candidate<Real>::of(sqrt(gap), lowest_row) < worst);
   }
 
   GS_FUNCTION void offer(Real squared, int position) {
     if (squared > squared_limit) return;
-    const auto candidate = Candidate<Real>::of(sqrt(squared), tree.rows[position]);
+    const auto candidate = Candidate<Real>::of(sqrt(squared), points[position].row);
     if (!(candidate < list.worst())) return;
     list.insert(candidate);
     squared_limit = squared_bound(list.worst().distance());

@@ -5,20 +5,19 @@
 struct Euclidean {
   Real query[kDimension];
 
-  // `member(axis)` gives the member's coordinates.
-  template <class Member>
-  GS_FUNCTION Real squared_distance(Member member) const {
+  GS_FUNCTION Real squared_distance(const Real* member) const {
     Real sum = 0;
     GS_UNROLL for (int axis = 0; axis < kDimension; ++axis) {
-      const Real difference = member(axis) - query[axis];
+      const Real difference = member[axis] - query[axis];
       sum = multiply_add(difference, difference, sum);
     }
     return sum;
   }
 
-  GS_FUNCTION Real squared_gap(const Node& node, int lane) const {
-    return squared_distance([&](int axis) {
-      return greatest(least(query[axis], node.high[axis][lane]), node.low[axis][lane]);
-    });
+  GS_FUNCTION Real squared_gap(const Branch& box) const {
+    Real nearest[kDimension];
+    GS_UNROLL for (int axis = 0; axis < kDimension; ++axis)
+      nearest[axis] = greatest(least(query[axis], box.high[axis]), box.low[axis]);
+    return squared_distance(nearest);
   }
 };

@@ -7,7 +7,7 @@ GS_KERNEL(128) void nearest(Block block, Tree tree, Rows queries, const int* ord
   const Searcher search(tree);
   block.for_each(queries.count, [&](Index i) {
     const Index row = order ? order[i] : i;
-    NearestRows<Shortlist<Real, kListSize>> found{tree, {k, Limits<Real>::largest}};
+    NearestRows<Shortlist<Real, kListSize>> found{search.points, {k, Limits<Real>::largest}};
     search(metric_at(queries, row), found);
     GS_UNROLL for (int j = 0; j < kListSize; ++j) {
       const int rank = j - (kListSize - k);

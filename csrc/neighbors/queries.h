@@ -20,7 +20,7 @@ GS_KERNEL(128) void list_nearest(Block block, Tree tree, Rows queries, const int
   block.for_each(queries.count, [&](Index i) {
     const Index row = order ? order[i] : i, first = offsets[row], length = offsets[row + 1] - first;
     if (length == 0) return;
-    NearestRows<Heap<Real>> found{tree, {distances + first, indices + first, length, Real(radius)}};
+    NearestRows<Heap<Real>> found{search.points, {distances + first, indices + first, length, Real(radius)}};
     search(metric_at(queries, row), found);
     found.list.sort();
   });
@@ -30,7 +30,6 @@ GS_KERNEL(128) void list_nearest(Block block, Tree tree, Rows queries, const int
 GS_KERNEL(256) void all_distances(Block block, const Real* members, Index count, Rows queries, Real* distances) {
   const Euclidean metric = metric_at(queries, block.item);
   block.for_each_lane(count, [&](Index i) {
-    const Real squared = metric.squared_distance([&](int axis) { return members[i * kDimension + axis]; });
-    distances[block.item * count + i] = sqrt(squared);
+    distances[block.item * count + i] = sqrt(metric.squared_distance(members + i * kDimension));
   });
 }

@@ -1,93 +1,60 @@
 // The one tree search. A collector decides what is wanted:
 //
-//   bound()                  the squared distance past which nothing is; finite, and never growing
-//   skips(gap, child)        whether to pass over a node or leaf that lies within the bound
-//   offer(squared, position) a point within the bound, by its position in the tree
+//   bound()                   the squared distance past which nothing is; finite, and never growing
+//   skips(gap, lowest_row)    whether to pass over a branch that lies within the bound
+//   offer(squared, position)  a point that was within the bound when its leaf was reached
 #include "neighbors/metrics.h"
 
 struct Searcher {
-  const Leaf* leaves;
+  const Point* points;
   const Node* nodes;
-  int first_leaf;
+  TreeTop top;
 
   GS_FUNCTION explicit Searcher(const Tree& tree)
-      : leaves(in_device_memory(tree.leaves)), nodes(in_device_memory(tree.nodes)),
-        first_leaf(first_at_depth(level_count(*tree.count))) {}
+      : points(in_device_memory(tree.points)), nodes(in_device_memory(tree.nodes)), top(*tree.top) {}
 
   template <class Metric, class Collector>
   GS_FUNCTION void operator()(const Metric& metric, Collector& collector) const {
     struct alignas(8) Pending {
       Real gap;
-      int child;
-    } stack[kFan * kMostLevels];
+      Child child;
+    } stack[kMostDepth];
     int pending = 0;
+    Child at{top.root};
     const auto pop = [&] {
       while (pending > 0) {
         const Pending next = stack[--pending];
-        if (next.gap <= collector.bound() && !collector.skips(next.gap, next.child)) return next.child;
+        if (next.gap <= collector.bound()) return at = next.child, true;
       }
-      return -1;
+      return false;
     };
-    const auto expand = [&](int at) {
-      const auto& node = fetch(nodes[at]);
-      Real gaps[kFan];
-      GS_LANES for (int lane = 0; lane < kFan; ++lane) gaps[lane] = metric.squared_gap(node, lane);
-#if PUSH == 0
-      unsigned mask = lanes_within(gaps, collector.bound());
-      if (!mask) return;
-      const auto take = [&] {
-        const int lane = highest_bit(mask);
-        mask ^= 1u << lane;
-        return Pending{pick(gaps, lane), at * kFan + 1 + lane};
-      };
-      Pending nearest = take();
-      while (mask) {
-        const Pending other = take();
-        const bool is_nearer = other.gap <= nearest.gap;
-        stack[pending++] = {greatest(other.gap, nearest.gap), is_nearer ? nearest.child : other.child};
-        nearest = {least(other.gap, nearest.gap), is_nearer ? other.child : nearest.child};
+
+    // Two loops, so that a warp's threads descend together and then read their leaves together.
+    for (bool has_more = top.count > 0; has_more; has_more = pop()) {
+      while (!at.is_leaf()) {
+        const auto& node = fetch(nodes[at.code]);
+        const Real left = metric.squared_gap(node.left), right = metric.squared_gap(node.right);
+        const bool wants_left = left <= collector.bound() && !collector.skips(left, node.left.lowest_row);
+        const bool wants_right = right <= collector.bound() && !collector.skips(right, node.right.lowest_row);
+        const bool goes_left = wants_left && (!wants_right || left <= right);
+        at = goes_left ? node.left.child : node.right.child;
+        if (wants_left && wants_right) stack[pending++] = {greatest(left, right), goes_left ? node.right.child : node.left.child};
+        if (!wants_left && !wants_right && !pop()) return;
       }
-      stack[pending++] = nearest;
-#else
-      int best = 0x7fffffff;
-      GS_LANES for (int lane = 0; lane < kFan; ++lane) best = least(best, (bits_of(float(gaps[lane])) & ~7) | lane);
-      best &= 7;
-      const Real bound = collector.bound();
-      GS_UNROLL for (int lane = kFan - 1; lane >= 0; --lane) {
-#ifdef __CUDA_ARCH__
-        if (gaps[lane] <= bound && lane != best) stack[pending++] = {gaps[lane], at * kFan + 1 + lane};
-#else
-        stack[pending] = {gaps[lane], at * kFan + 1 + lane};
-        pending += (gaps[lane] <= bound) & (lane != best);
-#endif
-      }
-      stack[pending++] = {pick(gaps, best), at * kFan + 1 + best};
-#endif
-    };
-#if LOOP == 0
-    for (int at = 0; at >= 0; at = pop()) {
-      for (; at >= 0 && at < first_leaf; at = pop()) expand(at);
-      if (at < 0) break;
-      visit_leaf(metric, collector, at - first_leaf);
+      visit_leaf(metric, collector, at.first(), at.size());
     }
-#else
-    for (int at = 0; at >= 0; at = pop()) {
-      if (at < first_leaf) expand(at);
-      else visit_leaf(metric, collector, at - first_leaf);
-    }
-#endif
   }
 
+  // Measuring a whole leaf's worth of points is quicker than stopping at its size.
   template <class Metric, class Collector>
-  GS_FUNCTION void visit_leaf(const Metric& metric, Collector& collector, int index) const {
-    const auto& leaf = fetch(leaves[index]);
-    Real squared[kFan];
-    GS_LANES for (int lane = 0; lane < kFan; ++lane)
-      squared[lane] = metric.squared_distance([&](int axis) { return leaf.x[axis][lane]; });
-    for (unsigned mask = lanes_within(squared, collector.bound()); mask;) {
-      const int lane = highest_bit(mask);
-      mask ^= 1u << lane;
-      collector.offer(pick(squared, lane), index * kFan + lane);
+  GS_FUNCTION void visit_leaf(const Metric& metric, Collector& collector, int first, int size) const {
+    Real squared[kLeafSize];
+    const Point* leaf = points + first;
+    GS_LANES for (int i = 0; i < kLeafSize; ++i) squared[i] = metric.squared_distance(fetch(leaf[i]).x);
+    for (unsigned mask = lanes_within(squared, collector.bound()) & ((1u << size) - 1); mask;) {
+      const int i = highest_bit(mask);
+      mask ^= 1u << i;
+      collector.offer(pick(squared, i), first + i);
     }
   }
 };

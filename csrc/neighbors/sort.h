@@ -1,6 +1,6 @@
 // Sorts rows along a Hilbert curve through the cells of a grid. Parameters: kDimension.
 //
-// Any run of consecutive points on this curve is compact, which lets the tree cut it at fixed strides.
+// Any run of consecutive points on this curve is compact, so neighbouring threads take neighbouring points.
 // Keys are as short as the set's extent allows. Cells beyond their range wrap around, so that a distant
 // cluster keeps its own order, where clamping would give all its points one key.
 #include "neighbors/grid.h"
@@ -81,7 +81,7 @@ struct Pass {
         from((remaining & 1) * space.capacity), to(space.capacity - from), shift(int(pass) * kDigitBits) {}
 
   GS_FUNCTION Index start(Index part) const { return count * part / space.parts; }
-  GS_FUNCTION int digit(Index i) const { return int(space.keys[from + i] >> shift) & (kBins - 1); }
+  GS_FUNCTION int digit(Key key) const { return int(key >> shift) & (kBins - 1); }
 };
 
 GS_KERNEL(512) void count_digits(Block block, const Survey* survey, SortSpace space, Index number) {
@@ -91,34 +91,44 @@ GS_KERNEL(512) void count_digits(Block block, const Survey* survey, SortSpace sp
   for (Index part : block.tiles(space.parts)) {
     for (Index bin : block.threads(0, kBins)) histogram[bin] = 0;
     block.sync();
-    for (Index i : block.threads(pass.start(part), pass.start(part + 1))) block.increment(histogram[pass.digit(i)]);
+    for (Index i : block.threads(pass.start(part), pass.start(part + 1)))
+      block.increment(histogram[pass.digit(space.keys[pass.from + i])]);
     block.sync();
     for (Index bin : block.threads(0, kBins)) space.histograms[part * kBins + bin] = histogram[bin];
   }
 }
 
+struct Entry {
+  Key key;
+  int row, bin;
+};
+
 GS_KERNEL(512) void move_by_digit(Block block, const Survey* survey, SortSpace space, Index number) {
-  GS_SHARED int next[kBins], in_earlier_parts[kBins];
+  constexpr int kSlices = 2;  // so that every thread reads histograms
+  GS_SHARED int next[kBins], in_all_parts[kSlices][kBins], in_earlier_parts[kSlices][kBins];
   const Pass pass(*survey, space, number);
   if (pass.remaining <= 0) return;
   for (Index part : block.tiles(space.parts)) {
-    for (Index bin : block.threads(0, kBins)) {
+    for (Index task : block.threads(0, kSlices * kBins)) {
+      const int slice = int(task) / kBins, bin = int(task) % kBins;
       int total = 0, earlier = 0;
-      GS_UNROLL_SOME for (int other = 0; other < int(space.parts); ++other) {
-        const int found = space.histograms[other * kBins + bin];
+      GS_UNROLL_SOME for (int other = slice; other < int(space.parts); other += kSlices) {
+        const int found = fetch(space.histograms[other * kBins + bin]);
         total += found;
         earlier += other < part ? found : 0;
       }
-      next[bin] = total, in_earlier_parts[bin] = earlier;
+      in_all_parts[slice][bin] = total, in_earlier_parts[slice][bin] = earlier;
     }
+    block.sync();
+    for (Index bin : block.threads(0, kBins)) next[bin] = in_all_parts[0][bin] + in_all_parts[1][bin];
     block.exclusive_sums(next);
-    for (Index bin : block.threads(0, kBins)) next[bin] += in_earlier_parts[bin];
-    block.distribute(
-        pass.start(part), pass.start(part + 1), next, [&](Index i) { return pass.digit(i); },
-        [&](Index i, int position) {
-          const Key key = space.keys[pass.from + i];
-          const int row = space.rows[pass.from + i];
-          space.keys[pass.to + position] = key, space.rows[pass.to + position] = row;
-        });
+    for (Index bin : block.threads(0, kBins)) next[bin] += in_earlier_parts[0][bin] + in_earlier_parts[1][bin];
+    const auto read = [&](Index i) {
+      const Key key = fetch(space.keys[pass.from + i]);
+      return Entry{key, fetch(space.rows[pass.from + i]), pass.digit(key)};
+    };
+    block.distribute(pass.start(part), pass.start(part + 1), next, read, [&](const Entry& entry, int position) {
+      space.keys[pass.to + position] = entry.key, space.rows[pass.to + position] = entry.row;
+    });
   }
 }

@@ -1,32 +1,44 @@
-// A tree of bounding boxes over points in curve order. Parameters: Real, kDimension.
+// A binary tree of bounding boxes over points in curve order. Parameters: Real, kDimension.
 //
-// Each leaf holds eight consecutive points and each node the boxes of eight consecutive children, side
-// by side, so that one visit fills the SIMD lanes. The shape follows from the count alone: node 0 is
-// the root, the children of node n are 8n + 1 to 8n + 8, and the leaves continue that numbering.
+// Each node splits its points at the highest bit in which their keys differ, so its children lie in
+// separate cells of the grid and their boxes do not overlap. A node is stored at the position of its split,
+// and a subtree of up to kLeafSize points is a leaf.
 
-constexpr int kFan = 8, kMostLevels = 10;
+constexpr int kLeafSize = 8;
+constexpr int kMostDepth = 96;  // the bits of a key, then of a position among equal keys
 
-struct alignas(16) Leaf {
-  Real x[kDimension][kFan];  // infinite past the last point
+struct alignas(16) Point {
+  Real x[kDimension];
+  int row;  // the caller's
+};
+
+// A node by its position, or a leaf by the complement of its first position and size.
+struct Child {
+  int code;
+
+  GS_FUNCTION static Child leaf(int first, int size) { return {~(first * kLeafSize + size - 1)}; }
+  GS_FUNCTION bool is_leaf() const { return code < 0; }
+  GS_FUNCTION int first() const { return unsigned(~code) / kLeafSize; }
+  GS_FUNCTION int size() const { return unsigned(~code) % kLeafSize + 1; }
+};
+
+struct alignas(16) Branch {
+  Real low[kDimension], high[kDimension];
+  Child child;
+  int lowest_row;
 };
 
 struct alignas(16) Node {
-  Real low[kDimension][kFan], high[kDimension][kFan];  // from +inf to -inf for a child that does not exist
+  Branch left, right;
+};
+
+GS_RECORD TreeTop {
+  int count;  // of points
+  int root;   // a Child's code
 };
 
 GS_RECORD Tree {
-  Index* count;
-  Leaf* leaves;
+  TreeTop* top;
+  Point* points;  // with room to read a whole leaf from the last
   Node* nodes;
-  const int* rows;   // if not null, the caller's row of each point,
-  int* lowest_rows;  // and the lowest of them below each child of each node
 };
-
-// The levels of nodes above `count` points.
-GS_FUNCTION int level_count(Index count) { return greatest(1, (bit_width(greatest<Index>(count, 1) - 1) - 1) / 3); }
-
-GS_FUNCTION int first_at_depth(int depth) { return int(((1u << (3 * depth)) - 1) / 7); }
-
-GS_FUNCTION Real& coordinate(Leaf* leaves, Index position, int axis) {
-  return leaves[position >> 3].x[axis][position & (kFan - 1)];
-}

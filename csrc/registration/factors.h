@@ -52,6 +52,7 @@ struct Gicp {
   GS_FUNCTION static Information of(Vector3<Real> s, Vector3<Real> t) {
     constexpr Real e = Real(1e-3), k = (1 - e) / 4;
     const Vector3<Real> a = s + t, b = s - t;
-    return {e, a * sqrt(e * k / (e + k * dot(b, b))), b * sqrt(e * k / (e + k * dot(a, a)))};
+    const auto gain = [&](Vector3<Real> other) { return quick_sqrt(quick_divide(e * k, e + k * dot(other, other))); };
+    return {e, a * gain(b), b * gain(a)};
   }
 };

@@ -33,7 +33,7 @@ GS_RECORD IcpReport {
 
 GS_FUNCTION SurfaceSummary summary_of(const Surface& surface) {
   const Survey& survey = *surface.survey;
-  return {survey, *surface.tree.count, *surface.voxel_size, natural_voxel_size(survey), pitch_of(surface)};
+  return {survey, surface.tree.top->count, *surface.voxel_size, natural_voxel_size(survey), pitch_of(surface)};
 }
 
 // What the search found for one source point.
@@ -58,7 +58,8 @@ GS_KERNEL(32) void begin(Block block, const IcpInput* input, Iterate iterate, Pa
 
   Frame frame;
   source_centre.store(frame.source_centre), target_centre.store(frame.target_centre);
-  frame.count = *in.source.tree.count, frame.least_matches = kLeastMatches;
+  frame.pitch = pitch_of(in.target);
+  frame.count = in.source.tree.top->count, frame.least_matches = kLeastMatches;
   frame.least_gate = in.max_distance > 0 ? in.max_distance : 2 * pitch;
   frame.first_reach = in.max_distance > 0 ? in.max_distance : greatest(least(source.spread, target.spread) / 2, frame.least_gate);
   frame.resolution = Limits<Real>::epsilon * greatest(source.radius, target.radius) / 2;
@@ -83,7 +84,7 @@ struct NearestWithClearance {
   GS_FUNCTION bool skips(Real, int) const { return false; }
 
   GS_FUNCTION void offer(Real squared, int position) {
-    const Real padded = square(sqrt(squared) + margin);
+    const Real padded = square(quick_sqrt(squared) + margin);
     squared_clearance = least(squared_clearance, least(padded, greatest(squared, squared_nearest)));
     nearest = squared < squared_nearest ? position : nearest;
     squared_nearest = least(squared, squared_nearest);
@@ -105,9 +106,9 @@ GS_KERNEL(128) void evaluate(Block block, const IcpInput* input, Iterate iterate
   const Surfel *sources = in_device_memory(input->source.surfels), *targets = in_device_memory(input->target.surfels);
   const Link* held_links = links + held_slot(state) * capacity;
   Link* trial_links = links + trial_slot(state) * capacity;
-  const Real pitch = Real(pitch_of(input->target));
+  const Real pitch = Real(pairs.frames->pitch);
   const Real stray_distance = Real(kStrayRadii * input->source.survey->radius);
-  const auto length = [](Vector v) { return sqrt(dot(v, v)); };
+  const auto length = [](Vector v) { return quick_sqrt(dot(v, v)); };
 
   sum_in_parts<Real, kSums>(block, pairs, count, [&](Index i, Real(&sums)[kSums]) {
     const Surfel source = fetch(sources[i]);
@@ -134,8 +135,8 @@ GS_KERNEL(128) void evaluate(Block block, const IcpInput* input, Iterate iterate
       const Real margin = motion < pitch / 4 ? pitch / 8 : 0;
       NearestWithClearance found{margin, least(square(radius + margin) * Real(1.00001), Limits<Real>::largest)};
       search(Euclidean{{moved.x, moved.y, moved.z}}, found);
-      link = {found.nearest, float(sqrt(found.squared_clearance))};
-      distance = sqrt(found.squared_nearest);
+      link = {found.nearest, float(quick_sqrt(found.squared_clearance))};
+      distance = quick_sqrt(found.squared_nearest);
     }
     if (distance > terms.gate) link = {-1, least(link.clearance, float(distance))};
     trial_links[i] = link;

@@ -13,7 +13,7 @@ struct Symmetric {
   }
 
   GS_FUNCTION Symmetric with_unit_trace(Real then_add = 0) const {
-    const Real s = 1 / greatest(xx + yy + zz, Limits<Real>::smallest);
+    const Real s = quick_divide(Real(1), greatest(xx + yy + zz, Limits<Real>::smallest));
     return {xx * s + then_add, xy * s, xz * s, yy * s + then_add, yz * s, zz * s + then_add};
   }
 
@@ -38,36 +38,25 @@ GS_FUNCTION Vector least_direction(const Symmetric& scatter) {
   return column * (1 / sqrt(dot(column, column)));
 }
 
-// The leaves around a point's own hold most of its neighbours. Reading them first gives the search a
-// tight bound from its first step.
-constexpr int kSeedLeaves = SEED;
-
 struct NearestPositions {
-  int first_seed;  // as a child in the tree
   Shortlist<Real, kNeighbors> list{kNeighbors, Limits<Real>::largest};
 
   GS_FUNCTION Real bound() const { return list.worst().distance(); }
-  GS_FUNCTION bool skips(Real gap, int child) const { return gap == bound() || unsigned(child - first_seed) < kSeedLeaves; }
+  GS_FUNCTION bool skips(Real gap, int) const { return gap == bound(); }
   GS_FUNCTION void offer(Real squared, int position) { list.insert(Candidate<Real>::of(squared, position)); }
 };
 
 GS_KERNEL(64) void estimate_normals(Block block, Surface surface) {
   const Searcher search(surface.tree);
-  const int count = int(*surface.tree.count), leaves = int(ceil_divide(count, kFan));
-  block.for_each(count * Index(SPARSE), [&](Index i) {
-    if (i % SPARSE) return;
-    i /= SPARSE;
+  block.for_each(search.top.count, [&](Index i) {
     const Vector centre = surface.surfels[i].point;
-    const Euclidean metric{{centre.x, centre.y, centre.z}};
-    const int first = greatest(0, least(int(i + kFan / 2 - kSeedLeaves * kFan / 2) / kFan, leaves - kSeedLeaves));
-    NearestPositions found{search.first_leaf + first};
-    for (int leaf = first; leaf < least(leaves, first + kSeedLeaves); ++leaf) search.visit_leaf(metric, found, leaf);
-    search(metric, found);
+    NearestPositions found;
+    search(Euclidean{{centre.x, centre.y, centre.z}}, found);
 
     Vector offsets[kNeighbors], sum{};
     GS_UNROLL for (int j = 0; j < kNeighbors; ++j) {
       const int position = found.list.entries[j].index();
-      offsets[j] = surface.surfels[position == kNoIndex ? i : position].point - centre;
+      offsets[j] = Vector::load(fetch(search.points[position == kNoIndex ? i : position]).x) - centre;
       sum = sum + offsets[j];
     }
     Symmetric scatter{};

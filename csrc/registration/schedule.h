@@ -9,6 +9,7 @@ GS_RECORD Frame {
   double target_centre[3];
   Index count;  // of source points
   Index least_matches;
+  double pitch;  // of the target, if it is searched
   double first_reach;
   double least_gate;
   double resolution;   // the rounding error of a residual
@@ -42,21 +43,22 @@ GS_FUNCTION int trial_slot(const StepState& state) { return int(state.accepted &
 GS_FUNCTION int held_slot(const StepState& state) { return 1 - trial_slot(state); }
 
 constexpr double kGatePerLossScale = 3;
+constexpr double kLossScalePerGate = 1 / kGatePerLossScale;
 
 // The scales for the next evaluation. Its `noise` is the guess that the evaluation improves.
 GS_FUNCTION Fit next_scales(const Frame& frame, const StepState& state, const Fit* fits) {
-  constexpr double kReachPerMotion = 10, kFastestShrink = 3;
+  constexpr double kReachPerMotion = 10, kFastestShrink = 1.0 / 3;
   Fit next{frame.first_reach};
-  next.noise = greatest(frame.first_reach / kGatePerLossScale, frame.least_noise);
+  next.noise = greatest(frame.first_reach * kLossScalePerGate, frame.least_noise);
   double resting_scale = frame.loss_scale;
   if (state.accepted > 0) {
     const Fit& held = fits[held_slot(state)];
     const double motion = held.robust_weight > 0 ? sqrt(2 * state.predicted / held.robust_weight) : 0;
-    next.reach = clamp(kReachPerMotion * motion, held.reach / kFastestShrink, held.reach);
+    next.reach = clamp(kReachPerMotion * motion, held.reach * kFastestShrink, held.reach);
     next.noise = held.noise;
     if (resting_scale == 0) resting_scale = least(frame.loss_tuning * held.noise, frame.first_reach);
   }
-  next.loss_scale = greatest(greatest(next.reach / kGatePerLossScale, resting_scale), frame.least_noise);
+  next.loss_scale = greatest(greatest(next.reach * kLossScalePerGate, resting_scale), frame.least_noise);
   const double noise_gate = state.accepted > 0 ? least(2 * kGatePerLossScale * next.noise, frame.first_reach) : 0;
   next.gate = greatest(greatest(next.reach, noise_gate), frame.least_gate);
   return next;

@@ -27,5 +27,5 @@ GS_FUNCTION double natural_voxel_size(const Survey& survey) {
 
 // The typical distance between neighbouring surfels.
 GS_FUNCTION double pitch_of(const Surface& surface) {
-  return greatest(*surface.voxel_size, sqrt(surface.survey->area / greatest<Index>(*surface.tree.count, 1)));
+  return greatest(*surface.voxel_size, sqrt(surface.survey->area / greatest<Index>(surface.tree.top->count, 1)));
 }

@@ -45,7 +45,7 @@ struct Terms {
     const Real weight = match.weight * robust.slope;
     sums[kCost] += match.weight * robust.rho;
     sums[kMatches] += 1, sums[kWeight] += match.weight, sums[kRobustWeight] += weight;
-    sums[kNoiseShare] += match.weight * squared / greatest(squared + squared_width, Limits<Real>::smallest);
+    sums[kNoiseShare] += match.weight * quick_divide(squared, greatest(squared + squared_width, Limits<Real>::smallest));
     sums[kSquaredDistance] += match.weight * dot(d, d);
 
     const Vector3<Real> lever = match.source - d * Factor::kTurn;

@@ -20,18 +20,7 @@ struct alignas(16) WeightedPoint {
   Real weight;
 };
 
-GS_RECORD ThinningSpace {
-  const Key* keys;
-  const int* rows;
-  WeightedPoint* points;   // in sorted order
-  Vector* normals;         // likewise; null unless the caller gave normals
-  unsigned char* is_first;  // of its voxel
-  int* counts;             // of the voxels that start in each chunk
-  int* starts;             // of each voxel, and then the number of points
-  double* group_sums;      // a Total for each group of points
-};
-
-struct Total {
+struct alignas(16) Total {
   Vector3<double> point;
   double weight;
   Vector3<double> normal;
@@ -40,15 +29,33 @@ struct Total {
     point = point + b.point, weight += b.weight;
     if (kHasNormals) normal = dot(normal, b.normal) < 0 ? normal - b.normal : normal + b.normal;
   }
+};
 
-  GS_FUNCTION void add_points(const ThinningSpace& space, Index first, Index last) {
-    GS_UNROLL_SOME for (Index i = first; i < last; ++i) {
-      const WeightedPoint p = fetch(space.points[i]);
-      const Vector n = kHasNormals ? space.normals[i] : Vector{};
-      add({Vector3<double>{p.point.x, p.point.y, p.point.z} * p.weight, p.weight, {n.x, n.y, n.z}});
+GS_RECORD ThinningSpace {
+  const Key* keys;
+  const int* rows;
+  WeightedPoint* points;    // in sorted order
+  Vector* normals;          // likewise, if kHasNormals
+  unsigned char* is_first;  // of its voxel
+  int* counts;              // of the voxels that start in each chunk
+  int* starts;              // of each voxel, and then the number of points
+  Total* group_sums;
+  Key* voxel_keys;
+};
+
+// Adds up to kGroup points, reading them a few at a time so that the loads overlap.
+GS_FUNCTION void add_points(Total& total, const ThinningSpace& space, int first, int last) {
+  constexpr int kAtOnce = 4;
+  for (; first < last; first += kAtOnce) {
+    WeightedPoint points[kAtOnce];
+    GS_UNROLL for (int i = 0; i < kAtOnce; ++i) points[i] = fetch(space.points[least(first + i, last - 1)]);
+    GS_UNROLL for (int i = 0; i < kAtOnce; ++i) {
+      if (first + i >= last) break;
+      const Vector p = points[i].point, n = kHasNormals ? space.normals[first + i] : Vector{};
+      total.add({Vector3<double>{p.x, p.y, p.z} * points[i].weight, points[i].weight, {n.x, n.y, n.z}});
     }
   }
-};
+}
 
 GS_FUNCTION Vector unit(Vector3<double> v) { return rounded<Real>(v * (1 / sqrt(dot(v, v)))); }
 
@@ -65,7 +72,7 @@ GS_KERNEL(32) void choose_voxel(Block block, const CloudSource* input, Survey* s
   if (!block.is_leader()) return;
   const double size = *surface.voxel_size = input->voxel_size < 0 ? natural_voxel_size(*survey) : input->voxel_size;
   if (size > 0) survey->cell = size;
-  *surface.tree.count = 0;
+  surface.tree.top->count = 0;
 }
 
 // Gathers the points in sorted order, and marks those that start a voxel.
@@ -105,30 +112,29 @@ GS_KERNEL(512) void list_voxels(Block block, Surface surface, ThinningSpace spac
         chunks.first(chunk), chunks.last(chunk), before, [&](Index i) { return space.is_first[i]; },
         [&](Index i, Index voxel) { space.starts[voxel] = int(i); });
     if (chunk == chunks.count - 1 && block.is_leader())
-      space.starts[*surface.tree.count = before + space.counts[chunk]] = int(chunks.elements);
+      space.starts[surface.tree.top->count = int(before) + space.counts[chunk]] = int(chunks.elements);
   }
   block.for_each(chunks.elements / kGroup, [&](Index group) {
-    const Index first = group * kGroup;
+    const int first = int(group) * kGroup;
     if (space.keys[first] != space.keys[first + kGroup - 1]) return;
     Total total{};
-    total.add_points(space, first, first + kGroup);
-    reinterpret_cast<Total*>(space.group_sums)[group] = total;
+    add_points(total, space, first, first + kGroup);
+    space.group_sums[group] = total;
   });
 }
 
 GS_KERNEL(128) void average_voxels(Block block, Surface surface, ThinningSpace space) {
-  block.for_each(*surface.tree.count, [&](Index voxel) {
+  block.for_each(surface.tree.top->count, [&](Index voxel) {
     const int first = space.starts[voxel], last = space.starts[voxel + 1];
     const int first_group = int(ceil_divide(first, kGroup)), last_group = greatest(first_group, last / kGroup);
     Total total{};
-    total.add_points(space, first, least<Index>(last, Index(first_group) * kGroup));
-    GS_UNROLL_SOME for (int group = first_group; group < last_group; ++group)
-      total.add(reinterpret_cast<const Total*>(space.group_sums)[group]);
-    total.add_points(space, Index(last_group) * kGroup, last);
+    add_points(total, space, first, least(last, first_group * kGroup));
+    GS_UNROLL_SOME for (int group = first_group; group < last_group; ++group) total.add(fetch(space.group_sums[group]));
+    add_points(total, space, last_group * kGroup, last);
 
     const Vector mean = rounded<Real>(total.point * (1 / total.weight));
     surface.surfels[voxel] = {mean, Real(total.weight) / Real(last - first), kHasNormals ? unit(total.normal) : Vector{}};
-    Leaf* leaves = surface.tree.leaves;
-    coordinate(leaves, voxel, 0) = mean.x, coordinate(leaves, voxel, 1) = mean.y, coordinate(leaves, voxel, 2) = mean.z;
+    surface.tree.points[voxel] = {{mean.x, mean.y, mean.z}, int(voxel)};
+    space.voxel_keys[voxel] = space.keys[first];
   });
 }

@@ -9,12 +9,6 @@
 // The number is the elements that a block takes at a time: on the GPU, its threads. A CPU block is
 // one thread. A kernel must give the same result for any number of blocks.
 
-#ifndef PUSH
-#define PUSH 1
-#define LOOP 0
-#define SEED 3
-#define SPARSE 1
-#endif
 using Index = long long;
 using Key = unsigned long long;
 

@@ -61,9 +61,19 @@ GS_FUNCTION unsigned lanes_within(const T (&values)[8], T bound) {
 template <class T>
 GS_FUNCTION T* in_device_memory(T* pointer) { return pointer; }
 
-// A structure that is about to be read whole. The GPU copies it to registers, by its widest loads.
+// A value that this kernel does not write. The GPU loads it early, and in the widest pieces.
 template <class T>
 GS_FUNCTION const T& fetch(const T& value) { return value; }
+
+// Swaps a value with another block, which then also sees what this one wrote before.
+GS_FUNCTION int hand_over(int* place, int value) { return __atomic_exchange_n(place, value, __ATOMIC_ACQ_REL); }
+
+// Within a few units in the last place, for weights and thresholds.
+template <class T>
+GS_FUNCTION T quick_sqrt(T x) { return sqrt(x); }
+
+template <class T>
+GS_FUNCTION T quick_divide(T a, T b) { return a / b; }
 
 struct Block {
   Index index, count;  // this block, among those that work on one item
@@ -118,11 +128,14 @@ struct Block {
       if (keep(i)) place(i, position++);
   }
 
-  // A stable counting sort: calls place(i, position) for each i in [first, last), where the
-  // positions of each bin count up from its entry in the GS_SHARED array `next`.
-  template <int Bins, class Bin, class Place>
-  GS_FUNCTION void distribute(Index first, Index last, int (&next)[Bins], Bin bin, Place place) const {
-    for (Index i = first; i < last; ++i) place(i, next[bin(i)]++);
+  // A stable counting sort: calls place(read(i), position) for each i in [first, last). An element has a
+  // member `bin`, and the positions of each bin count up from its entry in the GS_SHARED array `next`.
+  template <int Bins, class Read, class Place>
+  GS_FUNCTION void distribute(Index first, Index last, int (&next)[Bins], Read read, Place place) const {
+    for (Index i = first; i < last; ++i) {
+      const auto element = read(i);
+      place(element, next[element.bin]++);
+    }
   }
 
   // Replaces each entry of a GS_SHARED array by the sum of those before it.

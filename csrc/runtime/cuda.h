@@ -46,11 +46,33 @@ GS_FUNCTION T* in_device_memory(T* pointer) {
 
 template <class T>
 GS_FUNCTION T fetch(const T& value) {
-  static_assert(alignof(T) % sizeof(int4) == 0);
-  union { T whole; int4 parts[sizeof(T) / sizeof(int4)]; } copy;
-  GS_UNROLL for (int i = 0; i < sizeof(T) / sizeof(int4); ++i) copy.parts[i] = __ldg(reinterpret_cast<const int4*>(&value) + i);
-  return copy.whole;
+  if constexpr (alignof(T) < sizeof(int4)) {
+    return __ldg(&value);
+  } else {
+    constexpr int kParts = sizeof(T) / sizeof(int4);
+    union { T whole; int4 parts[kParts]; } copy;
+    GS_UNROLL for (int i = 0; i < kParts; ++i) copy.parts[i] = __ldg(reinterpret_cast<const int4*>(&value) + i);
+    return copy.whole;
+  }
 }
+
+GS_FUNCTION int hand_over(int* place, int value) {
+  asm volatile("atom.acq_rel.gpu.exch.b32 %0, [%1], %0;" : "+r"(value) : "l"(place) : "memory");
+  return value;
+}
+
+GS_FUNCTION float quick_sqrt(float x) {
+  asm("sqrt.approx.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
+GS_FUNCTION float quick_divide(float a, float b) {
+  asm("div.full.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+}
+
+GS_FUNCTION double quick_sqrt(double x) { return sqrt(x); }
+GS_FUNCTION double quick_divide(double a, double b) { return a / b; }
 
 struct Block {
   Index index, count, item;
@@ -92,7 +114,9 @@ struct Block {
   template <int N, class T, class Combine>
   GS_FUNCTION void store_reduced(const T (&values)[N], double* totals, Combine combine) const {
     __shared__ T of_warp[kMostWarps][N];
-    GS_UNROLL for (int i = 0; i < N; ++i) {
+    constexpr int kAtOnce = N / kWarp * kWarp;
+    GS_UNROLL for (int i = 0; i < kAtOnce; i += kWarp) of_warp[warp()][i + lane()] = reduce_one_per_lane(values + i, combine);
+    GS_UNROLL for (int i = kAtOnce; i < N; ++i) {
       const T sum = reduce_warp(values[i], combine);
       if (lane() == 0) of_warp[warp()][i] = sum;
     }
@@ -121,14 +145,16 @@ struct Block {
 
   // Each warp ranks a run of consecutive elements against counters of its own; the warps' counters
   // are then stacked in order, which keeps the sort stable.
-  template <int Bins, class Bin, class Place>
-  GS_FUNCTION void distribute(Index first, Index last, int (&next)[Bins], Bin bin, Place place) const {
+  template <int Bins, class Read, class Place>
+  GS_FUNCTION void distribute(Index first, Index last, int (&next)[Bins], Read read, Place place) const {
     constexpr int kRounds = 4;
     __shared__ int counts[kMostWarps][Bins];
     for (; first < last; first += size * kRounds) {
       const Index mine = first + warp() * kWarp * kRounds + lane();
       int bins[kRounds], ranks[kRounds];
-      GS_UNROLL for (int r = 0; r < kRounds; ++r) bins[r] = mine + r * kWarp < last ? bin(mine + r * kWarp) : -1;
+      decltype(read(mine)) elements[kRounds];
+      GS_UNROLL for (int r = 0; r < kRounds; ++r) elements[r] = read(least(mine + r * kWarp, last - 1));
+      GS_UNROLL for (int r = 0; r < kRounds; ++r) bins[r] = mine + r * kWarp < last ? elements[r].bin : -1;
       for (int b = lane(); b < Bins; b += kWarp) counts[warp()][b] = 0;
       __syncwarp();
       GS_UNROLL for (int r = 0; r < kRounds; ++r) {
@@ -148,7 +174,7 @@ struct Block {
         }
       sync();
       GS_UNROLL for (int r = 0; r < kRounds; ++r)
-        if (bins[r] >= 0) place(mine + r * kWarp, counts[warp()][bins[r]] + ranks[r]);
+        if (bins[r] >= 0) place(elements[r], counts[warp()][bins[r]] + ranks[r]);
       sync();
     }
   }
@@ -174,6 +200,22 @@ struct Block {
     GS_UNROLL for (int gap = kWarp / 2; gap > 0; gap /= 2)
       value = combine(value, __shfl_down_sync(kAllLanes, value, gap));
     return value;
+  }
+
+  // Reduces kWarp values across the warp, and gives lane i the result for value i. At each stage a lane
+  // keeps half of its values and trades the rest, so there are 31 shuffles in all, not 160.
+  template <class T, class Combine>
+  GS_FUNCTION T reduce_one_per_lane(const T* values, Combine combine) const {
+    T held[kWarp];
+    GS_UNROLL for (int i = 0; i < kWarp; ++i) held[i] = values[i];
+    GS_UNROLL for (int gap = kWarp / 2; gap > 0; gap /= 2)
+      GS_UNROLL for (int i = 0; i < kWarp / 2; ++i) {
+        if (i >= gap) break;
+        const T lower = held[i], upper = held[i + gap];
+        const bool keeps_upper = lane() & gap;
+        held[i] = combine(keeps_upper ? upper : lower, __shfl_xor_sync(kAllLanes, keeps_upper ? lower : upper, gap));
+      }
+    return held[0];
   }
 
   // The lanes whose bin equals this one's; a negative bin equals none. One vote per bit is faster

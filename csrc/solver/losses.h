@@ -13,19 +13,20 @@ struct Loss {
 
   GS_FUNCTION Value operator()(T s) const {
     if (kind == kLinear) return {s, 1};
-    const Value unit = at_unit_scale(s / squared_scale);
+    const Value unit = at_unit_scale(quick_divide(s, squared_scale));
     return {unit.rho * squared_scale, unit.slope};
   }
 
   // Written so that nothing cancels when z is small.
   GS_FUNCTION Value at_unit_scale(T z) const {
+    const T inverse = quick_divide(T(1), 1 + z);
     switch (kind) {
-      case kHuber: return z <= 1 ? Value{z, 1} : Value{2 * sqrt(z) - 1, 1 / sqrt(z)};
-      case kSoftL1: return {2 * z / (sqrt(1 + z) + 1), 1 / sqrt(1 + z)};
-      case kCauchy: return {log1p(z), 1 / (1 + z)};
-      case kArctan: return {atan(z), 1 / (1 + z * z)};
-      case kTukey: return z <= 1 ? Value{z * (1 - z + z * z / 3), square(1 - z)} : Value{T(1) / 3, 0};
-      default: return {z / (1 + z), 1 / square(1 + z)};
+      case kHuber: return z <= 1 ? Value{z, 1} : Value{2 * quick_sqrt(z) - 1, quick_sqrt(quick_divide(T(1), z))};
+      case kSoftL1: return {quick_divide(2 * z, quick_sqrt(1 + z) + 1), quick_sqrt(inverse)};
+      case kCauchy: return {log1p(z), inverse};
+      case kArctan: return {atan(z), quick_divide(T(1), 1 + z * z)};
+      case kTukey: return z <= 1 ? Value{z * (1 - z + z * z * T(1.0 / 3)), square(1 - z)} : Value{T(1.0 / 3), 0};
+      default: return {z * inverse, square(inverse)};
     }
   }
 };

@@ -77,9 +77,8 @@ def transform_points(points: Array, quat: Array, trans: Array, *, scalar_first: 
     """
     if (
         type(points) is type(quat) is type(trans) is Tensor
-        and points.is_cuda
+        and points.get_device() == quat.get_device() == trans.get_device() >= 0
         and points.dtype is quat.dtype is trans.dtype in FLOATS
-        and points.device == quat.device == trans.device
     ):  # Small calls take less time on the GPU than the conversions below.
         return _apply(points, quat, trans, batch_of(points.shape, quat.shape, trans.shape), scalar_first)
     return _apply_to_any({"points": points, "quat": quat, "trans": trans}, scalar_first)

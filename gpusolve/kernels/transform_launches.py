@@ -7,7 +7,7 @@ import torch
 
 from gpusolve.runtime import constant, load
 
-_TILE_POINTS = constant("kernels/transform.h", "kTilePoints")
+_TILE_BYTES = constant("kernels/transform.h", "kTileBytes")
 _TERMS_PER_SUM = 32  # that one thread adds up
 
 
@@ -47,9 +47,11 @@ def move(
     points: torch.Tensor, quat: torch.Tensor, trans: torch.Tensor, batch: Batch, scalar_first: bool
 ) -> torch.Tensor:
     shape, items, length, point_step, quat_step, trans_step = batch
-    out, total = points.new_empty(shape), items * length
-    kernel = load("kernels/transform.h", points.device, Real=points.dtype).transform
-    work = -(-total // _TILE_POINTS) * kernel.block_size
+    out = (
+        torch.empty_like(points) if points.shape == shape else points.new_empty(shape)
+    )  # the first is quicker
+    kernel, total = load("kernels/transform.h", points.device, Real=points.dtype).transform, items * length
+    work = -(-out.nbytes // _TILE_BYTES) * kernel.block_size
     kernel(work, total, length, points, point_step, quat, quat_step, trans, trans_step, scalar_first, out)
     return out
 
@@ -73,7 +75,7 @@ def point_gradient(
 ) -> torch.Tensor:
     out, total = upstream.new_empty(batch.shape), batch.items * batch.length
     kernel = load("kernels/transform_gradient.h", points.device, Real=points.dtype).point_gradients
-    work = -(-total // _TILE_POINTS) * kernel.block_size
+    work = -(-out.nbytes // _TILE_BYTES) * kernel.block_size
     kernel(work, total, batch.length, upstream, quat, batch.quat_step, scalar_first, out)
     return _summed(out, points)
 

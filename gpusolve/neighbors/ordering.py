@@ -6,7 +6,7 @@ import torch
 
 from gpusolve.runtime import Records, constant, load, record, record_type, target_for
 
-MOST_ROWS = 2**31 - 2  # rows are numbered in 32 bits
+MOST_ROWS = 2**28 - 1  # a leaf's position and size share 31 bits
 _ROWS_PER_SORT_PART = 2048
 _SAMPLES_PER_BLOCK = 4
 
@@ -39,12 +39,23 @@ class Ordering:
             return torch.empty(size, dtype=dtype, device=device)
 
         self.survey = Records("Survey", device)
-        self.keys, self.rows = empty(2 * capacity, torch.int64), empty(2 * capacity, torch.int32)
+        self.keys, self.rows = empty(2 * capacity + 1, torch.int64), empty(2 * capacity, torch.int32)
+        self.spare_keys = self.keys[capacity:]  # free once the sort is done
         self._listed, self._counts = empty(capacity, torch.int32), empty(chunks, torch.int32)
         self._bounds = empty(chunks * 2 * dimension, torch.float64)
         self._samples = empty(self._columns * self._sample_count, torch.float64)
         self._sorted_samples = torch.empty_like(self._samples)
         self._histograms = empty(self._parts << constant("neighbors/sort.h", "kDigitBits"), torch.int32)
+
+    @classmethod
+    def of(cls, points: torch.Tensor) -> "Ordering":
+        """The finished ordering of finite points."""
+        source = Records("PointSource", points.device)
+        source.write(record("PointSource", points=rows_record(points)))
+        ordering = cls(source, points.shape[0], points.shape[1], points.device)
+        ordering.measure()
+        ordering.sort()
+        return ordering
 
     def measure(self) -> None:
         """Fill `survey`. Its cell size tells the points apart, and may be replaced before `sort`."""
@@ -71,13 +82,3 @@ class Ordering:
         for number in range(constant("neighbors/sort.h", "kMostPasses")):  # spare passes return at once
             self._sorting.count_digits.on_blocks(self._parts, self.survey, space, number)
             self._sorting.move_by_digit.on_blocks(self._parts, self.survey, space, number)
-
-
-def curve_order(points: torch.Tensor) -> torch.Tensor:
-    """The row numbers of finite points, in curve order."""
-    source = Records("PointSource", points.device)
-    source.write(record("PointSource", points=rows_record(points)))
-    ordering = Ordering(source, points.shape[0], points.shape[1], points.device)
-    ordering.measure()
-    ordering.sort()
-    return ordering.rows[: points.shape[0]].clone()

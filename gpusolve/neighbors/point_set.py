@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import torch
 
 from gpusolve.choices import check_choice
-from gpusolve.neighbors.ordering import MOST_ROWS, curve_order, rows_record
+from gpusolve.neighbors.ordering import MOST_ROWS, Ordering, rows_record
 from gpusolve.neighbors.tree import Tree
 from gpusolve.runtime import (
     Array,
@@ -145,7 +145,7 @@ class PointSet:
 
     @staticmethod
     def _order(rows: torch.Tensor) -> torch.Tensor | int:
-        return curve_order(rows) if _SORT_QUERIES_FROM <= len(rows) <= MOST_ROWS else 0
+        return Ordering.of(rows).rows if _SORT_QUERIES_FROM <= len(rows) <= MOST_ROWS else 0
 
     def _results(
         self, shape: tuple[int, ...], dtype: torch.dtype, advice: str

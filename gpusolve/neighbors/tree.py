@@ -2,48 +2,44 @@
 
 import torch
 
-from gpusolve.neighbors.ordering import curve_order, rows_record
-from gpusolve.runtime import constant, load, record
+from gpusolve.neighbors.ordering import Ordering, rows_record
+from gpusolve.runtime import Records, constant, load, record
+
+
+def _aligned(size: int) -> int:
+    return -(-size // 16) * 16
 
 
 class Tree:
-    """Room for up to `capacity` points. Fill `count` and `leaves` in curve order, then call `bound`.
+    """Room for up to `capacity` points. Once the count and the points are filled in, `join` builds it."""
 
-    With `rows`, the caller's row of each point, searches can break ties by it.
-    """
-
-    def __init__(
-        self,
-        capacity: int,
-        dimension: int,
-        dtype: torch.dtype,
-        device: torch.device,
-        rows: torch.Tensor | None = None,
-    ) -> None:
+    def __init__(self, capacity: int, dimension: int, dtype: torch.dtype, device: torch.device) -> None:
+        self._capacity = capacity
         self._kernels = load("neighbors/build.h", device, Real=dtype, kDimension=dimension)
-        self._fan = fan = constant("neighbors/tree.h", "kFan")
-        self._leaf_count, self._levels = -(-capacity // fan), 1
-        while fan**self._levels < self._leaf_count:
-            self._levels += 1
-        nodes = sum(fan**depth for depth in range(self._levels - 1)) + -(-self._leaf_count // fan)
+        point_size = _aligned(dimension * dtype.itemsize + 4)
+        node_size = 2 * _aligned(2 * dimension * dtype.itemsize + 8)
+        padded = capacity + constant("neighbors/tree.h", "kLeafSize")
         self._memory = {
-            "count": torch.empty(1, dtype=torch.int64, device=device),
-            "leaves": torch.empty((self._leaf_count, dimension, fan), dtype=dtype, device=device),
-            "nodes": torch.empty((nodes, 2, dimension, fan), dtype=dtype, device=device),
+            "top": Records("TreeTop", device),
+            "points": torch.empty(padded * point_size, dtype=torch.uint8, device=device),
+            "nodes": torch.empty(capacity * node_size, dtype=torch.uint8, device=device),
         }
-        if rows is not None:
-            self._memory |= {"rows": rows, "lowest_rows": rows.new_empty((nodes, fan))}
         self.record = record("Tree", **self._memory)
 
     @classmethod
     def of(cls, points: torch.Tensor, dtype: torch.dtype) -> "Tree":
         """The finished tree of finite points."""
         count, dimension = points.shape
-        tree = cls(count, dimension, dtype, points.device, curve_order(points))
-        tree._kernels.fill_leaves(count, rows_record(points), tree.record)
-        tree.bound()
+        ordering = Ordering.of(points)
+        tree = cls(count, dimension, dtype, points.device)
+        tree._kernels.fill_points(count, rows_record(points), ordering.rows, tree.record)
+        tree.join(ordering.keys, scratch=ordering.spare_keys)
         return tree
 
-    def bound(self) -> None:
-        for level in range(0, self._levels, constant("neighbors/build.h", "kLevelsPerLaunch")):
-            self._kernels.bound_levels(-(-self._leaf_count // self._fan**level), self.record, level)
+    def join(self, keys: torch.Tensor, scratch: torch.Tensor) -> None:
+        """`keys` are the points' own, and `scratch` has at least five bytes for each point and one more."""
+        far_ends = scratch.data_ptr()
+        heights = far_ends + 4 * (self._capacity + 1)
+        assert scratch.nbytes >= 5 * (self._capacity + 1)
+        self._kernels.find_splits(self._capacity + 1, self.record, keys, heights, far_ends)
+        self._kernels.join_leaves(self._capacity, self.record, heights, far_ends)

@@ -21,7 +21,8 @@ def working_type(precision: str) -> torch.dtype:
 def _prepare(raw: RawCloud, voxel_size: float | None, dtype: torch.dtype, device: torch.device) -> Surface:
     normals = "estimated" if raw.normals is None else "given"
     builder = SurfaceBuilder(len(raw.points), dtype, device, normals, raw.weights is not None)
-    sent = builder.build(raw, voxel_size)
+    sent = builder.receive(raw, voxel_size)
+    builder.build()
     target_for(device).wait()
     del sent
     return builder.surface

@@ -1,6 +1,8 @@
 """Registers one cloud to another from a starting pose."""
 
 import math
+import operator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,14 +40,22 @@ class Side(NamedTuple):
             return cls(name, cloud.raw, cloud, cloud.home, cloud.voxel_size)
         return cls(name, RawCloud.checked(name, cloud, normals), None, home_of(cloud), None)
 
-    def surface(self, lease: Lease, dtype: torch.dtype, device: torch.device, needs_normals: bool) -> Surface:
+    def surface(
+        self,
+        lease: Lease,
+        dtype: torch.dtype,
+        device: torch.device,
+        needs_normals: bool,
+        queue: Callable[..., None],
+    ) -> Surface:
         if self.prepared is not None:
             surface = self.prepared.surface(self.voxel_size, dtype, device)
             lease.hold(surface)
             return surface
         normals = "given" if self.raw.normals is not None else "estimated" if needs_normals else "unused"
         builder = lease.take(SurfaceBuilder, len(self.raw.points), dtype, device, normals, False)
-        lease.hold(builder.build(self.raw, self.voxel_size))
+        lease.hold(builder.receive(self.raw, self.voxel_size))
+        queue(builder.build)
         return builder.surface
 
     def suited_to(self, own: Any, other: Any) -> "Side":
@@ -81,8 +91,9 @@ def register_pair(
 
     def solve(source: Side, target: Side, dtype: torch.dtype) -> Any:
         with Lease(chosen) as lease:
-            moving = source.surface(lease, dtype, chosen, method in ("gicp", "symmetric"))
-            fixed = target.surface(lease, dtype, chosen, method != "point_to_point")
+            moving = source.surface(lease, dtype, chosen, method in ("gicp", "symmetric"), lease.beside)
+            fixed = target.surface(lease, dtype, chosen, method != "point_to_point", operator.call)
+            lease.join()
             icp = lease.take(
                 Icp, moving.capacity, dtype, chosen, method, options.linear_solver, options.precision
             )

@@ -11,7 +11,7 @@ from gpusolve.runtime import target_for
 
 T = TypeVar("T")
 
-_LEAST_CAPACITY = 1 << 12
+_LEAST_CAPACITY = 1 << 9
 # Past this size the launches cost nothing beside the work, and the memory is better given back.
 _LARGEST_KEPT = 1 << 20
 _MOST_KEPT_ROWS, _MOST_KEPT = 1 << 22, 48
@@ -36,7 +36,8 @@ class Lease:
     """The workspaces of one call, which no other call can use until the `with` block ends."""
 
     def __init__(self, device: torch.device) -> None:
-        self._device = device
+        self._target = target_for(device)
+        self._joins: list[Callable[[], None]] = []
         self._entries: list[_Entry] = []
         self._held: list[object] = []
 
@@ -57,11 +58,20 @@ class Lease:
         """Keep memory that queued kernels read."""
         self._held.append(memory)
 
+    def beside(self, launch_all: Callable[[], None]) -> None:
+        """Queue launches that may overlap whatever is queued before `join`."""
+        self._joins.append(self._target.beside(launch_all))
+
+    def join(self) -> None:
+        while self._joins:
+            self._joins.pop()()
+
     def __enter__(self) -> "Lease":
         return self
 
     def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
-        target_for(self._device).wait()  # the next user may be on another stream
+        self.join()
+        self._target.wait()  # the next user may be on another stream
         with _lock:
             _idle.extend(entry for entry in reversed(self._entries) if entry.capacity <= _LARGEST_KEPT)
             while len(_idle) > _MOST_KEPT or sum(entry.capacity for entry in _idle) > _MOST_KEPT_ROWS:

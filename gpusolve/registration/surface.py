@@ -11,7 +11,7 @@ from gpusolve.neighbors.tree import Tree
 from gpusolve.registration.points import LEAST_POINTS, RawCloud
 from gpusolve.runtime import Records, Replay, constant, load, record, send
 
-_SURFEL_SIZE, _TOTAL_SIZE = 8, 7  # the numbers in the C++ structs Surfel, with its padding, and Total
+_SURFEL_SIZE, _TOTAL_SIZE = 8, 8  # the numbers in the C++ structs Surfel and Total, with their padding
 _LEAST_VOXELS = 10
 
 
@@ -58,7 +58,13 @@ class SurfaceBuilder:
                 capacity // constant("registration/thin.h", "kGroup") * _TOTAL_SIZE, torch.float64
             ),
         }
-        space = record("ThinningSpace", keys=ordering.keys, rows=ordering.rows, **self._scratch)
+        space = record(
+            "ThinningSpace",
+            keys=ordering.keys,
+            rows=ordering.rows,
+            voxel_keys=ordering.spare_keys,
+            **self._scratch,
+        )
 
         def launch_all() -> None:
             if isinstance(self._usable, torch.Tensor):
@@ -69,15 +75,15 @@ class SurfaceBuilder:
             thinning.mark_voxels.on_blocks(ordering.chunk_count, self._input, surface.record, space)
             thinning.list_voxels.on_blocks(ordering.chunk_count, surface.record, space)
             thinning.average_voxels(capacity, surface.record, space)
-            surface.tree.bound()
+            surface.tree.join(ordering.spare_keys, scratch=ordering.keys[:capacity])
             if normals == "estimated":
                 kernels = load("registration/normals.h", device, Real=dtype, kDimension=3)
                 kernels.estimate_normals(capacity, surface.record)
 
-        self._prepare = Replay(device, launch_all)
+        self.build = Replay(device, launch_all)
 
-    def build(self, cloud: RawCloud, voxel_size: float | None) -> RawCloud:
-        """Queue the work. Returns the cloud on the device, to be kept until the work is done."""
+    def receive(self, cloud: RawCloud, voxel_size: float | None) -> RawCloud:
+        """Set the input of the next `build`. Returns the cloud on the device, to be kept until that is done."""
         sent = RawCloud(*(None if part is None else send(part, self._device) for part in cloud))  # type: ignore[arg-type]
         self._input.write(
             record(
@@ -88,7 +94,6 @@ class SurfaceBuilder:
                 voxel_size=-1 if voxel_size is None else voxel_size,
             )
         )
-        self._prepare()
         return sent
 
 

@@ -80,6 +80,7 @@ class CpuCompiler:
 
 
 class CpuTarget:
+    is_asynchronous = False
     compiler = staticmethod(cache(CpuCompiler))
 
     def width(self) -> int:
@@ -89,17 +90,21 @@ class CpuTarget:
         library = ctypes.CDLL(str(binary))
         return [library[name] for name in names]
 
-    def launch(self, launch: Launch) -> None:
-        threads, arguments = thread_count(), launch.arguments
+    def launch(self, function: Any, block_size: int, arguments: Any) -> None:
+        threads = thread_count()
         arguments.blocks_ = min(arguments.blocks_, -(-threads * _BLOCKS_PER_THREAD // arguments.items_))
-        launch.function(ctypes.byref(arguments), threads)
+        function(ctypes.byref(arguments), threads)
 
     def bundle(self, launches: Sequence[Launch]) -> Callable[[], None]:
         def run() -> None:
             for function, block_size, arguments in launches:
-                self.launch(Launch(function, block_size, type(arguments).from_buffer_copy(arguments)))
+                self.launch(function, block_size, type(arguments).from_buffer_copy(arguments))
 
         return run
+
+    def beside(self, launch_all: Callable[[], None]) -> Callable[[], None]:
+        launch_all()
+        return self.wait
 
     def wait(self) -> None:
         """A CPU launch returns only when it is done."""

@@ -1,6 +1,7 @@
 """The GPU target, on the CUDA driver. Work goes to torch's current stream of the device."""
 
 import ctypes
+import threading
 import weakref
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -22,14 +23,25 @@ def _checked(result: tuple[Any, ...]) -> Any:
 
 
 def _grid(arguments: Any) -> int:
-    arguments.blocks_ = min(arguments.blocks_, _MOST_BLOCKS // arguments.items_)
-    return arguments.blocks_ * arguments.items_
+    if (total := arguments.blocks_ * arguments.items_) <= _MOST_BLOCKS:
+        return total
+    arguments.blocks_ = _MOST_BLOCKS // arguments.items_
+    return _grid(arguments)
+
+
+class _Diversion(threading.local):
+    """A thread's second stream, and its handle while launches go there."""
+
+    stream: torch.cuda.Stream | None = None
+    handle: int | None = None
 
 
 class CudaTarget:
+    is_asynchronous = True
+
     def __init__(self, index: int) -> None:
         torch.cuda.init()
-        self._index = index
+        self._index, self._diversion = index, _Diversion()
         self._width = torch.cuda.get_device_properties(index).multi_processor_count
         self._context = _checked(driver.cuDevicePrimaryCtxRetain(_checked(driver.cuDeviceGet(index))))
         self._context_address = int(self._context)
@@ -46,7 +58,7 @@ class CudaTarget:
 
     def _stream(self) -> int:
         # The public torch.cuda.current_stream builds an object, which takes as long as a launch.
-        return torch._C._cuda_getCurrentRawStream(self._index)
+        return self._diversion.handle or torch._C._cuda_getCurrentRawStream(self._index)
 
     def compiler(self) -> CudaCompiler:
         return CudaCompiler("sm_{}{}".format(*torch.cuda.get_device_capability(self._index)))
@@ -58,8 +70,7 @@ class CudaTarget:
         module = self._call(driver.cuModuleLoadData, binary.read_bytes())
         return [self._call(driver.cuModuleGetFunction, module, name.encode()) for name in names]
 
-    def launch(self, launch: Launch) -> None:
-        function, block_size, arguments = launch
+    def launch(self, function: Any, block_size: int, arguments: Any) -> None:
         parameters = ctypes.c_void_p(ctypes.addressof(arguments))
         shape = (_grid(arguments), 1, 1, block_size, 1, 1)
         self._call(
@@ -88,6 +99,29 @@ class CudaTarget:
 
         weakref.finalize(run, driver.cuGraphExecDestroy, executable).atexit = False
         return run
+
+    def beside(self, launch_all: Callable[[], None]) -> Callable[[], None]:
+        diversion, main = self._diversion, self._stream()
+        if diversion.stream is None:
+            diversion.stream = torch.cuda.Stream(self._index)
+        side = diversion.stream.cuda_stream
+        self._order(main, side)
+        try:
+            diversion.handle = side
+            launch_all()
+        except BaseException:
+            self._order(side, main)
+            raise
+        finally:
+            diversion.handle = None
+        return lambda: self._order(side, main)
+
+    def _order(self, first: int, then: int) -> None:
+        """Make one stream wait for what another has queued so far."""
+        event = self._call(driver.cuEventCreate, driver.CUevent_flags.CU_EVENT_DISABLE_TIMING)
+        self._call(driver.cuEventRecord, event, first)
+        self._call(driver.cuStreamWaitEvent, then, event, 0)
+        self._call(driver.cuEventDestroy, event)
 
     def wait(self) -> None:
         self._call(driver.cuStreamSynchronize, self._stream())

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from gpusolve.runtime.devices import target_for
-from gpusolve.runtime.sources import Declaration, declarations, fields_of
+from gpusolve.runtime.sources import POINTER, Declaration, declarations, fields_of
 from gpusolve.runtime.target import Launch, Target, build
 
 C_TYPES = {torch.float32: "float", torch.float64: "double"}
@@ -33,7 +33,8 @@ class Kernel:
     def __init__(self, target: Target, function: Any, declaration: Declaration) -> None:
         fields = fields_of(["Index blocks_", "Index items_", *declaration.parameters])
         self._pack = type(declaration.name, (ctypes.Structure,), {"_fields_": fields})
-        self._arity = len(declaration.parameters)
+        self._arity = len(fields)
+        self._pointers = [at for at, (_, kind) in enumerate(fields) if kind is POINTER]
         self._target, self._function, self.block_size = target, function, declaration.block_size
 
     def on_blocks(self, blocks: int, *arguments: Any, items: int = 1) -> None:
@@ -41,17 +42,17 @@ class Kernel:
         self(blocks * self.block_size, *arguments, items=items)
 
     def __call__(self, work: int, *arguments: Any, items: int = 1) -> None:
-        assert len(arguments) == self._arity, f"{self._pack.__name__} takes {self._arity} arguments"
+        values = [-(-work // self.block_size), items, *arguments]
+        assert len(values) == self._arity, f"wrong number of arguments for {self._pack.__name__}"
         if not (work and items):
             return
-        values = [value.data_ptr() if hasattr(value, "data_ptr") else value for value in arguments]
-        launch = Launch(
-            self._function, self.block_size, self._pack(-(-work // self.block_size), items, *values)
-        )
+        for at in self._pointers:
+            if type(values[at]) is not int:
+                values[at] = values[at].data_ptr()
         if _recorder.launches is None:
-            self._target.launch(launch)
+            self._target.launch(self._function, self.block_size, self._pack(*values))
         else:
-            _recorder.launches.append(launch)
+            _recorder.launches.append(Launch(self._function, self.block_size, self._pack(*values)))
 
 
 @cache
@@ -87,7 +88,7 @@ class Replay:
         if not self._has_run:
             self._has_run = True
             for launch in self._launches:
-                self._target.launch(launch)
+                self._target.launch(*launch)
             return
         if self._bundle is None:
             self._bundle = self._target.bundle(self._launches)

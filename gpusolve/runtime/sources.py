@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 _PACKAGE = Path(__file__).parents[1]
 CSRC = _PACKAGE / "csrc" if (_PACKAGE / "csrc").is_dir() else _PACKAGE.parent / "csrc"
 
-POINTER = ctypes.c_size_t
+POINTER = ctypes.c_void_p
 _SCALARS = {"Index": ctypes.c_int64, "Key": ctypes.c_uint64, "int": ctypes.c_int32, "double": ctypes.c_double}
 _INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
 _KERNEL = re.compile(r"^GS_KERNEL\((\d+)\)\s+void (\w+)\(\s*Block block,([^)]*)\)", re.MULTILINE)

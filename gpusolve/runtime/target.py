@@ -24,6 +24,8 @@ class Compiler(Protocol):
 
 
 class Target(Protocol):
+    is_asynchronous: bool  # whether the host runs ahead of the kernels, and so loses by waiting for them
+
     def compiler(self) -> Compiler: ...
 
     def width(self) -> int:
@@ -32,11 +34,14 @@ class Target(Protocol):
     def load(self, binary: Path, names: Sequence[str]) -> list[Any]:
         """The named entry points of a compiled module."""
 
-    def launch(self, launch: Launch) -> None:
+    def launch(self, function: Any, block_size: int, arguments: Any) -> None:
         """Queue a kernel on torch's current stream, without holding the GIL."""
 
     def bundle(self, launches: Sequence[Launch]) -> Callable[[], None]:
         """A function that queues all the launches, as cheaply as the device allows."""
+
+    def beside(self, launch_all: Callable[[], None]) -> Callable[[], None]:
+        """Queue launches that may overlap what is queued next, until the returned function is called."""
 
     def wait(self) -> None:
         """Return once the queued work is done."""

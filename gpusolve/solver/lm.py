@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from gpusolve.linear import DampedSystem, make_solver
-from gpusolve.runtime import Records, Replay, constant, load, record
+from gpusolve.runtime import Records, Replay, constant, load, record, target_for
 from gpusolve.solver.manifolds import Manifold
 from gpusolve.status import Status
 
@@ -93,8 +93,11 @@ class LevenbergMarquardt:
     ) -> Callable[[], None]:
         """Up to `count` iterations and then `report`, as one call. Both functions only launch kernels."""
 
+        if not (self._is_small and target_for(self._device).is_asynchronous):
+            count = 1  # the host waits at each iteration anyway
+
         def launch_all() -> None:
-            for _ in range(count if self._is_small else 1):  # a linear solver looks at the device anyway
+            for _ in range(count):
                 self.iterate(evaluate)
             report()
 
