@@ -5,10 +5,14 @@ struct Vector3 {
   T x, y, z;
 
   template <class U>
-  GS_FUNCTION static Vector3 load(const U* from) { return {T(from[0]), T(from[1]), T(from[2])}; }
+  GS_FUNCTION static Vector3 load(const U* from) {
+    return {T(from[0]), T(from[1]), T(from[2])};
+  }
 
   template <class U>
-  GS_FUNCTION void store(U* to) const { to[0] = U(x), to[1] = U(y), to[2] = U(z); }
+  GS_FUNCTION void store(U* to) const {
+    to[0] = U(x), to[1] = U(y), to[2] = U(z);
+  }
 
   GS_FUNCTION Vector3 operator+(Vector3 b) const { return {x + b.x, y + b.y, z + b.z}; }
   GS_FUNCTION Vector3 operator-(Vector3 b) const { return {x - b.x, y - b.y, z - b.z}; }
@@ -16,7 +20,9 @@ struct Vector3 {
 };
 
 template <class T>
-GS_FUNCTION T dot(Vector3<T> a, Vector3<T> b) { return a.x * b.x + a.y * b.y + a.z * b.z; }
+GS_FUNCTION T dot(Vector3<T> a, Vector3<T> b) {
+  return a.x * b.x + a.y * b.y + a.z * b.z;
+}
 
 template <class T>
 GS_FUNCTION Vector3<T> cross(Vector3<T> a, Vector3<T> b) {
@@ -30,10 +36,14 @@ struct Quaternion {
 
   // From w x y z.
   template <class U>
-  GS_FUNCTION static Quaternion load(const U* from) { return {T(from[0]), Vector3<T>::load(from + 1)}; }
+  GS_FUNCTION static Quaternion load(const U* from) {
+    return {T(from[0]), Vector3<T>::load(from + 1)};
+  }
 
   template <class U>
-  GS_FUNCTION void store(U* to) const { to[0] = U(w), v.store(to + 1); }
+  GS_FUNCTION void store(U* to) const {
+    to[0] = U(w), v.store(to + 1);
+  }
 
   GS_FUNCTION Quaternion operator*(Quaternion b) const {
     return {w * b.w - dot(v, b.v), b.v * w + v * b.w + cross(v, b.v)};
@@ -62,7 +72,11 @@ struct RigidTransform {
     return from(Quaternion<double>::load(pose + 3), Vector3<double>::load(pose));
   }
 
-  GS_FUNCTION Vector3<T> rotate(Vector3<T> p) const { return {dot(rows[0], p), dot(rows[1], p), dot(rows[2], p)}; }
-  GS_FUNCTION Vector3<T> rotate_back(Vector3<T> p) const { return rows[0] * p.x + rows[1] * p.y + rows[2] * p.z; }
+  GS_FUNCTION Vector3<T> rotate(Vector3<T> p) const {
+    return {dot(rows[0], p), dot(rows[1], p), dot(rows[2], p)};
+  }
+  GS_FUNCTION Vector3<T> rotate_back(Vector3<T> p) const {
+    return rows[0] * p.x + rows[1] * p.y + rows[2] * p.z;
+  }
   GS_FUNCTION Vector3<T> operator()(Vector3<T> p) const { return rotate(p) + translation; }
 };

@@ -29,11 +29,26 @@ GS_RECORD Tiling {
   int volume;  // elements of a tile
 };
 
-template <int Bytes> struct Bits { Key low, high; };
-template <> struct Bits<8> { Key value; };
-template <> struct Bits<4> { unsigned value; };
-template <> struct Bits<2> { unsigned short value; };
-template <> struct Bits<1> { unsigned char value; };
+template <int Bytes>
+struct Bits {
+  Key low, high;
+};
+template <>
+struct Bits<8> {
+  Key value;
+};
+template <>
+struct Bits<4> {
+  unsigned value;
+};
+template <>
+struct Bits<2> {
+  unsigned short value;
+};
+template <>
+struct Bits<1> {
+  unsigned char value;
+};
 
 using Element = Bits<kElementBytes>;
 
@@ -51,7 +66,9 @@ struct Place {
 };
 
 // a / b as a multiplication, which is exact while a * b < 2^31.
-GS_FUNCTION unsigned small_quotient(unsigned a, unsigned b) { return Key(2 * a) * (0x7fffffffu / b + 1) >> 32; }
+GS_FUNCTION unsigned small_quotient(unsigned a, unsigned b) {
+  return Key(2 * a) * (0x7fffffffu / b + 1) >> 32;
+}
 
 template <class Offset>
 GS_FUNCTION Place<Offset> place_in_tile(const TileAxis (&order)[kAxes], unsigned element) {
@@ -122,15 +139,18 @@ GS_FUNCTION void permute_tiles(Block block, const Tiling& tiling, const char* in
 }
 
 // For tiles whose runs, on both sides, start and end on multiples of kWidestAccess.
-GS_KERNEL(256) void permute_aligned(Block block, Tiling tiling, const char* in, char* out) {
+GS_KERNEL(256)
+void permute_aligned(Block block, Tiling tiling, const char* in, char* out) {
   permute_tiles<kWidestAccess / kElementBytes, Index>(block, tiling, in, out);
 }
 
 // For other tiles that span less than 4 GiB.
-GS_KERNEL(256) void permute_near(Block block, Tiling tiling, const char* in, char* out) {
+GS_KERNEL(256)
+void permute_near(Block block, Tiling tiling, const char* in, char* out) {
   permute_tiles<1, unsigned>(block, tiling, in, out);
 }
 
-GS_KERNEL(256) void permute_far(Block block, Tiling tiling, const char* in, char* out) {
+GS_KERNEL(256)
+void permute_far(Block block, Tiling tiling, const char* in, char* out) {
   permute_tiles<1, Index>(block, tiling, in, out);
 }

@@ -9,17 +9,18 @@ constexpr int kTilePoints = kTileBytes / (3 * sizeof(Real));
 
 // Tiles ignore the ends of clouds, so that they are full and aligned whatever the length.
 template <class Motion>
-GS_FUNCTION void move_points(Block block, Index total, Index length, const Real* points, bool shared, Real* out,
-                             Motion motion_of) {
+GS_FUNCTION void move_points(Block block, Index total, Index length, const Real* points, bool shared,
+                             Real* out, Motion motion_of) {
   GS_SHARED Window<Real, 3 * kTilePoints> window;
   for (Index tile : block.tiles(ceil_divide(total, kTilePoints))) {
     const Index first = tile * kTilePoints;
     const int count = least<Index>(total - first, kTilePoints);
     Real* results = window.results(out + 3 * first);
     const auto move_tile = [&](auto point_at) {
-      for_segment_slots<kTilePoints>(first, count, length, motion_of, [=](const auto& motion, Index slot, Index i) {
-        motion(Vector3<Real>::load(point_at(slot, i))).store(results + 3 * slot);
-      });
+      for_segment_slots<kTilePoints>(
+          first, count, length, motion_of, [=](const auto& motion, Index slot, Index i) {
+            motion(Vector3<Real>::load(point_at(slot, i))).store(results + 3 * slot);
+          });
     };
     if (shared) {
       move_tile([=](Index, Index i) { return points + 3 * i; });
@@ -31,9 +32,9 @@ GS_FUNCTION void move_points(Block block, Index total, Index length, const Real*
   }
 }
 
-GS_KERNEL(256) void transform(Block block, Index total, Index length, const Real* points, Index point_step,
-                              const Real* quat, int quat_step, const Real* trans, int trans_step,
-                              int scalar_first, Real* out) {
+GS_KERNEL(256)
+void transform(Block block, Index total, Index length, const Real* points, Index point_step, const Real* quat,
+               int quat_step, const Real* trans, int trans_step, int scalar_first, Real* out) {
   move_points(block, total, length, points, point_step == 0, out, [=](Index item) {
     const auto q = UserQuaternion<Real>::load(quat + item * quat_step, scalar_first);
     return RigidTransform<Real>::from(q.scaled, Vector3<Real>::load(trans + item * trans_step));

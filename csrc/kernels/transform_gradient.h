@@ -3,8 +3,9 @@
 #include "kernels/transform.h"
 
 // R^T upstream.
-GS_KERNEL(256) void point_gradients(Block block, Index total, Index length, const Real* upstream, const Real* quat,
-                                    int quat_step, int scalar_first, Real* out) {
+GS_KERNEL(256)
+void point_gradients(Block block, Index total, Index length, const Real* upstream, const Real* quat,
+                     int quat_step, int scalar_first, Real* out) {
   move_points(block, total, length, upstream, false, out, [=](Index item) {
     const Quaternion<Real> q = UserQuaternion<Real>::load(quat + item * quat_step, scalar_first).scaled;
     return RigidTransform<Real>::from(Quaternion<Real>{-q.w, q.v}, Vector3<Real>{});
@@ -13,9 +14,10 @@ GS_KERNEL(256) void point_gradients(Block block, Index total, Index length, cons
 
 // Deals each cloud's points out to `parts` sums, so that the order of addition is fixed and
 // neighbouring threads read neighbouring points. The results are (parts, items, 4) and (parts, items, 3).
-GS_KERNEL(256) void pose_gradients(Block block, Index items, Index length, Index parts, const Real* upstream,
-                                   const Real* points, Index point_step, const Real* quat, int quat_step,
-                                   int scalar_first, double* by_quat, double* by_trans) {
+GS_KERNEL(256)
+void pose_gradients(Block block, Index items, Index length, Index parts, const Real* upstream,
+                    const Real* points, Index point_step, const Real* quat, int quat_step, int scalar_first,
+                    double* by_quat, double* by_trans) {
   using Vector = Vector3<double>;
   block.for_each(items * parts, [=](Index index) {
     const Index item = index / parts, part = index - item * parts, row = part * items + item;

@@ -4,10 +4,14 @@
 
 // Powers of two that bring any squared norm well inside the range of T, without rounding.
 template <class T>
-struct Rescaling { static constexpr T limit = 0x1p80f, factor = 0x1p90f; };
+struct Rescaling {
+  static constexpr T limit = 0x1p80f, factor = 0x1p90f;
+};
 
 template <>
-struct Rescaling<double> { static constexpr double limit = 0x1p600, factor = 0x1p700; };
+struct Rescaling<double> {
+  static constexpr double limit = 0x1p600, factor = 0x1p700;
+};
 
 template <class T>
 struct UserQuaternion {
@@ -26,7 +30,8 @@ struct UserQuaternion {
   // rotation applied on the right: 2 q (0, torque) / |q|^2.
   GS_FUNCTION void store_gradient(Vector3<T> torque, T* to, bool scalar_first) const {
     const T factor = 2 / scaled.squared_norm();
-    const Quaternion<T> gradient = Quaternion<T>{scaled.w * factor, scaled.v * factor} * Quaternion<T>{0, torque};
+    const Quaternion<T> gradient =
+        Quaternion<T>{scaled.w * factor, scaled.v * factor} * Quaternion<T>{0, torque};
     to[scalar_first ? 0 : 3] = gradient.w * scale;
     (gradient.v * scale).store(to + scalar_first);
   }

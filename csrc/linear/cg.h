@@ -31,7 +31,8 @@ GS_FUNCTION double alignment_of(Block block, const CgVectors& cg) {
 }
 
 // The solution is zero on entry.
-GS_KERNEL(128) void begin(Block block, CgVectors cg, const Real* right_side, double tolerance) {
+GS_KERNEL(128)
+void begin(Block block, CgVectors cg, const Real* right_side, double tolerance) {
   for (Index i : own_entries(block, cg)) {
     cg.residual[i] = right_side[i];
     cg.direction[i] = right_side[i] * cg.inverse_diagonal[i];
@@ -42,7 +43,8 @@ GS_KERNEL(128) void begin(Block block, CgVectors cg, const Real* right_side, dou
   cg.outcomes[block.item] = alignment == 0 ? kSolved : kFailed;
 }
 
-GS_KERNEL(128) void advance(Block block, CgVectors cg, Index max_iterations) {
+GS_KERNEL(128)
+void advance(Block block, CgVectors cg, Index max_iterations) {
   CgState state = cg.states[block.item];
   if (!state.is_running) return;
   const Index first = block.item * cg.size;

@@ -18,7 +18,8 @@ GS_RECORD RefinementVectors {
   int* outcomes;
 };
 
-GS_KERNEL(128) void begin(Block block, RefinementVectors v) {
+GS_KERNEL(128)
+void begin(Block block, RefinementVectors v) {
   const Index first = block.item * v.size;
   const double norm = sqrt(inner_product(block, v.right_side + first, v.right_side + first, v.size));
   for (Index i : block.threads(first, first + v.size)) v.residual[i] = norm > 0 ? v.right_side[i] / norm : 0;
@@ -27,12 +28,14 @@ GS_KERNEL(128) void begin(Block block, RefinementVectors v) {
 
 // Measures the residual, given the matrix times the solution. An item that ends here gets a zero
 // residual, and so no further correction.
-GS_KERNEL(128) void check(Block block, RefinementVectors v, const double* product, double tolerance) {
+GS_KERNEL(128)
+void check(Block block, RefinementVectors v, const double* product, double tolerance) {
   constexpr double kLeastProgress = 0.1;
   RefinementState state = v.states[block.item];
   if (!state.is_running) return;
   const Index first = block.item * v.size;
-  for (Index i : block.threads(first, first + v.size)) v.residual[i] = v.right_side[i] / state.scale - product[i];
+  for (Index i : block.threads(first, first + v.size))
+    v.residual[i] = v.right_side[i] / state.scale - product[i];
   const double error = sqrt(inner_product<double>(block, v.residual + first, v.residual + first, v.size));
   state.has_stalled = !(error <= tolerance || error < kLeastProgress * state.error);
   state.is_running = !state.has_stalled && error > tolerance;
@@ -43,7 +46,8 @@ GS_KERNEL(128) void check(Block block, RefinementVectors v, const double* produc
 }
 
 // Restores the scale. An item that stalled takes the FP64 solver's solution and outcome.
-GS_KERNEL(128) void finish(Block block, RefinementVectors v, const double* fallback, const int* fallback_outcomes) {
+GS_KERNEL(128)
+void finish(Block block, RefinementVectors v, const double* fallback, const int* fallback_outcomes) {
   const RefinementState state = v.states[block.item];
   for (Index i : block.threads(block.item * v.size, (block.item + 1) * v.size))
     v.solution[i] = state.has_stalled ? fallback[i] : v.solution[i] * state.scale;

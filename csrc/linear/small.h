@@ -1,6 +1,7 @@
 // Factorisations of matrices small enough for one thread's registers.
 
-// Solves A x = b for a symmetric A by LDL^T, overwriting A, and b with x. False if A is not positive definite.
+// Solves A x = b for a symmetric A by LDL^T, overwriting A, and b with x. False if A is not positive
+// definite.
 template <int N>
 GS_FUNCTION bool solve_cholesky(double (&a)[N][N], double (&b)[N]) {
   bool is_definite = true;
@@ -9,12 +10,14 @@ GS_FUNCTION bool solve_cholesky(double (&a)[N][N], double (&b)[N]) {
     a[k][k] = 1 / a[k][k];
     GS_UNROLL for (int i = k + 1; i < N; ++i) {
       const double factor = a[k][i] * a[k][k];
-      GS_UNROLL for (int j = i; j < N; ++j) a[i][j] -= factor * a[k][j];
+      GS_UNROLL for (int j = i; j < N; ++j)
+        a[i][j] -= factor * a[k][j];
       b[i] -= factor * b[k];
     }
   }
   GS_UNROLL for (int k = N - 1; k >= 0; --k) {
-    GS_UNROLL for (int j = k + 1; j < N; ++j) b[k] -= a[k][j] * b[j];
+    GS_UNROLL for (int j = k + 1; j < N; ++j)
+      b[k] -= a[k][j] * b[j];
     b[k] *= a[k][k];
   }
   return is_definite;
@@ -27,20 +30,22 @@ struct Eigen {
 
   // Overwrites `a`.
   GS_FUNCTION explicit Eigen(double (&a)[N][N]) {
-    GS_UNROLL for (int i = 0; i < N; ++i)
-      GS_UNROLL for (int j = 0; j < N; ++j) vectors[i][j] = i == j;
+    GS_UNROLL for (int i = 0; i < N; ++i) GS_UNROLL
+      for (int j = 0; j < N; ++j) vectors[i][j] = i == j;
     constexpr int kMostSweeps = 16;
     for (int sweep = 0, rotations = 1; sweep < kMostSweeps && rotations > 0; ++sweep) {
       rotations = 0;
-      GS_UNROLL for (int p = 0; p < N; ++p)
-        GS_UNROLL for (int q = p + 1; q < N; ++q) rotations += annul(a, p, q);
+      GS_UNROLL for (int p = 0; p < N; ++p) GS_UNROLL
+        for (int q = p + 1; q < N; ++q) rotations += annul(a, p, q);
     }
-    GS_UNROLL for (int i = 0; i < N; ++i) values[i] = a[i][i];
     GS_UNROLL for (int i = 0; i < N; ++i)
-      GS_UNROLL for (int j = i + 1; j < N; ++j)
+      values[i] = a[i][i];
+    GS_UNROLL for (int i = 0; i < N; ++i) GS_UNROLL
+      for (int j = i + 1; j < N; ++j)
         if (values[j] < values[i]) {
           exchange(values[i], values[j]);
-          GS_UNROLL for (int k = 0; k < N; ++k) exchange(vectors[i][k], vectors[j][k]);
+          GS_UNROLL for (int k = 0; k < N; ++k)
+            exchange(vectors[i][k], vectors[j][k]);
         }
   }
 
@@ -54,8 +59,10 @@ struct Eigen {
       const double turned = cosine * x - sine * y;
       y = sine * x + cosine * y, x = turned;
     };
-    GS_UNROLL for (int k = 0; k < N; ++k) turn(a[k][p], a[k][q]);
-    GS_UNROLL for (int k = 0; k < N; ++k) turn(a[p][k], a[q][k]), turn(vectors[p][k], vectors[q][k]);
+    GS_UNROLL for (int k = 0; k < N; ++k)
+      turn(a[k][p], a[k][q]);
+    GS_UNROLL for (int k = 0; k < N; ++k)
+      turn(a[p][k], a[q][k]), turn(vectors[p][k], vectors[q][k]);
     a[p][q] = a[q][p] = 0;
     return true;
   }

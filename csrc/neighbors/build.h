@@ -7,12 +7,14 @@
 constexpr int kNobody = -1;  // at a node that neither child has reached
 constexpr int kOutermost = 255;
 
-GS_KERNEL(256) void fill_points(Block block, Rows source, const int* rows, Tree tree) {
+GS_KERNEL(256)
+void fill_points(Block block, Rows source, const int* rows, Tree tree) {
   block.for_each(source.count, [&](Index i) {
     if (i == 0) tree.top->count = int(source.count);
     Point point;
     point.row = rows[i];
-    GS_UNROLL for (int axis = 0; axis < kDimension; ++axis) point.x[axis] = Real(entry(source, point.row, axis));
+    GS_UNROLL for (int axis = 0; axis < kDimension; ++axis)
+      point.x[axis] = Real(entry(source, point.row, axis));
     tree.points[i] = point;
   });
 }
@@ -24,7 +26,8 @@ GS_FUNCTION int joining_height(const Key* keys, int a, int b) {
 }
 
 // heights[i] is that of the node that splits before position i, or 0 if that split lies within a leaf.
-GS_KERNEL(256) void find_splits(Block block, Tree tree, const Key* keys, unsigned char* heights, int* far_ends) {
+GS_KERNEL(256)
+void find_splits(Block block, Tree tree, const Key* keys, unsigned char* heights, int* far_ends) {
   const int count = tree.top->count;
   block.for_each(count + 1, [&](Index index) {
     const int i = int(index);
@@ -33,26 +36,30 @@ GS_KERNEL(256) void find_splits(Block block, Tree tree, const Key* keys, unsigne
     const int height = joining_height(keys, i - 1, i);
     bool exceeds_leaf = false;
     GS_UNROLL for (int first = i - kLeafSize; first < i; ++first)
-      if (first >= 0 && first + kLeafSize < count) exceeds_leaf |= joining_height(keys, first, first + kLeafSize) == height;
+      if (first >= 0 && first + kLeafSize < count)
+        exceeds_leaf |= joining_height(keys, first, first + kLeafSize) == height;
     heights[i] = exceeds_leaf ? height : 0;
   });
 }
 
 GS_FUNCTION void cover(Branch& branch, const Real* low, const Real* high, int row) {
   GS_UNROLL for (int axis = 0; axis < kDimension; ++axis)
-    branch.low[axis] = least(branch.low[axis], low[axis]), branch.high[axis] = greatest(branch.high[axis], high[axis]);
+    branch.low[axis] = least(branch.low[axis], low[axis]),
+    branch.high[axis] = greatest(branch.high[axis], high[axis]);
   branch.lowest_row = least(branch.lowest_row, row);
 }
 
 // `far_ends` is where the first child to reach a node leaves the far end of its range.
-GS_KERNEL(128) void join_leaves(Block block, Tree tree, const unsigned char* heights, int* far_ends) {
+GS_KERNEL(128)
+void join_leaves(Block block, Tree tree, const unsigned char* heights, int* far_ends) {
   const int count = tree.top->count;
   block.for_each(count, [&](Index index) {
     int first = int(index), last = first + 1;
     if (!heights[first]) return;
     while (!heights[last]) ++last;
     Branch branch;
-    GS_UNROLL for (int axis = 0; axis < kDimension; ++axis) branch.low[axis] = infinity<Real>(), branch.high[axis] = -infinity<Real>();
+    GS_UNROLL for (int axis = 0; axis < kDimension; ++axis)
+      branch.low[axis] = infinity<Real>(), branch.high[axis] = -infinity<Real>();
     branch.child = Child::leaf(first, last - first), branch.lowest_row = 0x7fffffff;
     GS_UNROLL for (int i = 0; i < kLeafSize; ++i) {
       const Point point = fetch(tree.points[least(first + i, last - 1)]);

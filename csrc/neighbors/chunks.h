@@ -7,7 +7,9 @@ struct Chunks {
   Index elements, size, count;
 
   GS_FUNCTION explicit Chunks(Index n)
-      : elements(n), size(greatest<Index>(kLeastChunkSize, ceil_divide(n, kMostChunks))), count(ceil_divide(n, size)) {}
+      : elements(n),
+        size(greatest<Index>(kLeastChunkSize, ceil_divide(n, kMostChunks))),
+        count(ceil_divide(n, size)) {}
 
   GS_FUNCTION Index first(Index chunk) const { return chunk * size; }
   GS_FUNCTION Index last(Index chunk) const { return least(elements, (chunk + 1) * size); }

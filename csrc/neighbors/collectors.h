@@ -6,12 +6,14 @@
 
 // No square above this has a root of `distance` or less.
 GS_FUNCTION Real squared_bound(Real distance) {
-  return least(square(distance) * (1 + 4 * Limits<Real>::epsilon) + Limits<Real>::smallest, Limits<Real>::largest);
+  return least(square(distance) * (1 + 4 * Limits<Real>::epsilon) + Limits<Real>::smallest,
+               Limits<Real>::largest);
 }
 
 GS_FUNCTION Euclidean metric_at(const Rows& queries, Index row) {
   Euclidean metric;
-  GS_UNROLL for (int axis = 0; axis < kDimension; ++axis) metric.query[axis] = Real(entry(queries, row, axis));
+  GS_UNROLL for (int axis = 0; axis < kDimension; ++axis)
+    metric.query[axis] = Real(entry(queries, row, axis));
   return metric;
 }
 

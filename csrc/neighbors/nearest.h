@@ -2,8 +2,8 @@
 // `order`, if not null, lists the queries so that neighbouring threads take neighbouring ones.
 #include "neighbors/collectors.h"
 
-GS_KERNEL(128) void nearest(Block block, Tree tree, Rows queries, const int* order, int k, Real* distances,
-                            Index* indices) {
+GS_KERNEL(128)
+void nearest(Block block, Tree tree, Rows queries, const int* order, int k, Real* distances, Index* indices) {
   const Searcher search(tree);
   block.for_each(queries.count, [&](Index i) {
     const Index row = order ? order[i] : i;

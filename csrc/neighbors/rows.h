@@ -10,5 +10,6 @@ GS_RECORD Rows {
 
 GS_FUNCTION double entry(const Rows& rows, Index row, int column) {
   const Index at = row * rows.row_stride + column * rows.column_stride;
-  return rows.is_double ? static_cast<const double*>(rows.data)[at] : static_cast<const float*>(rows.data)[at];
+  return rows.is_double ? static_cast<const double*>(rows.data)[at]
+                        : static_cast<const float*>(rows.data)[at];
 }

@@ -38,7 +38,8 @@ struct Searcher {
         const bool wants_right = right <= collector.bound() && !collector.skips(right, node.right.lowest_row);
         const bool goes_left = wants_left && (!wants_right || left <= right);
         at = goes_left ? node.left.child : node.right.child;
-        if (wants_left && wants_right) stack[pending++] = {greatest(left, right), goes_left ? node.right.child : node.left.child};
+        if (wants_left && wants_right)
+          stack[pending++] = {greatest(left, right), goes_left ? node.right.child : node.left.child};
         if (!wants_left && !wants_right && !pop()) return;
       }
       visit_leaf(metric, collector, at.first(), at.size());
@@ -50,7 +51,8 @@ struct Searcher {
   GS_FUNCTION void visit_leaf(const Metric& metric, Collector& collector, int first, int size) const {
     Real squared[kLeafSize];
     const Point* leaf = points + first;
-    GS_LANES for (int i = 0; i < kLeafSize; ++i) squared[i] = metric.squared_distance(fetch(leaf[i]).x);
+    GS_LANES for (int i = 0; i < kLeafSize; ++i)
+      squared[i] = metric.squared_distance(fetch(leaf[i]).x);
     for (unsigned mask = lanes_within(squared, collector.bound()) & ((1u << size) - 1); mask;) {
       const int i = highest_bit(mask);
       mask ^= 1u << i;

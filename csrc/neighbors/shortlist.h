@@ -18,7 +18,9 @@ template <>
 struct Candidate<float> {
   Index packed;
 
-  GS_FUNCTION static Candidate of(float distance, int index) { return {Index(Key(bits_of(distance)) << 32 | unsigned(index))}; }
+  GS_FUNCTION static Candidate of(float distance, int index) {
+    return {Index(Key(bits_of(distance)) << 32 | unsigned(index))};
+  }
   GS_FUNCTION float distance() const { return float_of(int(packed >> 32)); }
   GS_FUNCTION int index() const { return int(packed); }
   GS_FUNCTION bool operator<(Candidate b) const { return packed < b.packed; }
@@ -32,13 +34,15 @@ struct Shortlist {
   Candidate<T> entries[Size];
 
   GS_FUNCTION Shortlist(int length, T limit) {
-    GS_UNROLL for (int i = 0; i < Size; ++i) entries[i] = Candidate<T>::of(i < Size - length ? T(-1) : limit, kNoIndex);
+    GS_UNROLL for (int i = 0; i < Size; ++i)
+      entries[i] = Candidate<T>::of(i < Size - length ? T(-1) : limit, kNoIndex);
   }
 
   GS_FUNCTION Candidate<T> worst() const { return entries[Size - 1]; }
 
   GS_FUNCTION void insert(Candidate<T> candidate) {
-    GS_UNROLL for (int i = Size - 1; i > 0; --i) entries[i] = least(entries[i], greatest(entries[i - 1], candidate));
+    GS_UNROLL for (int i = Size - 1; i > 0; --i)
+      entries[i] = least(entries[i], greatest(entries[i - 1], candidate));
     entries[0] = least(entries[0], candidate);
   }
 };
@@ -56,7 +60,9 @@ struct Heap {
   }
 
   GS_FUNCTION Candidate<T> at(Index i) const { return Candidate<T>::of(distances[i], int(indices[i])); }
-  GS_FUNCTION void put(Index i, Candidate<T> entry) { distances[i] = entry.distance(), indices[i] = entry.index(); }
+  GS_FUNCTION void put(Index i, Candidate<T> entry) {
+    distances[i] = entry.distance(), indices[i] = entry.index();
+  }
   GS_FUNCTION Candidate<T> worst() const { return at(0); }
 
   // Replaces the worst.

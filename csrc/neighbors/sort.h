@@ -24,7 +24,8 @@ GS_FUNCTION int pass_count(Index key_bits) { return int(ceil_divide(key_bits, kD
 template <int Levels>
 GS_FUNCTION Key hilbert_position(Key packed_cell) {
   unsigned x[kDimension];
-  GS_UNROLL for (int axis = 0; axis < kDimension; ++axis) x[axis] = unsigned(packed_cell >> (axis * kLevels));
+  GS_UNROLL for (int axis = 0; axis < kDimension; ++axis)
+    x[axis] = unsigned(packed_cell >> (axis * kLevels));
   Key position = 0;
   GS_UNROLL for (int level = Levels - 1; level >= 0; --level) {
     const unsigned lower = (1u << level) - 1;
@@ -37,12 +38,13 @@ GS_FUNCTION Key hilbert_position(Key packed_cell) {
     }
     position = position << kDimension | digit;
   }
-  GS_UNROLL for (int power = 0; power < 6; ++power) position ^= position >> (1 << power);
+  GS_UNROLL for (int power = 0; power < 6; ++power)
+    position ^= position >> (1 << power);
   return position;
 }
 
-GS_KERNEL(256) void make_keys(Block block, const PointSource* input, const int* listed, Survey* survey,
-                              SortSpace space) {
+GS_KERNEL(256)
+void make_keys(Block block, const PointSource* input, const int* listed, Survey* survey, SortSpace space) {
   const Rows points = input->points;
   const Grid grid(*survey);
   Index first[kDimension];
@@ -60,7 +62,8 @@ GS_KERNEL(256) void make_keys(Block block, const PointSource* input, const int* 
     const int row = space.rows[half + i] = listed[i];
     Key cell = 0;
     GS_UNROLL for (int axis = 0; axis < kDimension; ++axis)
-      cell |= Key(grid.cell(entry(points, row, axis), axis) - first[axis]) % (Key(1) << kLevels) << (axis * kLevels);
+      cell |= Key(grid.cell(entry(points, row, axis), axis) - first[axis]) % (Key(1) << kLevels)
+              << (axis * kLevels);
     keys[i] = cell;
   });
   constexpr int kFewLevels = kLevels * 3 / 5;
@@ -77,14 +80,19 @@ struct Pass {
   int shift;
 
   GS_FUNCTION Pass(const Survey& survey, SortSpace space, Index pass)
-      : space(space), count(survey.count), remaining(pass_count(survey.key_bits) - pass),
-        from((remaining & 1) * space.capacity), to(space.capacity - from), shift(int(pass) * kDigitBits) {}
+      : space(space),
+        count(survey.count),
+        remaining(pass_count(survey.key_bits) - pass),
+        from((remaining & 1) * space.capacity),
+        to(space.capacity - from),
+        shift(int(pass) * kDigitBits) {}
 
   GS_FUNCTION Index start(Index part) const { return count * part / space.parts; }
   GS_FUNCTION int digit(Key key) const { return int(key >> shift) & (kBins - 1); }
 };
 
-GS_KERNEL(512) void count_digits(Block block, const Survey* survey, SortSpace space, Index number) {
+GS_KERNEL(512)
+void count_digits(Block block, const Survey* survey, SortSpace space, Index number) {
   GS_SHARED int histogram[kBins];
   const Pass pass(*survey, space, number);
   if (pass.remaining <= 0) return;
@@ -103,7 +111,8 @@ struct Entry {
   int row, bin;
 };
 
-GS_KERNEL(512) void move_by_digit(Block block, const Survey* survey, SortSpace space, Index number) {
+GS_KERNEL(512)
+void move_by_digit(Block block, const Survey* survey, SortSpace space, Index number) {
   constexpr int kSlices = 2;  // so that every thread reads histograms
   GS_SHARED int next[kBins], in_all_parts[kSlices][kBins], in_earlier_parts[kSlices][kBins];
   const Pass pass(*survey, space, number);
@@ -122,13 +131,15 @@ GS_KERNEL(512) void move_by_digit(Block block, const Survey* survey, SortSpace s
     block.sync();
     for (Index bin : block.threads(0, kBins)) next[bin] = in_all_parts[0][bin] + in_all_parts[1][bin];
     block.exclusive_sums(next);
-    for (Index bin : block.threads(0, kBins)) next[bin] += in_earlier_parts[0][bin] + in_earlier_parts[1][bin];
+    for (Index bin : block.threads(0, kBins))
+      next[bin] += in_earlier_parts[0][bin] + in_earlier_parts[1][bin];
     const auto read = [&](Index i) {
       const Key key = fetch(space.keys[pass.from + i]);
       return Entry{key, fetch(space.rows[pass.from + i]), pass.digit(key)};
     };
-    block.distribute(pass.start(part), pass.start(part + 1), next, read, [&](const Entry& entry, int position) {
-      space.keys[pass.to + position] = entry.key, space.rows[pass.to + position] = entry.row;
-    });
+    block.distribute(pass.start(part), pass.start(part + 1), next, read,
+                     [&](const Entry& entry, int position) {
+                       space.keys[pass.to + position] = entry.key, space.rows[pass.to + position] = entry.row;
+                     });
   }
 }

@@ -8,12 +8,14 @@ constexpr int kColumns = kDimension + 1;  // a sample's coordinates, then the di
 
 GS_FUNCTION bool is_usable(const PointSource& source, Index row) {
   bool usable = !source.usable || source.usable[row];
-  GS_UNROLL for (int axis = 0; axis < kDimension; ++axis) usable &= is_finite(entry(source.points, row, axis));
+  GS_UNROLL for (int axis = 0; axis < kDimension; ++axis)
+    usable &= is_finite(entry(source.points, row, axis));
   return usable;
 }
 
 // `bounds` holds, for each chunk, the least of each coordinate and then of its negative.
-GS_KERNEL(256) void count_rows(Block block, const PointSource* input, int* counts, double* bounds) {
+GS_KERNEL(256)
+void count_rows(Block block, const PointSource* input, int* counts, double* bounds) {
   const PointSource source = *input;
   const Chunks chunks(source.points.count);
   for (Index chunk : block.tiles(chunks.count)) {
@@ -35,11 +37,13 @@ GS_KERNEL(256) void count_rows(Block block, const PointSource* input, int* count
   }
 }
 
-GS_KERNEL(256) void list_rows(Block block, const PointSource* input, const int* counts, int* rows, Survey* survey) {
+GS_KERNEL(256)
+void list_rows(Block block, const PointSource* input, const int* counts, int* rows, Survey* survey) {
   const PointSource source = *input;
   const Chunks chunks(source.points.count);
   for (Index chunk : block.tiles(chunks.count)) {
-    const Index first = chunks.first(chunk), last = chunks.last(chunk), before = selected_before(block, counts, chunk);
+    const Index first = chunks.first(chunk), last = chunks.last(chunk),
+                before = selected_before(block, counts, chunk);
     const auto place = [&](Index row, Index position) { rows[position] = int(row); };
     if (counts[chunk] == last - first)
       for (Index row : block.threads(first, last)) place(row, before + row - first);
@@ -53,21 +57,24 @@ GS_KERNEL(256) void list_rows(Block block, const PointSource* input, const int* 
 // order their points in lines that a fixed stride would fall into step with.
 GS_FUNCTION Index sample_position(Index sample, Index count) {
   if (count <= kSamples) return sample;
-  const unsigned first = unsigned(sample * count / kSamples), last = unsigned((sample + 1) * count / kSamples);
+  const unsigned first = unsigned(sample * count / kSamples),
+                 last = unsigned((sample + 1) * count / kSamples);
   unsigned hash = unsigned(sample + 1) * 0x9e3779b1u;
   hash = (hash ^ (hash >> 15)) * 0x85ebca6bu;
   return first + (hash ^ (hash >> 13)) % (last - first);
 }
 
 // Fills `samples`, column by column. A sample that repeats an earlier one is infinite throughout.
-GS_KERNEL(512) void draw_samples(Block block, const PointSource* input, const int* rows, const Survey* survey,
-                                 double* samples) {
+GS_KERNEL(512)
+void draw_samples(Block block, const PointSource* input, const int* rows, const Survey* survey,
+                  double* samples) {
   GS_SHARED double points[kDimension][kSamples];
   const Rows source = input->points;
   const int count = int(least<Index>(survey->count, kSamples));
   for (Index i : block.threads(0, count)) {
     const int row = rows[sample_position(i, survey->count)];
-    GS_UNROLL for (int axis = 0; axis < kDimension; ++axis) points[axis][i] = entry(source, row, axis);
+    GS_UNROLL for (int axis = 0; axis < kDimension; ++axis)
+      points[axis][i] = entry(source, row, axis);
   }
   block.sync();
   for (Index i : block.tiles(count)) {
@@ -75,7 +82,8 @@ GS_KERNEL(512) void draw_samples(Block block, const PointSource* input, const in
     int nearest = none;
     for (Index j : block.threads(0, count)) {
       double squared = 0;
-      GS_UNROLL for (int axis = 0; axis < kDimension; ++axis) squared += square(points[axis][i] - points[axis][j]);
+      GS_UNROLL for (int axis = 0; axis < kDimension; ++axis)
+        squared += square(points[axis][i] - points[axis][j]);
       const int bits = bits_of(float(squared));
       nearest = least(nearest, bits == 0 && int(j) >= int(i) ? none : bits);
     }
@@ -88,7 +96,8 @@ GS_KERNEL(512) void draw_samples(Block block, const PointSource* input, const in
 }
 
 // Sorts one column per item, by counting the entries before each.
-GS_KERNEL(128) void sort_samples(Block block, const Survey* survey, const double* samples, double* sorted) {
+GS_KERNEL(128)
+void sort_samples(Block block, const Survey* survey, const double* samples, double* sorted) {
   const int count = int(least<Index>(survey->count, kSamples));
   const double* column = samples + block.item * kSamples;
   for (Index i : block.tiles(count)) {
@@ -100,13 +109,14 @@ GS_KERNEL(128) void sort_samples(Block block, const Survey* survey, const double
   }
 }
 
-GS_KERNEL(256) void summarize(Block block, const PointSource* input, const double* bounds, const double* sorted,
-                              Survey* survey) {
+GS_KERNEL(256)
+void summarize(Block block, const PointSource* input, const double* bounds, const double* sorted,
+               Survey* survey) {
   GS_SHARED double extremes[2 * kDimension];
   double lowest[2 * kDimension];
   for (double& bound : lowest) bound = infinity<double>();
-  for (Index chunk : block.threads(0, Chunks(input->points.count).count))
-    GS_UNROLL for (int i = 0; i < 2 * kDimension; ++i) lowest[i] = least(lowest[i], bounds[chunk * 2 * kDimension + i]);
+  for (Index chunk : block.threads(0, Chunks(input->points.count).count)) GS_UNROLL
+    for (int i = 0; i < 2 * kDimension; ++i) lowest[i] = least(lowest[i], bounds[chunk * 2 * kDimension + i]);
   block.store_reduced(lowest, extremes, Least());
 
   const Index count = survey->count, drawn = least<Index>(count, kSamples);
@@ -127,7 +137,9 @@ GS_KERNEL(256) void summarize(Block block, const PointSource* input, const doubl
     found.centre[axis] = quantile(axis, 0.5);
     bulk += square(quantile(axis, 0.9) - quantile(axis, 0.1));
     const double* column = sorted + axis * kSamples;
-    if (count) radius += square(greatest(found.centre[axis] - column[strays], column[distinct - 1 - strays] - found.centre[axis]));
+    if (count)
+      radius += square(
+          greatest(found.centre[axis] - column[strays], column[distinct - 1 - strays] - found.centre[axis]));
     diagonal += square(found.high[axis] - found.low[axis]);
   }
   bulk = sqrt(bulk > 0 ? bulk : diagonal);

@@ -32,7 +32,7 @@ struct alignas(16) Node {
   Branch left, right;
 };
 
-GS_RECORD TreeTop {
+struct TreeTop {
   int count;  // of points
   int root;   // a Child's code
 };

@@ -1,9 +1,8 @@
 // From partial sums to what the solver needs, and from its answer to what the caller needs.
-#include "kernels/geometry.h"
-#include "linear/small.h"
 #include "registration/sums.h"
 
-GS_KERNEL(256) void collect(Block block, Iterate iterate, Pairs pairs) {
+GS_KERNEL(256)
+void collect(Block block, Iterate iterate, Pairs pairs) {
   GS_SHARED double totals[kSums];
   const Index item = block.item;
   const StepState& state = iterate.states[item];
@@ -24,36 +23,26 @@ GS_KERNEL(256) void collect(Block block, Iterate iterate, Pairs pairs) {
   if (fit.weight > 0) fit.noise = improved_noise(frame, fit.noise, totals[kNoiseShare] / fit.weight);
   const double rounding = sqrt(fit.robust_weight) * frame.resolution;
   const bool is_exact = totals[kCost] <= square(rounding);
-  const bool is_changing = state.accepted > 0 && !is_exact && is_still_closing(frame, fits[held_slot(state)], fit);
+  const bool is_changing =
+      state.accepted > 0 && !is_exact && is_still_closing(frame, fits[held_slot(state)], fit);
   iterate.evaluations[item] = {totals[kCost] / 2, totals[kComparableCost] / 2, rounding, is_changing,
                                fit.matches < frame.least_matches ? kNoCorrespondences : kRunning};
   fits[trial_slot(state)] = fit;
 }
 
-// The rotation block's Schur complement: its curvature once the translation has adjusted.
-GS_FUNCTION void find_inertia(const double* hessian, double* inertia) {
-  double h[6][6];
-  GS_UNROLL for (int i = 0; i < 36; ++i) h[i / 6][i % 6] = hessian[i];
-  GS_UNROLL for (int k = 0; k < 3; ++k)
-    GS_UNROLL for (int i = k + 1; i < 6; ++i)
-      GS_UNROLL for (int j = k + 1; j < 6; ++j) h[i][j] -= h[k][k] > 0 ? h[i][k] * h[k][j] / h[k][k] : 0;
-  double turn[3][3];
-  GS_UNROLL for (int i = 0; i < 9; ++i) turn[i / 3][i % 3] = h[3 + i / 3][3 + i % 3];
-  const Eigen<3> eigen(turn);
-  GS_UNROLL for (int i = 0; i < 3; ++i) inertia[i] = eigen.values[i];
-}
-
-GS_KERNEL(64) void conclude(Block block, Iterate iterate, Pairs pairs, Index items, Outcome* outcomes) {
+GS_KERNEL(64)
+void conclude(Block block, Iterate iterate, Pairs pairs, Index items, Outcome* outcomes) {
   block.for_each(items, [&](Index item) {
     const StepState& state = iterate.states[item];
     const Frame& frame = pairs.frames[item];
     Outcome& outcome = outcomes[item];
     const auto pose = RigidTransform<double>::load(iterate.point + 7 * item);
-    const auto origin = pose(Vector3<double>::load(frame.source_centre) * -1) + Vector3<double>::load(frame.target_centre);
-    GS_UNROLL for (int row = 0; row < 3; ++row) pose.rows[row].store(outcome.pose + 4 * row), outcome.pose[12 + row] = 0;
+    const auto origin =
+        pose(Vector3<double>::load(frame.source_centre) * -1) + Vector3<double>::load(frame.target_centre);
+    GS_UNROLL for (int row = 0; row < 3; ++row)
+      pose.rows[row].store(outcome.pose + 4 * row), outcome.pose[12 + row] = 0;
     outcome.pose[3] = origin.x, outcome.pose[7] = origin.y, outcome.pose[11] = origin.z, outcome.pose[15] = 1;
     outcome.stop = state.stop, outcome.iterations = state.iterations;
     outcome.fit = pairs.fits[2 * item + held_slot(state)];
-    find_inertia(iterate.hessian + 36 * item, outcome.inertia);
   });
 }

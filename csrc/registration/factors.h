@@ -8,11 +8,14 @@ struct Information {
   Real isotropic;
   Vector3<Real> a, b;
 
-  GS_FUNCTION Vector3<Real> times(Vector3<Real> d) const { return d * isotropic + a * dot(a, d) + b * dot(b, d); }
+  GS_FUNCTION Vector3<Real> times(Vector3<Real> d) const {
+    return d * isotropic + a * dot(a, d) + b * dot(b, d);
+  }
 
   GS_FUNCTION Vector3<Real> column(int axis) const {
     const auto along = [&](Vector3<Real> v) { return v * (axis == 0 ? v.x : axis == 1 ? v.y : v.z); };
-    return along(a) + along(b) + Vector3<Real>{axis == 0 ? isotropic : 0, axis == 1 ? isotropic : 0, axis == 2 ? isotropic : 0};
+    return along(a) + along(b) +
+           Vector3<Real>{axis == 0 ? isotropic : 0, axis == 1 ? isotropic : 0, axis == 2 ? isotropic : 0};
   }
 
   GS_FUNCTION Real squared_residual(Vector3<Real> d) const {
@@ -52,7 +55,9 @@ struct Gicp {
   GS_FUNCTION static Information of(Vector3<Real> s, Vector3<Real> t) {
     constexpr Real e = Real(1e-3), k = (1 - e) / 4;
     const Vector3<Real> a = s + t, b = s - t;
-    const auto gain = [&](Vector3<Real> other) { return quick_sqrt(quick_divide(e * k, e + k * dot(other, other))); };
+    const auto gain = [&](Vector3<Real> other) {
+      return quick_sqrt(quick_divide(e * k, e + k * dot(other, other)));
+    };
     return {e, a * gain(b), b * gain(a)};
   }
 };

@@ -1,67 +1,32 @@
 // One evaluation of iterative closest points: transform, search, weigh and sum, in one kernel.
 // Parameters: Real, Factor; kDimension, which is 3.
 #include "neighbors/search.h"
+#include "registration/pair.h"
 #include "registration/rotation.h"
-#include "registration/surface.h"
 #include "registration/terms.h"
-
-GS_RECORD IcpInput {
-  Surface source;
-  Surface target;
-  double start_rotation[9];
-  double start_translation[3];
-  double max_distance;  // 0: from the data
-  Index loss;
-  double loss_scale;
-  double loss_tuning;
-};
-
-GS_RECORD SurfaceSummary {
-  Survey survey;
-  Index count;
-  double voxel_size;
-  double natural_voxel_size;
-  double pitch;
-};
-
-// All that the host reads, in one piece.
-GS_RECORD IcpReport {
-  Outcome outcome;
-  SurfaceSummary source;
-  SurfaceSummary target;
-};
-
-GS_FUNCTION SurfaceSummary summary_of(const Surface& surface) {
-  const Survey& survey = *surface.survey;
-  return {survey, surface.tree.top->count, *surface.voxel_size, natural_voxel_size(survey), pitch_of(surface)};
-}
-
-// What the search found for one source point.
-struct alignas(8) Link {
-  int target;       // its nearest target surfel; -1 if none is within the gate
-  float clearance;  // no other is nearer than this
-};
-
-constexpr int kLeastMatches = 6;  // one for each degree of freedom
 
 // A scanner's code for "no return" lies at the same far place in both clouds. Matched to itself, on so
 // long a lever, that one point would hold the rotation still.
 constexpr double kStrayRadii = 10;
 
-GS_KERNEL(32) void begin(Block block, const IcpInput* input, Iterate iterate, Pairs pairs, IcpReport* report) {
+GS_KERNEL(32)
+void begin(Block block, const IcpInput* input, Iterate iterate, Pairs pairs, IcpReport* report) {
   if (!block.is_leader()) return;
   const IcpInput& in = *input;
   report->source = summary_of(in.source), report->target = summary_of(in.target);
   const Survey &source = *in.source.survey, &target = *in.target.survey;
-  const auto source_centre = Vector3<double>::load(source.centre), target_centre = Vector3<double>::load(target.centre);
-  const double pitch = greatest(pitch_of(in.source), pitch_of(in.target));
+  const auto source_centre = Vector3<double>::load(source.centre),
+             target_centre = Vector3<double>::load(target.centre);
 
   Frame frame;
+  frame.source_pitch = report->source.pitch, frame.target_pitch = report->target.pitch;
+  const double pitch = greatest(frame.source_pitch, frame.target_pitch);
   source_centre.store(frame.source_centre), target_centre.store(frame.target_centre);
-  frame.pitch = pitch_of(in.target);
   frame.count = in.source.tree.top->count, frame.least_matches = kLeastMatches;
   frame.least_gate = in.max_distance > 0 ? in.max_distance : 2 * pitch;
-  frame.first_reach = in.max_distance > 0 ? in.max_distance : greatest(least(source.spread, target.spread) / 2, frame.least_gate);
+  frame.first_reach = in.max_distance > 0
+                          ? in.max_distance
+                          : greatest(least(source.spread, target.spread) / 2, frame.least_gate);
   frame.resolution = Limits<Real>::epsilon * greatest(source.radius, target.radius) / 2;
   frame.least_noise = greatest(pitch / 1000, frame.resolution);
   frame.loss = in.loss, frame.loss_scale = in.loss_scale, frame.loss_tuning = in.loss_tuning;
@@ -70,7 +35,8 @@ GS_KERNEL(32) void begin(Block block, const IcpInput* input, Iterate iterate, Pa
   // The centre goes where the caller's matrix sends it: far from the origin, even a rounded rotation's
   // difference from the nearest true one would move it by metres.
   RigidTransform<double> start{{}, Vector3<double>::load(in.start_translation)};
-  GS_UNROLL for (int row = 0; row < 3; ++row) start.rows[row] = Vector3<double>::load(in.start_rotation + 3 * row);
+  GS_UNROLL for (int row = 0; row < 3; ++row)
+    start.rows[row] = Vector3<double>::load(in.start_rotation + 3 * row);
   (start(source_centre) - target_centre).store(iterate.trial);
   BestRotation(in.start_rotation).quaternion.store(iterate.trial + 3);
 }
@@ -96,23 +62,24 @@ struct NearestWithClearance {
 constexpr Real kSlack = Real(1) / 64;
 
 // `links` has two halves of `capacity`: for the accepted pose and for the trial.
-GS_KERNEL(128) void evaluate(Block block, const IcpInput* input, Iterate iterate, Pairs pairs, Link* links,
-                             Index capacity) {
+GS_KERNEL(128)
+void evaluate(Block block, const IcpInput* input, Iterate iterate, Pairs pairs, Link* links, Index capacity) {
   const StepState& state = *iterate.states;
   const Index count = pairs.frames->count;
   if (state.stop || block.tiles(partial_count(count)).is_empty()) return;
   const Terms terms(iterate, pairs, 0);
   const Searcher search(input->target.tree);
-  const Surfel *sources = in_device_memory(input->source.surfels), *targets = in_device_memory(input->target.surfels);
+  const Surfel *sources = in_device_memory(input->source.surfels),
+               *targets = in_device_memory(input->target.surfels);
   const Link* held_links = links + held_slot(state) * capacity;
   Link* trial_links = links + trial_slot(state) * capacity;
-  const Real pitch = Real(pairs.frames->pitch);
+  const Real pitch = Real(pairs.frames->target_pitch);
   const Real stray_distance = Real(kStrayRadii * input->source.survey->radius);
   const auto length = [](Vector v) { return quick_sqrt(dot(v, v)); };
 
   sum_in_parts<Real, kSums>(block, pairs, count, [&](Index i, Real(&sums)[kSums]) {
     const Surfel source = fetch(sources[i]);
-    if (!(length(source.point) <= stray_distance)) return;
+    if (!(length(source.point) <= stray_distance)) return void(trial_links[i] = {-1, 0});
     const auto match = [&](int position) {
       const Surfel target = fetch(targets[position]);
       return Match{source.point, source.normal, target.point, target.normal, source.weight * target.weight};
@@ -133,7 +100,8 @@ GS_KERNEL(128) void evaluate(Block block, const IcpInput* input, Iterate iterate
     const Real radius = least(distance, terms.gate);
     if (!(radius < link.clearance + kSlack * least(pitch, terms.gate))) {
       const Real margin = motion < pitch / 4 ? pitch / 8 : 0;
-      NearestWithClearance found{margin, least(square(radius + margin) * Real(1.00001), Limits<Real>::largest)};
+      NearestWithClearance found{margin,
+                                 least(square(radius + margin) * Real(1.00001), Limits<Real>::largest)};
       search(Euclidean{{moved.x, moved.y, moved.z}}, found);
       link = {found.nearest, float(quick_sqrt(found.squared_clearance))};
       distance = quick_sqrt(found.squared_nearest);

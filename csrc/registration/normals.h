@@ -18,7 +18,8 @@ struct Symmetric {
   }
 
   GS_FUNCTION Symmetric adjugate() const {
-    return {yy * zz - yz * yz, xz * yz - xy * zz, xy * yz - xz * yy, xx * zz - xz * xz, xy * xz - xx * yz, xx * yy - xy * xy};
+    return {yy * zz - yz * yz, xz * yz - xy * zz, xy * yz - xz * yy,
+            xx * zz - xz * xz, xy * xz - xx * yz, xx * yy - xy * xy};
   }
 
   GS_FUNCTION Symmetric squared() const {
@@ -31,7 +32,8 @@ struct Symmetric {
 // The small shift keeps the answer perpendicular to points that lie on a line.
 GS_FUNCTION Vector least_direction(const Symmetric& scatter) {
   Symmetric m = scatter.with_unit_trace(Real(1e-5)).adjugate();
-  GS_UNROLL for (int i = 0; i < 5; ++i) m = m.with_unit_trace().squared();
+  GS_UNROLL for (int i = 0; i < 5; ++i)
+    m = m.with_unit_trace().squared();
   const Vector column = m.xx >= m.yy && m.xx >= m.zz ? Vector{m.xx, m.xy, m.xz}
                         : m.yy >= m.zz               ? Vector{m.xy, m.yy, m.yz}
                                                      : Vector{m.xz, m.yz, m.zz};
@@ -46,7 +48,8 @@ struct NearestPositions {
   GS_FUNCTION void offer(Real squared, int position) { list.insert(Candidate<Real>::of(squared, position)); }
 };
 
-GS_KERNEL(64) void estimate_normals(Block block, Surface surface) {
+GS_KERNEL(64)
+void estimate_normals(Block block, Surface surface) {
   const Searcher search(surface.tree);
   block.for_each(search.top.count, [&](Index i) {
     const Vector centre = surface.surfels[i].point;
@@ -60,7 +63,8 @@ GS_KERNEL(64) void estimate_normals(Block block, Surface surface) {
       sum = sum + offsets[j];
     }
     Symmetric scatter{};
-    GS_UNROLL for (int j = 0; j < kNeighbors; ++j) scatter.add_outer(offsets[j] - sum * (Real(1) / kNeighbors));
+    GS_UNROLL for (int j = 0; j < kNeighbors; ++j)
+      scatter.add_outer(offsets[j] - sum * (Real(1) / kNeighbors));
     surface.surfels[i].normal = least_direction(scatter);
   });
 }

@@ -9,7 +9,8 @@ struct BestRotation {
   double margin;  // over the best rotation a half turn away, relative to the range; 0 if they tie
 
   GS_FUNCTION explicit BestRotation(const double* m) {
-    const double xx = m[0], xy = m[1], xz = m[2], yx = m[3], yy = m[4], yz = m[5], zx = m[6], zy = m[7], zz = m[8];
+    const double xx = m[0], xy = m[1], xz = m[2], yx = m[3], yy = m[4], yz = m[5], zx = m[6], zy = m[7],
+                 zz = m[8];
     double gain[4][4] = {{xx + yy + zz, zy - yz, xz - zx, yx - xy},
                          {zy - yz, xx - yy - zz, xy + yx, xz + zx},
                          {xz - zx, xy + yx, yy - xx - zz, yz + zy},

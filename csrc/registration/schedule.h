@@ -9,7 +9,8 @@ GS_RECORD Frame {
   double target_centre[3];
   Index count;  // of source points
   Index least_matches;
-  double pitch;  // of the target, if it is searched
+  double source_pitch;  // of surfaces; see pitch_of
+  double target_pitch;
   double first_reach;
   double least_gate;
   double resolution;   // the rounding error of a residual
@@ -36,7 +37,6 @@ GS_RECORD Outcome {
   Index iterations;
   double pose[16];  // in the caller's coordinates
   Fit fit;
-  double inertia[3];  // the curvature of the cost about the principal axes of rotation, ascending
 };
 
 GS_FUNCTION int trial_slot(const StepState& state) { return int(state.accepted & 1); }
@@ -59,7 +59,8 @@ GS_FUNCTION Fit next_scales(const Frame& frame, const StepState& state, const Fi
     if (resting_scale == 0) resting_scale = least(frame.loss_tuning * held.noise, frame.first_reach);
   }
   next.loss_scale = greatest(greatest(next.reach * kLossScalePerGate, resting_scale), frame.least_noise);
-  const double noise_gate = state.accepted > 0 ? least(2 * kGatePerLossScale * next.noise, frame.first_reach) : 0;
+  const double noise_gate =
+      state.accepted > 0 ? least(2 * kGatePerLossScale * next.noise, frame.first_reach) : 0;
   next.gate = greatest(greatest(next.reach, noise_gate), frame.least_gate);
   return next;
 }

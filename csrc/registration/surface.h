@@ -27,5 +27,20 @@ GS_FUNCTION double natural_voxel_size(const Survey& survey) {
 
 // The typical distance between neighbouring surfels.
 GS_FUNCTION double pitch_of(const Surface& surface) {
-  return greatest(*surface.voxel_size, sqrt(surface.survey->area / greatest<Index>(surface.tree.top->count, 1)));
+  return greatest(*surface.voxel_size,
+                  sqrt(surface.survey->area / greatest<Index>(surface.tree.top->count, 1)));
+}
+
+GS_RECORD SurfaceSummary {
+  Survey survey;
+  Index count;
+  double voxel_size;
+  double natural_voxel_size;
+  double pitch;
+};
+
+GS_FUNCTION SurfaceSummary summary_of(const Surface& surface) {
+  const Survey& survey = *surface.survey;
+  return {survey, surface.tree.top->count, *surface.voxel_size, natural_voxel_size(survey),
+          pitch_of(surface)};
 }

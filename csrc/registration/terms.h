@@ -45,19 +45,12 @@ struct Terms {
     const Real weight = match.weight * robust.slope;
     sums[kCost] += match.weight * robust.rho;
     sums[kMatches] += 1, sums[kWeight] += match.weight, sums[kRobustWeight] += weight;
-    sums[kNoiseShare] += match.weight * quick_divide(squared, greatest(squared + squared_width, Limits<Real>::smallest));
+    sums[kNoiseShare] +=
+        match.weight * quick_divide(squared, greatest(squared + squared_width, Limits<Real>::smallest));
     sums[kSquaredDistance] += match.weight * dot(d, d);
 
     const Vector3<Real> lever = match.source - d * Factor::kTurn;
-    const auto add_row = [&](Real* to, Vector3<Real> force, int from_column) {
-      const Vector3<Real> torque = cross(lever, force);
-      const Real row[6] = {force.x, force.y, force.z, torque.x, torque.y, torque.z};
-      GS_UNROLL for (int column = 0; column < 6; ++column)
-        if (column >= from_column) to[column] += row[column];
-    };
-    add_row(sums + kGradient, m.times(d) * weight, 0);
-    const Vector3<Real> x = m.column(0) * weight, y = m.column(1) * weight, z = m.column(2) * weight;
-    const Vector3<Real> forces[6] = {x, y, z, z * lever.y - y * lever.z, x * lever.z - z * lever.x, y * lever.x - x * lever.y};
-    GS_UNROLL for (int row = 0; row < 6; ++row) add_row(sums + hessian_entry(row, 0), forces[row], row);
+    add_wrench(sums + kGradient, lever, m.times(d) * weight);
+    add_curvature(sums, lever, m.column(0) * weight, m.column(1) * weight, m.column(2) * weight);
   }
 };

@@ -48,7 +48,8 @@ GS_FUNCTION void add_points(Total& total, const ThinningSpace& space, int first,
   constexpr int kAtOnce = 4;
   for (; first < last; first += kAtOnce) {
     WeightedPoint points[kAtOnce];
-    GS_UNROLL for (int i = 0; i < kAtOnce; ++i) points[i] = fetch(space.points[least(first + i, last - 1)]);
+    GS_UNROLL for (int i = 0; i < kAtOnce; ++i)
+      points[i] = fetch(space.points[least(first + i, last - 1)]);
     GS_UNROLL for (int i = 0; i < kAtOnce; ++i) {
       if (first + i >= last) break;
       const Vector p = points[i].point, n = kHasNormals ? space.normals[first + i] : Vector{};
@@ -59,7 +60,8 @@ GS_FUNCTION void add_points(Total& total, const ThinningSpace& space, int first,
 
 GS_FUNCTION Vector unit(Vector3<double> v) { return rounded<Real>(v * (1 / sqrt(dot(v, v)))); }
 
-GS_KERNEL(256) void mark_usable(Block block, const CloudSource* input, unsigned char* usable) {
+GS_KERNEL(256)
+void mark_usable(Block block, const CloudSource* input, unsigned char* usable) {
   const CloudSource cloud = *input;
   block.for_each(cloud.source.points.count, [&](Index row) {
     const Vector3<double> normal = cloud.normals.data ? row_vector(cloud.normals, row) : Vector3<double>{1};
@@ -68,15 +70,18 @@ GS_KERNEL(256) void mark_usable(Block block, const CloudSource* input, unsigned 
   });
 }
 
-GS_KERNEL(32) void choose_voxel(Block block, const CloudSource* input, Survey* survey, Surface surface) {
+GS_KERNEL(32)
+void choose_voxel(Block block, const CloudSource* input, Survey* survey, Surface surface) {
   if (!block.is_leader()) return;
-  const double size = *surface.voxel_size = input->voxel_size < 0 ? natural_voxel_size(*survey) : input->voxel_size;
+  const double size = *surface.voxel_size =
+      input->voxel_size < 0 ? natural_voxel_size(*survey) : input->voxel_size;
   if (size > 0) survey->cell = size;
   surface.tree.top->count = 0;
 }
 
 // Gathers the points in sorted order, and marks those that start a voxel.
-GS_KERNEL(512) void mark_voxels(Block block, const CloudSource* input, Surface surface, ThinningSpace space) {
+GS_KERNEL(512)
+void mark_voxels(Block block, const CloudSource* input, Surface surface, ThinningSpace space) {
   const CloudSource cloud = *input;
   const Grid grid(*surface.survey);
   const Chunks chunks(surface.survey->count);
@@ -94,17 +99,20 @@ GS_KERNEL(512) void mark_voxels(Block block, const CloudSource* input, Surface s
     for (Index i : block.threads(chunks.first(chunk), chunks.last(chunk))) {
       const int row = space.rows[i];
       const bool has_new_key = i == 0 || space.keys[i] != space.keys[i - 1];
-      space.points[i] = {rounded<Real>(row_vector(cloud.source.points, row) - Vector3<double>::load(grid.centre)),
-                         Real(cloud.weights.data ? entry(cloud.weights, row, 0) : 1)};
+      space.points[i] = {
+          rounded<Real>(row_vector(cloud.source.points, row) - Vector3<double>::load(grid.centre)),
+          Real(cloud.weights.data ? entry(cloud.weights, row, 0) : 1)};
       if (kHasNormals) space.normals[i] = unit(row_vector(cloud.normals, row));
-      count += space.is_first[i] = (keeps_all || wraps) && !has_new_key ? differ(row, space.rows[i - 1]) : has_new_key;
+      count += space.is_first[i] =
+          (keeps_all || wraps) && !has_new_key ? differ(row, space.rows[i - 1]) : has_new_key;
     }
     count = block.reduce(count, Sum());
     if (block.is_leader()) space.counts[chunk] = count;
   }
 }
 
-GS_KERNEL(512) void list_voxels(Block block, Surface surface, ThinningSpace space) {
+GS_KERNEL(512)
+void list_voxels(Block block, Surface surface, ThinningSpace space) {
   const Chunks chunks(surface.survey->count);
   for (Index chunk : block.tiles(chunks.count)) {
     const Index before = selected_before(block, space.counts, chunk);
@@ -123,18 +131,27 @@ GS_KERNEL(512) void list_voxels(Block block, Surface surface, ThinningSpace spac
   });
 }
 
-GS_KERNEL(128) void average_voxels(Block block, Surface surface, ThinningSpace space) {
+GS_KERNEL(128)
+void average_voxels(Block block, Surface surface, ThinningSpace space) {
   block.for_each(surface.tree.top->count, [&](Index voxel) {
     const int first = space.starts[voxel], last = space.starts[voxel + 1];
-    const int first_group = int(ceil_divide(first, kGroup)), last_group = greatest(first_group, last / kGroup);
+    const int first_group = int(ceil_divide(first, kGroup)),
+              last_group = greatest(first_group, last / kGroup);
     Total total{};
     add_points(total, space, first, least(last, first_group * kGroup));
-    GS_UNROLL_SOME for (int group = first_group; group < last_group; ++group) total.add(fetch(space.group_sums[group]));
+    GS_UNROLL_SOME for (int group = first_group; group < last_group; ++group)
+      total.add(fetch(space.group_sums[group]));
     add_points(total, space, last_group * kGroup, last);
 
     const Vector mean = rounded<Real>(total.point * (1 / total.weight));
-    surface.surfels[voxel] = {mean, Real(total.weight) / Real(last - first), kHasNormals ? unit(total.normal) : Vector{}};
+    surface.surfels[voxel] = {mean, Real(total.weight) / Real(last - first),
+                              kHasNormals ? unit(total.normal) : Vector{}};
     surface.tree.points[voxel] = {{mean.x, mean.y, mean.z}, int(voxel)};
     space.voxel_keys[voxel] = space.keys[first];
   });
+}
+
+GS_KERNEL(32)
+void summarize(Block block, Surface surface, SurfaceSummary* summary) {
+  if (block.is_leader()) *summary = summary_of(surface);
 }

@@ -2,7 +2,8 @@
 //
 // A kernel is a function of one Block and of arguments that Python can pack:
 //
-//   GS_KERNEL(256) void scale(Block block, Real* x, Index count, double factor) {
+//   GS_KERNEL(256)
+//   void scale(Block block, Real* x, Index count, double factor) {
 //     block.for_each(count, [&](Index i) { x[i] *= Real(factor); });
 //   }
 //
@@ -33,16 +34,24 @@ struct Range {
 };
 
 template <class T>
-GS_FUNCTION T least(T a, T b) { return b < a ? b : a; }
+GS_FUNCTION T least(T a, T b) {
+  return b < a ? b : a;
+}
 
 template <class T>
-GS_FUNCTION T greatest(T a, T b) { return a < b ? b : a; }
+GS_FUNCTION T greatest(T a, T b) {
+  return a < b ? b : a;
+}
 
 template <class T>
-GS_FUNCTION T clamp(T x, T low, T high) { return least(greatest(x, low), high); }
+GS_FUNCTION T clamp(T x, T low, T high) {
+  return least(greatest(x, low), high);
+}
 
 template <class T>
-GS_FUNCTION T square(T x) { return x * x; }
+GS_FUNCTION T square(T x) {
+  return x * x;
+}
 
 template <class T>
 GS_FUNCTION void exchange(T& a, T& b) {
@@ -54,18 +63,24 @@ GS_FUNCTION void exchange(T& a, T& b) {
 // Ways to combine values in Block::reduce.
 struct Sum {
   template <class T>
-  GS_FUNCTION T operator()(T a, T b) const { return a + b; }
+  GS_FUNCTION T operator()(T a, T b) const {
+    return a + b;
+  }
 };
 
 struct Least {
   template <class T>
-  GS_FUNCTION T operator()(T a, T b) const { return least(a, b); }
+  GS_FUNCTION T operator()(T a, T b) const {
+    return least(a, b);
+  }
 };
 
 GS_FUNCTION Index ceil_divide(Index a, Index b) { return (a + b - 1) / b; }
 
 template <class T>
-GS_FUNCTION bool is_finite(T x) { return x - x == T(0); }
+GS_FUNCTION bool is_finite(T x) {
+  return x - x == T(0);
+}
 
 template <class T>
 struct Limits;

@@ -6,7 +6,7 @@
 #define GS_UNROLL_SOME  // where a GPU thread should have several loads in flight
 #define GS_LANES _Pragma("omp simd")
 
-#define GS_BUILTIN(name, builtin)                                   \
+#define GS_BUILTIN(name, builtin)                                       \
   GS_FUNCTION float name(float x) { return __builtin_##builtin##f(x); } \
   GS_FUNCTION double name(double x) { return __builtin_##builtin(x); }
 GS_BUILTIN(sqrt, sqrt)
@@ -14,7 +14,6 @@ GS_BUILTIN(fabs, fabs)
 GS_BUILTIN(floor, floor)
 GS_BUILTIN(sin, sin)
 GS_BUILTIN(cos, cos)
-GS_BUILTIN(acos, acos)
 GS_BUILTIN(atan, atan)
 GS_BUILTIN(log1p, log1p)
 
@@ -24,11 +23,15 @@ GS_FUNCTION float multiply_add(float a, float b, float c) { return __builtin_fma
 GS_FUNCTION double multiply_add(double a, double b, double c) { return __builtin_fma(a, b, c); }
 #else
 template <class T>
-GS_FUNCTION T multiply_add(T a, T b, T c) { return a * b + c; }
+GS_FUNCTION T multiply_add(T a, T b, T c) {
+  return a * b + c;
+}
 #endif
 
 template <class T>
-GS_FUNCTION T infinity() { return T(__builtin_inf()); }
+GS_FUNCTION T infinity() {
+  return T(__builtin_inf());
+}
 
 // The number of bits up to and including the highest one that is set.
 GS_FUNCTION int bit_width(Key x) { return x ? 64 - __builtin_clzll(x) : 0; }
@@ -41,7 +44,9 @@ GS_FUNCTION int highest_bit(unsigned mask) { return 31 - __builtin_clz(mask); }
 
 // values[lane], for a lane that is not a constant.
 template <class T>
-GS_FUNCTION T pick(const T (&values)[8], int lane) { return values[lane]; }
+GS_FUNCTION T pick(const T (&values)[8], int lane) {
+  return values[lane];
+}
 
 // A mask of the lanes whose value is at most `bound`.
 template <class T>
@@ -59,21 +64,31 @@ GS_FUNCTION unsigned lanes_within(const T (&values)[8], T bound) {
 
 // Tells the compiler where a pointer that was read from a record points.
 template <class T>
-GS_FUNCTION T* in_device_memory(T* pointer) { return pointer; }
+GS_FUNCTION T* in_device_memory(T* pointer) {
+  return pointer;
+}
 
 // A value that this kernel does not write. The GPU loads it early, and in the widest pieces.
 template <class T>
-GS_FUNCTION const T& fetch(const T& value) { return value; }
+GS_FUNCTION const T& fetch(const T& value) {
+  return value;
+}
 
 // Swaps a value with another block, which then also sees what this one wrote before.
-GS_FUNCTION int hand_over(int* place, int value) { return __atomic_exchange_n(place, value, __ATOMIC_ACQ_REL); }
+GS_FUNCTION int hand_over(int* place, int value) {
+  return __atomic_exchange_n(place, value, __ATOMIC_ACQ_REL);
+}
 
 // Within a few units in the last place, for weights and thresholds.
 template <class T>
-GS_FUNCTION T quick_sqrt(T x) { return sqrt(x); }
+GS_FUNCTION T quick_sqrt(T x) {
+  return sqrt(x);
+}
 
 template <class T>
-GS_FUNCTION T quick_divide(T a, T b) { return a / b; }
+GS_FUNCTION T quick_divide(T a, T b) {
+  return a / b;
+}
 
 struct Block {
   Index index, count;  // this block, among those that work on one item
@@ -96,8 +111,7 @@ struct Block {
   template <class F>
   GS_FUNCTION void for_each_lane(Index n, F f) const {
     const Range share = tiles(n);
-    _Pragma("GCC ivdep")
-    for (Index i = share.first; i < share.last; ++i) f(i);
+    _Pragma("GCC ivdep") for (Index i = share.first; i < share.last; ++i) f(i);
   }
 
   GS_FUNCTION bool is_leader() const { return true; }
@@ -105,7 +119,9 @@ struct Block {
 
   // Combines one value from each thread in a fixed order, and gives every thread the result.
   template <class T, class Combine>
-  GS_FUNCTION T reduce(T value, Combine) const { return value; }
+  GS_FUNCTION T reduce(T value, Combine) const {
+    return value;
+  }
 
   // Sums each thread's `values` in a fixed order, and stores the N totals.
   template <int N, class T>
@@ -115,7 +131,9 @@ struct Block {
 
   // The same, with another way to combine them.
   template <int N, class T, class Combine>
-  GS_FUNCTION void store_reduced(const T (&values)[N], double* totals, Combine) const { store_sums(values, totals); }
+  GS_FUNCTION void store_reduced(const T (&values)[N], double* totals, Combine) const {
+    store_sums(values, totals);
+  }
 
   // Adds one to a GS_SHARED counter.
   GS_FUNCTION void increment(int& counter) const { ++counter; }
@@ -161,8 +179,8 @@ inline void run_blocks(Index blocks, Index items, int threads, F kernel) {
   for (Index i = 0; i < total; ++i) kernel(Block{i % blocks, blocks, i / blocks});
 }
 
-#define GS_ENTRY(name, block_size, call)                                                                   \
-  __attribute__((noinline)) static void block_of_##name(Block block, const name##_arguments a) { call; }  \
-  extern "C" void launch_##name(const name##_arguments* a, int threads) {                                  \
-    run_blocks(a->blocks_, a->items_, threads, [a](Block block) { block_of_##name(block, *a); });          \
+#define GS_ENTRY(name, block_size, call)                                                                 \
+  __attribute__((noinline)) static void block_of_##name(Block block, const name##_arguments a) { call; } \
+  extern "C" void launch_##name(const name##_arguments* a, int threads) {                                \
+    run_blocks(a->blocks_, a->items_, threads, [a](Block block) { block_of_##name(block, *a); });        \
   }

@@ -13,7 +13,9 @@ GS_FUNCTION float least(float a, float b) { return fminf(a, b); }
 GS_FUNCTION float greatest(float a, float b) { return fmaxf(a, b); }
 
 template <class T>
-GS_FUNCTION T infinity() { return T(__int_as_float(0x7f800000)); }
+GS_FUNCTION T infinity() {
+  return T(__int_as_float(0x7f800000));
+}
 
 GS_FUNCTION int bit_width(Key x) { return 64 - __clzll(x); }
 
@@ -34,7 +36,8 @@ GS_FUNCTION T pick(const T (&values)[8], int lane) {
 template <class T>
 GS_FUNCTION unsigned lanes_within(const T (&values)[8], T bound) {
   unsigned mask = 0;
-  GS_UNROLL for (int lane = 0; lane < 8; ++lane) mask |= unsigned(values[lane] <= bound) << lane;
+  GS_UNROLL for (int lane = 0; lane < 8; ++lane)
+    mask |= unsigned(values[lane] <= bound) << lane;
   return mask;
 }
 
@@ -50,8 +53,12 @@ GS_FUNCTION T fetch(const T& value) {
     return __ldg(&value);
   } else {
     constexpr int kParts = sizeof(T) / sizeof(int4);
-    union { T whole; int4 parts[kParts]; } copy;
-    GS_UNROLL for (int i = 0; i < kParts; ++i) copy.parts[i] = __ldg(reinterpret_cast<const int4*>(&value) + i);
+    union {
+      T whole;
+      int4 parts[kParts];
+    } copy;
+    GS_UNROLL for (int i = 0; i < kParts; ++i)
+      copy.parts[i] = __ldg(reinterpret_cast<const int4*>(&value) + i);
     return copy.whole;
   }
 }
@@ -86,12 +93,13 @@ struct Block {
 
   template <class F>
   GS_FUNCTION void for_each(Index n, F f) const {
-    _Pragma("unroll 1")
-    for (Index i = index * size + threadIdx.x; i < n; i += count * size) f(i);
+    _Pragma("unroll 1") for (Index i = index * size + threadIdx.x; i < n; i += count * size) f(i);
   }
 
   template <class F>
-  GS_FUNCTION void for_each_lane(Index n, F f) const { for_each(n, f); }
+  GS_FUNCTION void for_each_lane(Index n, F f) const {
+    for_each(n, f);
+  }
 
   GS_FUNCTION bool is_leader() const { return threadIdx.x == 0; }
   GS_FUNCTION void sync() const { __syncthreads(); }
@@ -109,13 +117,16 @@ struct Block {
   }
 
   template <int N, class T>
-  GS_FUNCTION void store_sums(const T (&values)[N], double* totals) const { store_reduced(values, totals, Sum()); }
+  GS_FUNCTION void store_sums(const T (&values)[N], double* totals) const {
+    store_reduced(values, totals, Sum());
+  }
 
   template <int N, class T, class Combine>
   GS_FUNCTION void store_reduced(const T (&values)[N], double* totals, Combine combine) const {
     __shared__ T of_warp[kMostWarps][N];
     constexpr int kAtOnce = N / kWarp * kWarp;
-    GS_UNROLL for (int i = 0; i < kAtOnce; i += kWarp) of_warp[warp()][i + lane()] = reduce_one_per_lane(values + i, combine);
+    GS_UNROLL for (int i = 0; i < kAtOnce; i += kWarp)
+      of_warp[warp()][i + lane()] = reduce_one_per_lane(values + i, combine);
     GS_UNROLL for (int i = kAtOnce; i < N; ++i) {
       const T sum = reduce_warp(values[i], combine);
       if (lane() == 0) of_warp[warp()][i] = sum;
@@ -153,8 +164,10 @@ struct Block {
       const Index mine = first + warp() * kWarp * kRounds + lane();
       int bins[kRounds], ranks[kRounds];
       decltype(read(mine)) elements[kRounds];
-      GS_UNROLL for (int r = 0; r < kRounds; ++r) elements[r] = read(least(mine + r * kWarp, last - 1));
-      GS_UNROLL for (int r = 0; r < kRounds; ++r) bins[r] = mine + r * kWarp < last ? elements[r].bin : -1;
+      GS_UNROLL for (int r = 0; r < kRounds; ++r)
+        elements[r] = read(least(mine + r * kWarp, last - 1));
+      GS_UNROLL for (int r = 0; r < kRounds; ++r)
+        bins[r] = mine + r * kWarp < last ? elements[r].bin : -1;
       for (int b = lane(); b < Bins; b += kWarp) counts[warp()][b] = 0;
       __syncwarp();
       GS_UNROLL for (int r = 0; r < kRounds; ++r) {
@@ -207,13 +220,15 @@ struct Block {
   template <class T, class Combine>
   GS_FUNCTION T reduce_one_per_lane(const T* values, Combine combine) const {
     T held[kWarp];
-    GS_UNROLL for (int i = 0; i < kWarp; ++i) held[i] = values[i];
-    GS_UNROLL for (int gap = kWarp / 2; gap > 0; gap /= 2)
-      GS_UNROLL for (int i = 0; i < kWarp / 2; ++i) {
+    GS_UNROLL for (int i = 0; i < kWarp; ++i)
+      held[i] = values[i];
+    GS_UNROLL for (int gap = kWarp / 2; gap > 0; gap /= 2) GS_UNROLL
+      for (int i = 0; i < kWarp / 2; ++i) {
         if (i >= gap) break;
         const T lower = held[i], upper = held[i + gap];
         const bool keeps_upper = lane() & gap;
-        held[i] = combine(keeps_upper ? upper : lower, __shfl_xor_sync(kAllLanes, keeps_upper ? lower : upper, gap));
+        held[i] = combine(keeps_upper ? upper : lower,
+                          __shfl_xor_sync(kAllLanes, keeps_upper ? lower : upper, gap));
       }
     return held[0];
   }
@@ -250,10 +265,10 @@ struct Block {
   }
 };
 
-#define GS_ENTRY(name, block_size, call)                                                              \
-  static_assert(block_size % Block::kWarp == 0 && block_size <= Block::kWarp * Block::kMostWarps);    \
-  extern "C" __global__ void __launch_bounds__(block_size) launch_##name(const name##_arguments a) {  \
-    const unsigned blocks = a.blocks_, item = a.items_ > 1 ? blockIdx.x / blocks : 0;                 \
-    const Block block{blockIdx.x - item * blocks, blocks, item, block_size};                          \
-    call;                                                                                             \
+#define GS_ENTRY(name, block_size, call)                                                             \
+  static_assert(block_size % Block::kWarp == 0 && block_size <= Block::kWarp * Block::kMostWarps);   \
+  extern "C" __global__ void __launch_bounds__(block_size) launch_##name(const name##_arguments a) { \
+    const unsigned blocks = a.blocks_, item = a.items_ > 1 ? blockIdx.x / blocks : 0;                \
+    const Block block{blockIdx.x - item * blocks, blocks, item, block_size};                         \
+    call;                                                                                            \
   }

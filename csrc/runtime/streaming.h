@@ -39,7 +39,9 @@ GS_FUNCTION void for_slots(int count, F f) {
 
 // Where a GS_SHARED array keeps its entry `index`, so that strided reads spread over the banks.
 template <class T>
-GS_FUNCTION unsigned swizzled(unsigned index) { return index; }
+GS_FUNCTION unsigned swizzled(unsigned index) {
+  return index;
+}
 
 // Numbers below 2^16 that a thread keeps for long. Each is set once, in ascending order of `i`.
 template <int Count>
@@ -70,8 +72,8 @@ GS_FUNCTION void for_segment_slots(Index first, int count, Index length, Prepare
   for (; start < count; start += length, ++segment) {
     const auto prepared = prepare(segment);
     const Index last = least<Index>(start + length, count);
-    _Pragma("GCC ivdep")
-    for (Index slot = greatest<Index>(start, 0); slot < last; ++slot) f(prepared, slot, slot - start);
+    _Pragma("GCC ivdep") for (Index slot = greatest<Index>(start, 0); slot < last; ++slot)
+        f(prepared, slot, slot - start);
   }
 }
 
@@ -85,26 +87,29 @@ struct alignas(sizeof(T) * Lanes) Pack {
 
   GS_FUNCTION static Pack load(const void* from) { return *static_cast<const Pack*>(from); }
   GS_FUNCTION void store(void* to) const { *static_cast<Pack*>(to) = *this; }
-  GS_FUNCTION static bool fits(const T* address) { return reinterpret_cast<Key>(address) % sizeof(Pack) == 0; }
+  GS_FUNCTION static bool fits(const T* address) {
+    return reinterpret_cast<Key>(address) % sizeof(Pack) == 0;
+  }
 };
 
 template <int Slots, class F>
 GS_FUNCTION void for_slots(int, F f) {
   const int thread = threadIdx.x % kBlockThreads;  // a range that the compiler can see
-  GS_UNROLL for (int mine = 0; mine < Slots / kBlockThreads; ++mine) f(mine * kBlockThreads + thread, mine);
+  GS_UNROLL for (int mine = 0; mine < Slots / kBlockThreads; ++mine)
+    f(mine * kBlockThreads + thread, mine);
 }
 
 // Calls f(i) for each i below `count`, in a loop that needs few registers.
 template <class F>
 GS_FUNCTION void for_each_in_turn(int count, F f) {
-  _Pragma("unroll 1")
-  for (int i = threadIdx.x; i < count; i += kBlockThreads) f(i);
+  _Pragma("unroll 1") for (int i = threadIdx.x; i < count; i += kBlockThreads) f(i);
 }
 
 template <int Lanes, class Out, class F, class... In>
 GS_FUNCTION Pack<Out, Lanes> map_lanes(F f, Pack<In, Lanes>... in) {
   Pack<Out, Lanes> out;
-  GS_UNROLL for (int lane = 0; lane < Lanes; ++lane) out.lanes[lane] = f(in.lanes[lane]...);
+  GS_UNROLL for (int lane = 0; lane < Lanes; ++lane)
+    out.lanes[lane] = f(in.lanes[lane]...);
   return out;
 }
 
@@ -141,9 +146,8 @@ GS_FUNCTION void map_tile(int count, Out* out, F f, const In*... in) {
 template <class Out, class F, class... In>
 GS_FUNCTION void stream(Block block, Index count, Out* out, F f, const In*... in) {
   constexpr int kSize = kBlockThreads * kStreamedPerThread;
-  _Pragma("unroll 1")
-  for (Index first = block.index * kSize; first < count; first += block.count * kSize)
-    map_tile<kSize>(least<Index>(count - first, kSize), out + first, f, (in + first)...);
+  _Pragma("unroll 1") for (Index first = block.index * kSize; first < count; first += block.count * kSize)
+      map_tile<kSize>(least<Index>(count - first, kSize), out + first, f, (in + first)...);
 }
 
 // Permutes each row of 32 four-byte banks by a hash of the row's number.

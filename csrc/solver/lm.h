@@ -23,7 +23,8 @@ struct Item {
   GS_FUNCTION double* own(double* array, Index size) const { return array + block.item * size; }
 
   GS_FUNCTION ScaledSystem own(const ScaledSystem& s) const {
-    return {own(s.matrix, n * n), own(s.damping, n), own(s.right_side, n), own(s.scales, n), own(s.solution, n)};
+    return {own(s.matrix, n * n), own(s.damping, n), own(s.right_side, n), own(s.scales, n),
+            own(s.solution, n)};
   }
 
   GS_FUNCTION void copy(double* to, double* from, Index size) const {
@@ -58,7 +59,8 @@ struct Item {
       system.scales[i] = scale, system.damping[i] = damping;
     }
     block.sync();
-    for (Index i : block.threads(0, n * n)) system.matrix[i] = hessian[i] * system.scales[i / n] * system.scales[i % n];
+    for (Index i : block.threads(0, n * n))
+      system.matrix[i] = hessian[i] * system.scales[i / n] * system.scales[i % n];
     block.sync();
   }
 
@@ -73,7 +75,8 @@ struct Item {
       sums[kSlope] += y[i] * system.right_side[i];
       sums[kScaledNorm] += square(y[i]);
       sums[kStepNorm] += square(y[i] * system.scales[i]);
-      if (Manifold::kStored == Manifold::kTangent) sums[kTermNorm] += square(point[i]) * own(all.hessian, n * n)[i * n + i];
+      if (Manifold::kStored == Manifold::kTangent)
+        sums[kTermNorm] += square(point[i]) * own(all.hessian, n * n)[i * n + i];
     }
     for (Index i : block.threads(0, stored)) sums[kPointNorm] += square(point[i]);
     block.store_sums(sums, totals);
@@ -97,12 +100,14 @@ struct Item {
   }
 };
 
-GS_KERNEL(256) void reset(Block block, StepState* states, Index items) {
+GS_KERNEL(256)
+void reset(Block block, StepState* states, Index items) {
   block.for_each(items, [&](Index i) { states[i] = {}; });
 }
 
 // The stages before the linear solver. A stopped item gets a system whose solution is zero.
-GS_KERNEL(256) void before_solve(Block block, Iterate iterate, ScaledSystem systems) {
+GS_KERNEL(256)
+void before_solve(Block block, Iterate iterate, ScaledSystem systems) {
   const Item item{block, iterate};
   const ScaledSystem system = item.own(systems);
   if (item.settle()) return item.scale(system);
@@ -110,13 +115,15 @@ GS_KERNEL(256) void before_solve(Block block, Iterate iterate, ScaledSystem syst
   for (Index i : block.threads(0, item.n)) system.damping[i] = 1, system.right_side[i] = 0;
 }
 
-GS_KERNEL(256) void after_solve(Block block, Iterate iterate, ScaledSystem systems, const int* outcomes) {
+GS_KERNEL(256)
+void after_solve(Block block, Iterate iterate, ScaledSystem systems, const int* outcomes) {
   const Item item{block, iterate};
   if (!item.state.stop) item.propose(item.own(systems), outcomes[block.item]);
 }
 
 // All the stages, around a Cholesky solve in registers. At this size FP32 would save nothing.
-GS_KERNEL(32) void iterate_small(Block block, Iterate iterate) {
+GS_KERNEL(32)
+void iterate_small(Block block, Iterate iterate) {
   constexpr int n = kSmallSize ? kSmallSize : 1;
   GS_SHARED double matrix[n * n], damping[n], right_side[n], scales[n], solution[n];
   GS_SHARED int outcome;
@@ -127,11 +134,13 @@ GS_KERNEL(32) void iterate_small(Block block, Iterate iterate) {
   if (block.is_leader()) {
     double a[n][n], x[n];
     GS_UNROLL for (int i = 0; i < n; ++i) {
-      GS_UNROLL for (int j = 0; j < n; ++j) a[i][j] = matrix[i * n + j];
+      GS_UNROLL for (int j = 0; j < n; ++j)
+        a[i][j] = matrix[i * n + j];
       a[i][i] += square(damping[i]), x[i] = right_side[i];
     }
     outcome = solve_cholesky(a, x) ? kSolved : kFailed;
-    GS_UNROLL for (int i = 0; i < n; ++i) solution[i] = x[i];
+    GS_UNROLL for (int i = 0; i < n; ++i)
+      solution[i] = x[i];
   }
   block.sync();
   item.propose(system, outcome);

@@ -21,11 +21,13 @@ struct Loss {
   GS_FUNCTION Value at_unit_scale(T z) const {
     const T inverse = quick_divide(T(1), 1 + z);
     switch (kind) {
-      case kHuber: return z <= 1 ? Value{z, 1} : Value{2 * quick_sqrt(z) - 1, quick_sqrt(quick_divide(T(1), z))};
+      case kHuber:
+        return z <= 1 ? Value{z, 1} : Value{2 * quick_sqrt(z) - 1, quick_sqrt(quick_divide(T(1), z))};
       case kSoftL1: return {quick_divide(2 * z, quick_sqrt(1 + z) + 1), quick_sqrt(inverse)};
       case kCauchy: return {log1p(z), inverse};
       case kArctan: return {atan(z), quick_divide(T(1), 1 + z * z)};
-      case kTukey: return z <= 1 ? Value{z * (1 - z + z * z * T(1.0 / 3)), square(1 - z)} : Value{T(1.0 / 3), 0};
+      case kTukey:
+        return z <= 1 ? Value{z * (1 - z + z * z * T(1.0 / 3)), square(1 - z)} : Value{T(1.0 / 3), 0};
       default: return {z * inverse, square(inverse)};
     }
   }

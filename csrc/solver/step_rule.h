@@ -31,13 +31,13 @@ GS_RECORD StepState {
   double initial_cost;
   double cost;
   double damping;
-  double growth;          // of the damping at the next rejection
-  Index needs_damping;    // an undamped step has failed since the last real progress
-  Index outcome;          // of the linear solve that gave the step under trial
-  double predicted;       // that step's decrease of the cost, by the quadratic model
-  double curvature;       // of the scaled system along it
-  double relative_size;   // its norm over the parameters'
-  double rounding;        // of residuals that are linear in the parameters, at this point
+  double growth;         // of the damping at the next rejection
+  Index needs_damping;   // an undamped step has failed since the last real progress
+  Index outcome;         // of the linear solve that gave the step under trial
+  double predicted;      // that step's decrease of the cost, by the quadratic model
+  double curvature;      // of the scaled system along it
+  double relative_size;  // its norm over the parameters'
+  double rounding;       // of residuals that are linear in the parameters, at this point
 };
 
 // Nielsen's update (Madsen, Nielsen and Tingleff, "Methods for non-linear least squares problems").
@@ -60,14 +60,16 @@ GS_FUNCTION bool judge_step(StepState& state, const Evaluation& trial, const Ste
   const bool is_valid = state.outcome != kFailed && is_finite(trial.cost) && is_finite(trial.comparable_cost);
   const double rounding = greatest(trial.rounding, state.rounding);
   const double tolerance = rules.function_tolerance * state.cost + square(rounding);
-  const bool is_negligible = is_valid && (state.predicted <= tolerance || state.relative_size < rules.step_tolerance);
+  const bool is_negligible =
+      is_valid && (state.predicted <= tolerance || state.relative_size < rules.step_tolerance);
   // The gradient resolves far smaller steps than the cost does, so the cost's noise must not veto them.
   const double noise = rounding * sqrt(2 * state.cost) + (is_negligible ? tolerance : 0);
   const double decrease = state.cost - trial.comparable_cost + noise;
   const bool is_accepted = is_valid && decrease >= kLeastGainRatio * state.predicted;
   const bool was_undamped = state.damping <= rules.least_damping;
 
-  if (is_negligible && !trial.is_changing && (was_undamped || state.needs_damping) && state.outcome == kSolved) {
+  if (is_negligible && !trial.is_changing && (was_undamped || state.needs_damping) &&
+      state.outcome == kSolved) {
     state.stop = kConverged;
   } else if (!is_accepted && (was_undamped || !is_negligible || trial.is_changing)) {
     state.needs_damping |= was_undamped;

@@ -90,7 +90,7 @@ class PointSet:
         return to_home(distances, home_of(queries))
 
     def nearest(self, queries: Array, k: int = 1) -> tuple[Array, Array]:
-        """The distances and indices, (Q, k) each, of the nearest members: ascending, ties to the lower index."""
+        """The distances and indices, (Q, k) each, of the nearest: ascending, ties to the lower index."""
         if not isinstance(k, Integral) or not 1 <= k <= len(self):
             raise ValueError(f"k must be a whole number from 1 to the set's size, {len(self)}, not {k!r}.")
         rows, dtype = self._queries(queries)

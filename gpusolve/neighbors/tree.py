@@ -3,7 +3,7 @@
 import torch
 
 from gpusolve.neighbors.ordering import Ordering, rows_record
-from gpusolve.runtime import Records, constant, load, record
+from gpusolve.runtime import constant, load, record
 
 
 def _aligned(size: int) -> int:
@@ -19,12 +19,12 @@ class Tree:
         point_size = _aligned(dimension * dtype.itemsize + 4)
         node_size = 2 * _aligned(2 * dimension * dtype.itemsize + 8)
         padded = capacity + constant("neighbors/tree.h", "kLeafSize")
-        self._memory = {
-            "top": Records("TreeTop", device),
-            "points": torch.empty(padded * point_size, dtype=torch.uint8, device=device),
-            "nodes": torch.empty(capacity * node_size, dtype=torch.uint8, device=device),
-        }
-        self.record = record("Tree", **self._memory)
+        self.record = record(
+            "Tree",
+            top=torch.empty(2, dtype=torch.int32, device=device),
+            points=torch.empty(padded * point_size, dtype=torch.uint8, device=device),
+            nodes=torch.empty(capacity * node_size, dtype=torch.uint8, device=device),
+        )
 
     @classmethod
     def of(cls, points: torch.Tensor, dtype: torch.dtype) -> "Tree":

@@ -6,28 +6,23 @@ import numpy as np
 import torch
 
 from gpusolve.neighbors.ordering import rows_record
-from gpusolve.registration.messages import MESSAGES
+from gpusolve.registration.messages import ALIGN_MESSAGES
 from gpusolve.registration.options import SolveOptions
-from gpusolve.registration.points import LEAST_POINTS, check_points, check_weights
-from gpusolve.registration.result import Registration
+from gpusolve.registration.points import check_points, check_weights
+from gpusolve.registration.result import WITHOUT_POSE, Registration
 from gpusolve.registration.rigid_fit import RigidFit
 from gpusolve.runtime import Array, DeviceLike, Records, choose_device, home_of, load, record, send, to_home
 from gpusolve.solver import STATUS_OF_CODE, Loss
-from gpusolve.solver.lm import stop_code
 from gpusolve.status import Status
 
 _GPU_FROM_POINTS = 50_000
 _ITERATIONS_PER_LOOK = 2  # all that the linear loss needs
 _TOLERANCE = 1e-12
-_THIN = 1e-2  # the squared ratio of width to length below which points may be a noisy line
 
-_MESSAGES = {
-    **MESSAGES,
-    Status.NO_CORRESPONDENCES: f"Fewer than {LEAST_POINTS} rows are finite in both clouds and have a positive weight.",
-    Status.DEGENERATE: "The points lie on a line, or several rotations fit equally well. Add points away from the line.",
-}
 _STATUSES = np.array([STATUS_OF_CODE.get(code) for code in range(max(STATUS_OF_CODE) + 1)], dtype=object)
-_TEXTS = np.array([_MESSAGES.get(status) for status in _STATUSES], dtype=object)
+_TEXTS = np.array([ALIGN_MESSAGES.get(status) for status in _STATUSES], dtype=object)
+_IS_SUCCESS = np.array([status is Status.CONVERGED for status in _STATUSES])
+_HAS_POSE = np.array([status not in WITHOUT_POSE for status in _STATUSES])
 
 
 def _solve(arrays: dict[str, torch.Tensor], dtype: torch.dtype, options: SolveOptions) -> tuple[Any, Any]:
@@ -35,7 +30,7 @@ def _solve(arrays: dict[str, torch.Tensor], dtype: torch.dtype, options: SolveOp
     (items, count, _), device = arrays["source"].shape, arrays["source"].device
     kernels = load("registration/align.h", device, Real=dtype, Factor="PointToPoint")
     fit = RigidFit(count, items, device, options.linear_solver, options.precision)
-    summaries = Records("AlignSummary", device, items)
+    outcomes, summaries = Records("Outcome", device, items), Records("AlignSummary", device, items)
     given = record(
         "AlignInput",
         **{name: rows_record(array[0]) for name, array in arrays.items()},
@@ -50,18 +45,11 @@ def _solve(arrays: dict[str, torch.Tensor], dtype: torch.dtype, options: SolveOp
     def sum_terms() -> None:
         kernels.evaluate.on_blocks(fit.parts, given, fit.solver.record, fit.record, items=items)
 
-    solve = fit.solving(sum_terms, Records("Outcome", device, items), _ITERATIONS_PER_LOOK, _TOLERANCE)
+    def inspect() -> None:
+        kernels.find_free_rotations(items, given, fit.solver.record, summaries, items, outcomes)
+
+    solve = fit.solving(sum_terms, inspect, outcomes, _ITERATIONS_PER_LOOK, _TOLERANCE)
     return solve(options.max_iterations), summaries.read_array()
-
-
-def _is_degenerate(outcomes: Any, summaries: Any, dtype: torch.dtype, loss: Loss) -> Any:
-    """Whether some rotation is free: exactly, or because the points are a line within their noise."""
-    rounding = 100 * torch.finfo(dtype).eps
-    fit, weakest, strongest = outcomes["fit"], outcomes["inertia"][:, 0], outcomes["inertia"][:, 2]
-    is_line = weakest <= np.clip(
-        fit["robust_weight"] * fit["noise"] ** 2, rounding * strongest, _THIN * strongest
-    )
-    return is_line | ((summaries["margin"] <= rounding) & (loss.name == "linear"))
 
 
 def align(
@@ -108,12 +96,7 @@ def align(
     dtype = torch.float32 if precision == "single" else torch.float64
     outcomes, summaries = _solve(arrays, dtype, options)
     codes, fit = outcomes["stop"], outcomes["fit"]
-    has_pose = (codes == stop_code(Status.CONVERGED)) | (codes == stop_code(Status.MAX_ITERATIONS))
-    codes = np.where(
-        has_pose & _is_degenerate(outcomes, summaries, dtype, options.loss),
-        stop_code(Status.DEGENERATE),
-        codes,
-    )
+    has_pose = _HAS_POSE[codes]
     if not is_batch and _STATUSES[codes[0]] is Status.NO_CORRESPONDENCES:
         raise ValueError(_TEXTS[codes[0]])
     poses = np.where(has_pose[:, None], outcomes["pose"], np.eye(4).ravel()).reshape(*longer[:-2], 4, 4)
@@ -126,7 +109,7 @@ def align(
 
     return Registration(
         T_target_source=to_home(torch.from_numpy(poses), home),
-        success=shaped(codes == stop_code(Status.CONVERGED)),
+        success=shaped(_IS_SUCCESS[codes]),
         status=shaped(_STATUSES[codes]),
         message=shaped(_TEXTS[codes]),
         iterations=shaped(outcomes["iterations"]),

@@ -5,6 +5,7 @@ from functools import lru_cache, partial
 import torch
 
 from gpusolve.choices import PRECISIONS, check_choice
+from gpusolve.registration.checks import check_surface
 from gpusolve.registration.options import check_length
 from gpusolve.registration.points import RawCloud
 from gpusolve.registration.surface import Surface, SurfaceBuilder
@@ -19,13 +20,14 @@ def working_type(precision: str) -> torch.dtype:
 
 
 def _prepare(raw: RawCloud, voxel_size: float | None, dtype: torch.dtype, device: torch.device) -> Surface:
-    normals = "estimated" if raw.normals is None else "given"
-    builder = SurfaceBuilder(len(raw.points), dtype, device, normals, raw.weights is not None)
-    sent = builder.receive(raw, voxel_size)
+    builder = SurfaceBuilder(len(raw.points), dtype, device, raw.normals is not None, raw.weights is not None)
+    raw = builder.receive(raw, voxel_size)
     builder.build()
-    target_for(device).wait()
-    del sent
-    return builder.surface
+    summary = builder.summary()
+    check_surface("the Cloud", raw, summary)
+    surface = builder.surface.trimmed(summary.count)
+    target_for(device).wait()  # later calls may come on other streams
+    return surface
 
 
 class Cloud:
@@ -51,7 +53,7 @@ class Cloud:
         self.voxel_size = check_length("voxel_size", voxel_size, zero_means="keep every point")
         self.home = home_of(points)
         self.device = choose_device(device, [self.home], len(raw.points) >= GPU_FROM_POINTS)
-        self.raw = RawCloud(*(None if part is None else part.to(self.device, copy=True) for part in raw))  # type: ignore[arg-type]
+        self.raw = raw.mapped(lambda part: part.to(self.device, copy=True))
         self.surface = lru_cache(_KEPT_SURFACES)(partial(_prepare, self.raw))
         self.surface(self.voxel_size, dtype, self.device)
 

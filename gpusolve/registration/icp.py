@@ -35,13 +35,19 @@ class Icp:
         precision: str,
     ) -> None:
         kernels = load("registration/icp.h", device, Real=dtype, Factor=FACTORS[method], kDimension=3)
-        self._fit = fit = RigidFit(capacity, 1, device, linear_solver, precision)
+        fit = RigidFit(capacity, 1, device, linear_solver, precision)
         self._input, report = Records("IcpInput", device), Records("IcpReport", device)
         links = torch.empty((2, capacity), dtype=torch.int64, device=device)
         shared = (self._input, fit.solver.record, fit.record)
+        verdict = load("registration/verdict.h", device, Real=dtype, kDimension=3)
+
+        def inspect() -> None:
+            verdict.sum_support.on_blocks(fit.parts, *shared, links, capacity)
+            verdict.judge_support(1, fit.record, report)
+
+        sum_terms = partial(kernels.evaluate.on_blocks, fit.parts, *shared, links, capacity)
         self._begin = partial(kernels.begin, 1, *shared, report)
-        self._sum_terms = partial(kernels.evaluate.on_blocks, fit.parts, *shared, links, capacity)
-        self._solve = fit.solving(self._sum_terms, report, _ITERATIONS_PER_LOOK, _TOLERANCE)
+        self._solve = fit.solving(sum_terms, inspect, report, _ITERATIONS_PER_LOOK, _TOLERANCE)
 
     def run(
         self,

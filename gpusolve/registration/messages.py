@@ -6,13 +6,36 @@ import numpy as np
 import torch
 
 from gpusolve.neighbors import PointSet
-from gpusolve.registration.points import RawCloud
+from gpusolve.registration.points import LEAST_POINTS, RawCloud
 from gpusolve.status import Status
 
-MESSAGES = {
+_SHARED = {
     Status.CONVERGED: "The pose converged.",
     Status.MAX_ITERATIONS: "The pose was still moving at the last iteration. Raise max_iterations.",
-    Status.NUMERICAL_FAILURE: "The cost overflowed. Check the size of the coordinates and weights, or use precision='double'.",
+    Status.NUMERICAL_FAILURE: (
+        "The cost overflowed. Rescale the coordinates or the weights, or use precision='double'."
+    ),
+}
+ALIGN_MESSAGES = {
+    **_SHARED,
+    Status.NO_CORRESPONDENCES: (
+        f"Fewer than {LEAST_POINTS} rows are finite in both clouds and have a positive weight."
+    ),
+    Status.DEGENERATE: (
+        "The points lie on a line, or several rotations fit equally well. Add points away from the line."
+    ),
+}
+_PAIR_MESSAGES = {
+    **_SHARED,
+    Status.MAX_ITERATIONS: _SHARED[Status.MAX_ITERATIONS] + " If that fails, give an init nearer the answer.",
+    Status.DEGENERATE: (
+        "The clouds can slide or turn on each other, as planes, corridors and cylinders do, so part of the "
+        "pose is arbitrary. Include more of the scene, or use a smaller voxel_size if it has fine detail."
+    ),
+    Status.POOR_FIT: (
+        "The surfaces do not coincide at this pose. Give an init nearer the answer, and check that the "
+        "clouds overlap, have the same units, and have less noise than voxel_size."
+    ),
 }
 
 
@@ -29,7 +52,7 @@ def pair_message(
     status: Status, fit: Any, source: RawCloud, target: RawCloud, start: np.ndarray, device: torch.device
 ) -> str:
     if status is not Status.NO_CORRESPONDENCES:
-        return MESSAGES[status]
+        return _PAIR_MESSAGES[status]
     return (
         f"Only {fit.matches:.0f} source points have a target point within the gate of {fit.gate:.4g}. At the "
         f"start, the gap between the clouds is {_gap(source.points, target.points, start, device):.4g}. "

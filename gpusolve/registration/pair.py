@@ -9,14 +9,15 @@ import numpy as np
 import torch
 
 from gpusolve.choices import METHODS, check_choice
+from gpusolve.registration.checks import check_surface
 from gpusolve.registration.cloud import GPU_FROM_POINTS, Cloud, working_type
 from gpusolve.registration.icp import Icp
 from gpusolve.registration.messages import pair_message
 from gpusolve.registration.options import SolveOptions, check_length, check_pose
 from gpusolve.registration.points import RawCloud
 from gpusolve.registration.pool import Lease
-from gpusolve.registration.result import Registration
-from gpusolve.registration.surface import Surface, SurfaceBuilder, check_surface
+from gpusolve.registration.result import WITHOUT_POSE, Registration
+from gpusolve.registration.surface import Surface, SurfaceBuilder
 from gpusolve.runtime import Array, DeviceLike, choose_device, home_of, to_home
 from gpusolve.solver import STATUS_OF_CODE
 from gpusolve.status import Status
@@ -41,19 +42,15 @@ class Side(NamedTuple):
         return cls(name, RawCloud.checked(name, cloud, normals), None, home_of(cloud), None)
 
     def surface(
-        self,
-        lease: Lease,
-        dtype: torch.dtype,
-        device: torch.device,
-        needs_normals: bool,
-        queue: Callable[..., None],
+        self, lease: Lease, dtype: torch.dtype, device: torch.device, queue: Callable[..., None]
     ) -> Surface:
         if self.prepared is not None:
             surface = self.prepared.surface(self.voxel_size, dtype, device)
             lease.hold(surface)
             return surface
-        normals = "given" if self.raw.normals is not None else "estimated" if needs_normals else "unused"
-        builder = lease.take(SurfaceBuilder, len(self.raw.points), dtype, device, normals, False)
+        builder = lease.take(
+            SurfaceBuilder, len(self.raw.points), dtype, device, self.raw.normals is not None, False
+        )
         lease.hold(builder.receive(self.raw, self.voxel_size))
         queue(builder.build)
         return builder.surface
@@ -91,8 +88,8 @@ def register_pair(
 
     def solve(source: Side, target: Side, dtype: torch.dtype) -> Any:
         with Lease(chosen) as lease:
-            moving = source.surface(lease, dtype, chosen, method in ("gicp", "symmetric"), lease.beside)
-            fixed = target.surface(lease, dtype, chosen, method != "point_to_point", operator.call)
+            moving = source.surface(lease, dtype, chosen, lease.beside)
+            fixed = target.surface(lease, dtype, chosen, operator.call)
             lease.join()
             icp = lease.take(
                 Icp, moving.capacity, dtype, chosen, method, options.linear_solver, options.precision
@@ -102,8 +99,9 @@ def register_pair(
     # The host learns about the clouds only with the result. Rarely, that calls for a second solve.
     dtype = working_type(options.precision)
     found = solve(source, target, dtype)
-    check_surface(source.name, source.raw, found.source)
-    check_surface(target.name, target.raw, found.target)
+    for side, summary in ((source, found.source), (target, found.target)):
+        if side.prepared is None:  # a Cloud has checked itself
+            check_surface(side.name, side.raw, summary)
     suited = source.suited_to(found.source, found.target), target.suited_to(found.target, found.source)
     is_vast = any(s.survey.radius > _MOST_PITCHES_IN_FP32 * s.pitch for s in (found.source, found.target))
     needs_fp64 = is_vast and options.precision == "mixed"
@@ -112,7 +110,7 @@ def register_pair(
 
     outcome, fit = found.outcome, found.outcome.fit
     status = STATUS_OF_CODE[outcome.stop]
-    has_pose = status not in (Status.NO_CORRESPONDENCES, Status.NUMERICAL_FAILURE)
+    has_pose = status not in WITHOUT_POSE
     pose = np.array(outcome.pose[:]).reshape(4, 4) if has_pose else start
     home = source.home or target.home
     return Registration(

@@ -1,5 +1,6 @@
 """A caller's points, normals and weights, checked but not yet prepared."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -59,3 +60,7 @@ class RawCloud(NamedTuple):
             if not (normals.abs() > 0).any():  # many files have the columns, and nothing in them
                 normals = None
         return cls(points, normals, None if weights is None else check_weights(weights, (len(points),)))
+
+    def mapped(self, change: Callable[[torch.Tensor], torch.Tensor]) -> "RawCloud":
+        normals, weights = (None if part is None else change(part) for part in (self.normals, self.weights))
+        return RawCloud(change(self.points), normals, weights)

@@ -6,6 +6,9 @@ from typing import Any
 import torch
 
 from gpusolve.runtime import Array, as_tensor, home_of, to_home
+from gpusolve.status import Status
+
+WITHOUT_POSE = (Status.NO_CORRESPONDENCES, Status.NUMERICAL_FAILURE)  # these results keep the start
 
 
 @dataclass(frozen=True, eq=False)

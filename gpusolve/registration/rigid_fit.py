@@ -23,19 +23,26 @@ class RigidFit:
         self.parts, self._items = min(-(-points // tile), most), items
         self.solver = LevenbergMarquardt(SE3, 1, items, device, linear_solver, precision)
         self._kernels = load("registration/collect.h", device)
-        self._memory = {
-            "frames": Records("Frame", device, items),
-            "fits": Records("Fit", device, 2 * items),
-            "partials": torch.empty((items, self.parts, sums), dtype=torch.float64, device=device),
-        }
-        self.record = record("Pairs", partial_capacity=self.parts, **self._memory)
+        self.record = record(
+            "Pairs",
+            partial_capacity=self.parts,
+            frames=Records("Frame", device, items),
+            fits=Records("Fit", device, 2 * items),
+            partials=torch.empty((items, self.parts, sums), dtype=torch.float64, device=device),
+        )
 
     def solving(
-        self, sum_terms: Callable[[], None], outcomes: Records, iterations_per_look: int, tolerance: float
+        self,
+        sum_terms: Callable[[], None],
+        inspect: Callable[[], None],
+        outcomes: Records,
+        iterations_per_look: int,
+        tolerance: float,
     ) -> Callable[[int], Any]:
         """A function that solves within an iteration limit, and returns the outcomes.
 
-        `sum_terms` launches the kernel that fills the partial sums.
+        `sum_terms` launches the kernel that fills the partial sums, and `inspect` those that may
+        overrule the status in an outcome.
         """
         solver, kernels, items = self.solver, self._kernels, self._items
 
@@ -45,6 +52,7 @@ class RigidFit:
 
         def report() -> None:
             kernels.conclude(items, solver.record, self.record, items, outcomes)
+            inspect()
 
         advance = solver.rounds(evaluate, iterations_per_look, report)
         return lambda limit: solver.solve(advance, Rules(limit, tolerance, 0.0, _DAMPING, _DAMPING), outcomes)

@@ -35,7 +35,7 @@ def as_tensor(value: Array, name: str) -> torch.Tensor:
         raise ValueError(f"{name} must hold real numbers, not {array.dtype}.")
     dtype = np.float32 if array.dtype.kind == "f" and array.itemsize <= 4 else np.float64
     if isinstance(value, np.ma.MaskedArray):
-        array = value.astype(dtype).filled(np.nan)
+        array = np.ma.filled(value.astype(dtype), np.nan)
     flags = array.flags
     shareable = (
         flags.writeable and flags.aligned and all(s >= 0 and s % array.itemsize == 0 for s in array.strides)

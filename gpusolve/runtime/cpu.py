@@ -97,7 +97,7 @@ class CpuTarget:
 
     def bundle(self, launches: Sequence[Launch]) -> Callable[[], None]:
         def run() -> None:
-            for function, block_size, arguments in launches:
+            for function, block_size, arguments, _ in launches:
                 self.launch(function, block_size, type(arguments).from_buffer_copy(arguments))
 
         return run

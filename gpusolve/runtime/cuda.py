@@ -83,7 +83,7 @@ class CudaTarget:
         graph = self._call(driver.cuGraphCreate, 0)
         try:
             previous: list[Any] = []
-            for function, block_size, arguments in launches:
+            for function, block_size, arguments, _ in launches:
                 parameters = ctypes.c_void_p(ctypes.addressof(arguments))
                 node = driver.CUDA_KERNEL_NODE_PARAMS()
                 node.func, node.kernelParams = function, ctypes.addressof(parameters)

@@ -42,7 +42,7 @@ class Kernel:
         self(blocks * self.block_size, *arguments, items=items)
 
     def __call__(self, work: int, *arguments: Any, items: int = 1) -> None:
-        values = [-(-work // self.block_size), items, *arguments]
+        values: list[Any] = [-(-work // self.block_size), items, *arguments]
         assert len(values) == self._arity, f"wrong number of arguments for {self._pack.__name__}"
         if not (work and items):
             return
@@ -52,7 +52,7 @@ class Kernel:
         if _recorder.launches is None:
             self._target.launch(self._function, self.block_size, self._pack(*values))
         else:
-            _recorder.launches.append(Launch(self._function, self.block_size, self._pack(*values)))
+            _recorder.launches.append(Launch(self._function, self.block_size, self._pack(*values), arguments))
 
 
 @cache
@@ -69,8 +69,7 @@ class Replay:
     """Repeats the launches that a function makes; from the second time, as a CUDA graph on the GPU.
 
     The function runs once, when the object is made, with its launches noted and not run. So it may only
-    launch kernels, and on memory that outlives this object. Sizes and settings that change between
-    replays belong in device memory.
+    launch kernels. Sizes and settings that change between replays belong in device memory.
     """
 
     def __init__(self, device: torch.device, launch_all: Callable[[], None]) -> None:
@@ -88,7 +87,7 @@ class Replay:
         if not self._has_run:
             self._has_run = True
             for launch in self._launches:
-                self._target.launch(*launch)
+                self._target.launch(launch.function, launch.block_size, launch.arguments)
             return
         if self._bundle is None:
             self._bundle = self._target.bundle(self._launches)

@@ -14,6 +14,7 @@ class Launch(NamedTuple):
     function: Any
     block_size: int
     arguments: Any
+    operands: tuple[Any, ...]  # keeps alive the memory that `arguments` points to
 
 
 class Compiler(Protocol):

@@ -16,11 +16,11 @@ _LARGEST_SMALL_SIZE = 8  # unknowns whose Cholesky factor fits in a thread's reg
 _LEAST_CURVATURE = 1e-13
 
 
-def stop_code(status: Status) -> int:
+def _stop_code(status: Status) -> int:
     return constant("solver/step_rule.h", "k" + status.name.title().replace("_", ""))
 
 
-STATUS_OF_CODE = {stop_code(status): status for status in Status}
+STATUS_OF_CODE = {_stop_code(status): status for status in Status}
 
 
 class Rules(NamedTuple):
@@ -106,8 +106,8 @@ class LevenbergMarquardt:
     def solve(self, advance: Callable[[], None], rules: Rules, watched: Records | None = None) -> Any:
         """Call `advance`, which iterates, until every item has stopped, and return the StepState records.
 
-        If `advance` copies each item's `stop` to the start of the model's own records, watching those instead saves
-        reading the device twice.
+        If `advance` copies each item's `stop` to the start of the model's own records, watching those
+        instead saves reading the device twice.
         """
         if rules != self._written_rules:
             self.rules.write(record("StepRules", **rules._asdict()))

@@ -159,3 +159,16 @@ def test_p7_a_rounded_pose_is_accepted_and_the_answer_is_rigid(device):
     assert_near(result, frame @ MOTION, source, *RIGHT)
     rotation = result.T_target_source[:3, :3]
     np.testing.assert_allclose(rotation @ rotation.T, np.eye(3), atol=1e-14)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"voxel_size": 100}, "too large for the Cloud"),
+        ({"normals": np.ones((5, 3))}, "normals must have the points' shape"),
+        ({"weights": np.zeros(20_000)}, "0 usable points"),
+    ],
+)
+def test_p7_a_bad_cloud_is_refused_when_it_is_made(device, pair, options, cause):
+    with pytest.raises(ValueError, match=cause):
+        gs.Cloud(pair[0], device=device, **options)

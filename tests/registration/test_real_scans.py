@@ -59,3 +59,7 @@ def test_bunny_pairs_that_overlap_by_half(device, data):
             assert_found_from_nearby(scans[a], scans[b], truth, device, *limits)
             tested += 1
     assert tested == 15
+
+
+def test_two_unrelated_streets_are_not_a_success(device, data):
+    assert not gs.register(*read(data, "lidar_pair/source.ply", "kitti/000000.bin"), device=device).success

@@ -30,6 +30,7 @@ VARIANTS = {
     "registration/icp.h": [{**points, "Factor": factor} for points in POINTS for factor in FACTORS.values()],
     "registration/normals.h": POINTS,
     "registration/thin.h": [{**points, "kHasNormals": given} for points in POINTS for given in (0, 1)],
+    "registration/verdict.h": POINTS,
     "solver/lm.h": [
         {"Manifold": name, "kSmallSize": size}
         for name, size in (("SE3", 6), ("SE3", 0), ("SO3", 3), ("Scalar", 8))

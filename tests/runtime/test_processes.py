@@ -58,9 +58,8 @@ def output(process):
 def spy(tmp_path):
     """A C++ compiler that notes each build in the file `builds`, and first sleeps for $PAUSE."""
     path = tmp_path / "spy compiler"
-    path.write_text(
-        f'#!/bin/sh\ncase "$*" in *-shared*) echo >> "{tmp_path}/builds"; sleep "${{PAUSE:-0}}";; esac\nexec c++ "$@"\n'
-    )
+    on_build = f'echo >> "{tmp_path}/builds"; sleep "${{PAUSE:-0}}"'
+    path.write_text(f'#!/bin/sh\ncase "$*" in *-shared*) {on_build};; esac\nexec c++ "$@"\n')
     path.chmod(0o755)
     return f"'{path}'"
 
