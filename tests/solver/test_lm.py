@@ -46,7 +46,9 @@ def logarithm(x):
 @pytest.mark.parametrize("solver", SOLVERS)
 @pytest.mark.parametrize("size", [6, 30])
 @pytest.mark.parametrize("noise", [0, 1e-3])
-@pytest.mark.parametrize("condition", [1e2, 1e4, 1e6, 3e6, 1e7, 1e8])
+@pytest.mark.parametrize(
+    "condition", [1e2, *(pytest.param(c, marks=pytest.mark.long) for c in (1e4, 1e6, 3e6, 1e7, 1e8))]
+)
 def test_s1_ill_conditioned_linear_problems(device, solver, size, noise, condition):
     rng = np.random.default_rng(size)
     left, right = np.linalg.qr(rng.normal(size=(80, size)))[0], np.linalg.qr(rng.normal(size=(size, size)))[0]
