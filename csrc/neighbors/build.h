@@ -1,16 +1,16 @@
 // Builds the tree from the leaves up, in one pass: of a node's two children, the one that finishes second
 // carries on. Apetrei, "Fast and simple agglomerative LBVH construction" (2014).
 // Parameters: Real, kDimension.
-#include "neighbors/rows.h"
+#include "neighbors/grid.h"
 #include "neighbors/tree.h"
 
 constexpr int kNobody = -1;  // at a node that neither child has reached
 constexpr int kOutermost = 255;
 
 GS_KERNEL(256)
-void fill_points(Block block, Rows source, const int* rows, Tree tree) {
-  block.for_each(source.count, [&](Index i) {
-    if (i == 0) tree.top->count = int(source.count);
+void fill_points(Block block, Rows source, const Survey* survey, const int* rows, Tree tree) {
+  if (block.index == 0 && block.is_leader()) tree.top->count = int(survey->count);
+  block.for_each(survey->count, [&](Index i) {
     Point point;
     point.row = rows[i];
     GS_UNROLL for (int axis = 0; axis < kDimension; ++axis)

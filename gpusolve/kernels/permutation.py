@@ -12,7 +12,8 @@ from gpusolve.runtime import Array, choose_device, load
 
 _CARRIERS = {1: np.uint8, 2: np.int16, 4: np.int32, 8: np.int64, 16: np.complex128}
 # A block works out its offsets once, so it takes several tiles, once there are blocks to fill a GPU.
-_TILES_PER_BLOCK = 16
+# Narrow elements have the most offsets for their bytes.
+_TILES_PER_BLOCK = {1: 16, 2: 8, 4: 4, 8: 4, 16: 4}
 _ENOUGH_BLOCKS = 1024
 
 
@@ -38,8 +39,8 @@ def _copy(view: torch.Tensor) -> torch.Tensor:
             source.shape, source.stride(), out.itemsize, source.data_ptr() % WIDEST_ACCESS == 0
         )
         kernel = getattr(load(HEADER, device, kElementBytes=out.itemsize), name)
-        blocks = max(min(tiling.tiles, _ENOUGH_BLOCKS), tiling.tiles // _TILES_PER_BLOCK)
-        kernel(blocks * kernel.block_size, tiling, source, out)
+        blocks = max(min(tiling.tiles, _ENOUGH_BLOCKS), tiling.tiles // _TILES_PER_BLOCK[out.itemsize])
+        kernel.on_blocks(blocks, tiling, source, out)
     return out.to(view.device)
 
 

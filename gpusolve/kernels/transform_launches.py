@@ -8,6 +8,8 @@ import torch
 from gpusolve.runtime import constant, load
 
 _TILE_BYTES = constant("kernels/transform.h", "kTileBytes")
+_SMALL_TILE_POINTS = constant("kernels/transform.h", "kSmallTilePoints")
+_MOST_SMALL_TILES = 1024  # about as many as a GPU runs at once
 _TERMS_PER_SUM = 32  # that one thread adds up
 
 
@@ -43,6 +45,11 @@ def batch_of(points: torch.Size, quat: torch.Size, trans: torch.Size) -> Batch:
     return Batch((length, 3) if unbatched else (items, length, 3), items, length, *steps)
 
 
+def _tiles(total: int, itemsize: int) -> int:
+    small = -(-total // _SMALL_TILE_POINTS)
+    return small if small <= _MOST_SMALL_TILES else -(-3 * total * itemsize // _TILE_BYTES)
+
+
 def move(
     points: torch.Tensor, quat: torch.Tensor, trans: torch.Tensor, batch: Batch, scalar_first: bool
 ) -> torch.Tensor:
@@ -51,7 +58,7 @@ def move(
         torch.empty_like(points) if points.shape == shape else points.new_empty(shape)
     )  # the first is quicker
     kernel, total = load("kernels/transform.h", points.device, Real=points.dtype).transform, items * length
-    work = -(-out.nbytes // _TILE_BYTES) * kernel.block_size
+    work = _tiles(total, out.itemsize) * kernel.block_size
     kernel(work, total, length, points, point_step, quat, quat_step, trans, trans_step, scalar_first, out)
     return out
 
@@ -75,7 +82,7 @@ def point_gradient(
 ) -> torch.Tensor:
     out, total = upstream.new_empty(batch.shape), batch.items * batch.length
     kernel = load("kernels/transform_gradient.h", points.device, Real=points.dtype).point_gradients
-    work = -(-out.nbytes // _TILE_BYTES) * kernel.block_size
+    work = _tiles(total, out.itemsize) * kernel.block_size
     kernel(work, total, batch.length, upstream, quat, batch.quat_step, scalar_first, out)
     return _summed(out, points)
 

@@ -49,7 +49,7 @@ class Ordering:
 
     @classmethod
     def of(cls, points: torch.Tensor) -> "Ordering":
-        """The finished ordering of finite points."""
+        """Queue the survey and the sort of the finite rows of `points`."""
         source = Records("PointSource", points.device)
         source.write(record("PointSource", points=rows_record(points)))
         ordering = cls(source, points.shape[0], points.shape[1], points.device)

@@ -18,7 +18,6 @@ from gpusolve.runtime import (
     constant,
     home_of,
     load,
-    target_for,
     to_home,
 )
 
@@ -35,11 +34,18 @@ class Neighborhoods(NamedTuple):
     offsets: Array
 
 
-def _check_values(points: torch.Tensor, name: str) -> None:
-    limit = math.sqrt(torch.finfo(points.dtype).max) / 8  # so that squared distances are finite
-    if points.numel() and not all(
-        abs(extreme) <= limit for extreme in torch.stack(points.aminmax()).tolist()
-    ):
+def _check_values(points: torch.Tensor, name: str, ordering: Ordering | None = None) -> None:
+    """Wait for the device, and refuse points whose squared distances would not be finite.
+
+    The survey of an ordering saves reading them again.
+    """
+    if ordering is None:
+        extremes = torch.stack(points.aminmax()).tolist() if len(points) else []
+    else:
+        (survey,) = ordering.survey.read_array()
+        extremes = [*survey["low"], *survey["high"]] if survey["count"] == len(points) else [math.nan]
+    limit = math.sqrt(torch.finfo(points.dtype).max) / 8
+    if not all(abs(extreme) <= limit for extreme in extremes):
         row = int((~(points.abs() <= limit)).any(dim=1).nonzero()[0])
         raise ValueError(
             f"{name} must be free of NaN, infinity and values past {limit:.0e}, "
@@ -70,7 +76,6 @@ class PointSet:
             )
         self.device = choose_device(device, [home_of(points)], len(members) >= _GPU_FROM_POINTS)
         self._points = members.to(self.device, copy=True, memory_format=torch.contiguous_format)
-        _check_values(self._points, "points")
         self._trees: dict[torch.dtype, Tree] = {}
         self._tree(members.dtype)
 
@@ -80,6 +85,7 @@ class PointSet:
     def distance(self, queries: Array) -> Array:
         """The (Q, N) distances from every query to every member."""
         rows, dtype = self._queries(queries)
+        _check_values(rows, "queries")
         size = len(rows) * len(self) * dtype.itemsize
         check_fits(
             size, self.device, "The distance matrix", "Use nearest or within, or fewer queries at a time."
@@ -96,7 +102,7 @@ class PointSet:
         rows, dtype = self._queries(queries)
         count, k = len(rows), int(k)
         distances, indices = self._results((count, k), dtype, "Use a smaller k, or fewer queries at a time.")
-        search = (count, self._tree(dtype).record, rows_record(rows), self._order(rows))
+        search = self._search(rows, dtype)
         if k <= _LONGEST_SHORTLIST:
             kernels = self._kernels("nearest", dtype, kListSize=1 << (k - 1).bit_length())
             kernels.nearest(*search, k, distances, indices)
@@ -111,7 +117,7 @@ class PointSet:
             raise ValueError(f"radius must be a positive number, not {radius!r}.")
         rows, dtype = self._queries(queries)
         kernels = self._kernels("queries", dtype)
-        search = (len(rows), self._tree(dtype).record, rows_record(rows), self._order(rows), float(radius))
+        search = (*self._search(rows, dtype), float(radius))
         offsets = torch.zeros(len(rows) + 1, dtype=torch.int64, device=self.device)
         kernels.count_within(*search, offsets[1:])
         total = int(offsets.cumsum_(0)[-1])
@@ -128,8 +134,9 @@ class PointSet:
 
     def _tree(self, dtype: torch.dtype) -> Tree:
         if dtype not in self._trees:
-            tree = Tree.of(self._points, dtype)
-            target_for(self.device).wait()  # later queries may come on other streams
+            ordering = Ordering.of(self._points)
+            tree = Tree.of(self._points, ordering, dtype)
+            _check_values(self._points, "points", ordering)  # its wait lets queries come on any stream
             self._trees.setdefault(dtype, tree)
         return self._trees[dtype]
 
@@ -140,12 +147,14 @@ class PointSet:
                 f"queries must have shape (Q, {width}), like the points, not {tuple(rows.shape)}."
             )
         rows = torch.atleast_2d(rows).to(self.device)
-        _check_values(rows, "queries")
         return rows, torch.promote_types(rows.dtype, self._points.dtype)
 
-    @staticmethod
-    def _order(rows: torch.Tensor) -> torch.Tensor | int:
-        return Ordering.of(rows).rows if _SORT_QUERIES_FROM <= len(rows) <= MOST_ROWS else 0
+    def _search(self, rows: torch.Tensor, dtype: torch.dtype) -> tuple[Any, ...]:
+        """Check the queries, and return the leading arguments of a search kernel."""
+        ordering = Ordering.of(rows) if _SORT_QUERIES_FROM <= len(rows) <= MOST_ROWS else None
+        search = (len(rows), self._tree(dtype).record, rows_record(rows), ordering.rows if ordering else 0)
+        _check_values(rows, "queries", ordering)
+        return search
 
     def _results(
         self, shape: tuple[int, ...], dtype: torch.dtype, advice: str

@@ -27,12 +27,11 @@ class Tree:
         )
 
     @classmethod
-    def of(cls, points: torch.Tensor, dtype: torch.dtype) -> "Tree":
-        """The finished tree of finite points."""
+    def of(cls, points: torch.Tensor, ordering: Ordering, dtype: torch.dtype) -> "Tree":
+        """Queue the building of a tree over the rows of a finished ordering."""
         count, dimension = points.shape
-        ordering = Ordering.of(points)
         tree = cls(count, dimension, dtype, points.device)
-        tree._kernels.fill_points(count, rows_record(points), ordering.rows, tree.record)
+        tree._kernels.fill_points(count, rows_record(points), ordering.survey, ordering.rows, tree.record)
         tree.join(ordering.keys, scratch=ordering.spare_keys)
         return tree
 

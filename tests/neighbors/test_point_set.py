@@ -114,6 +114,8 @@ def test_no_queries(device):
         (lambda: gs.PointSet(np.eye(3)).nearest(np.eye(3), k=4), "k must"),
         (lambda: gs.PointSet(np.eye(3)).nearest(np.eye(2)), r"queries must have shape \(Q, 3\)"),
         (lambda: gs.PointSet(np.eye(3)).nearest([[np.inf, 0, 0]]), "queries.*row 0"),
+        (lambda: gs.PointSet(np.eye(3)).nearest(np.r_[np.ones((60_000, 3)), [[np.nan] * 3]]), "row 60000"),
+        (lambda: gs.PointSet(np.full((9, 3), np.nan)), "NaN.*row 0"),
         (lambda: gs.PointSet(np.eye(3)).within(np.eye(3), 0), "radius"),
         (lambda: gs.PointSet(np.zeros((500_000, 3))).distance(np.zeros((5_000_000, 3))), "GB"),
     ],
