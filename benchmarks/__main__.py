@@ -7,7 +7,7 @@ import torch
 
 from benchmarks.harness import Row
 
-GROUPS = ["registration", "neighbors", "kernels", "first_call"]
+GROUPS = ["registration", "interfaces", "align", "neighbors", "kernels", "first_call"]
 
 
 def _line(row: Row) -> str:
