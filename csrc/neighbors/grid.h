@@ -2,7 +2,7 @@
 // Parameters: kDimension.
 #include "neighbors/rows.h"
 
-constexpr int kMostDimensions = 8;
+constexpr int kMostDimensions = 8, kSamples = 512;
 
 GS_RECORD PointSource {
   Rows points;
@@ -21,6 +21,7 @@ GS_RECORD Survey {
   double area;            // of the surface that the points would cover at their median density
   double distinct_count;  // an estimate of the rows that are not repeats
   double cell;            // the grid's pitch
+  Index ranked_samples;   // if not 0, no one pitch suits the set, and keys come from ranks among this many
   Index key_bits;         // the bits of the sort keys that can be set
   Index wraps;            // whether distant cells can share a key
 };

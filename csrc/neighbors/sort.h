@@ -43,12 +43,27 @@ GS_FUNCTION Key hilbert_position(Key packed_cell) {
   return position;
 }
 
+// A cell from where x falls among the sorted samples of its axis, for sets with detail at more scales
+// than a key can span. Cells are still boxes, but as small as the points around them are dense.
+GS_FUNCTION Index ranked_cell(const Survey& survey, const double* sorted_samples, double x, int axis) {
+  const double* column = sorted_samples + axis * kSamples;
+  int rank = 0;
+  for (int step = kSamples; step > 0; step /= 2)
+    if (rank + step <= survey.ranked_samples && column[rank + step - 1] <= x) rank += step;
+  const double from = rank > 0 ? column[rank - 1] : survey.low[axis];
+  const double to = rank < survey.ranked_samples ? column[rank] : survey.high[axis];
+  const double within = to > from ? least((x - from) / (to - from), 1.0) : 0;
+  return Index((rank + within) * (double(Index(1) << kLevels) / (kSamples + 2)));
+}
+
 GS_KERNEL(256)
-void make_keys(Block block, const PointSource* input, const int* listed, Survey* survey, SortSpace space) {
+void make_keys(Block block, const PointSource* input, const int* listed, const double* sorted_samples,
+               Survey* survey, SortSpace space) {
   const Rows points = input->points;
   const Grid grid(*survey);
   Index first[kDimension];
-  int needed = 1;
+  const bool is_ranked = survey->ranked_samples > 0;
+  int needed = is_ranked ? kLevels : 1;
   GS_UNROLL for (int axis = 0; axis < kDimension; ++axis) {
     first[axis] = grid.cell(survey->low[axis], axis);
     needed = greatest(needed, bit_width(grid.cell(survey->high[axis], axis) - first[axis]));
@@ -61,9 +76,12 @@ void make_keys(Block block, const PointSource* input, const int* listed, Survey*
   block.for_each(count, [&](Index i) {
     const int row = space.rows[half + i] = listed[i];
     Key cell = 0;
-    GS_UNROLL for (int axis = 0; axis < kDimension; ++axis)
-      cell |= Key(grid.cell(entry(points, row, axis), axis) - first[axis]) % (Key(1) << kLevels)
-              << (axis * kLevels);
+    GS_UNROLL for (int axis = 0; axis < kDimension; ++axis) {
+      const double x = entry(points, row, axis);
+      const Index along =
+          is_ranked ? ranked_cell(*survey, sorted_samples, x, axis) : grid.cell(x, axis) - first[axis];
+      cell |= Key(along) % (Key(1) << kLevels) << (axis * kLevels);
+    }
     keys[i] = cell;
   });
   constexpr int kFewLevels = kLevels * 3 / 5;

@@ -2,8 +2,8 @@
 // Parameters: kDimension.
 #include "neighbors/chunks.h"
 #include "neighbors/grid.h"
+#include "neighbors/sampling.h"
 
-constexpr int kSamples = 512;
 constexpr int kColumns = kDimension + 1;  // a sample's coordinates, then the distance to the nearest other
 
 GS_FUNCTION bool is_usable(const PointSource& source, Index row) {
@@ -53,17 +53,6 @@ void list_rows(Block block, const PointSource* input, const int* counts, int* ro
   }
 }
 
-// One position from each of kSamples equal runs. It is scattered within the run, because scanners
-// order their points in lines that a fixed stride would fall into step with.
-GS_FUNCTION Index sample_position(Index sample, Index count) {
-  if (count <= kSamples) return sample;
-  const unsigned first = unsigned(sample * count / kSamples),
-                 last = unsigned((sample + 1) * count / kSamples);
-  unsigned hash = unsigned(sample + 1) * 0x9e3779b1u;
-  hash = (hash ^ (hash >> 15)) * 0x85ebca6bu;
-  return first + (hash ^ (hash >> 13)) % (last - first);
-}
-
 // Fills `samples`, column by column. A sample that repeats an earlier one is infinite throughout.
 GS_KERNEL(512)
 void draw_samples(Block block, const PointSource* input, const int* rows, const Survey* survey,
@@ -72,7 +61,7 @@ void draw_samples(Block block, const PointSource* input, const int* rows, const 
   const Rows source = input->points;
   const int count = int(least<Index>(survey->count, kSamples));
   for (Index i : block.threads(0, count)) {
-    const int row = rows[sample_position(i, survey->count)];
+    const int row = rows[sample_position(i, kSamples, survey->count)];
     GS_UNROLL for (int axis = 0; axis < kDimension; ++axis)
       points[axis][i] = entry(source, row, axis);
   }
@@ -148,7 +137,9 @@ void summarize(Block block, const PointSource* input, const double* bounds, cons
   found.distinct_count = count ? double(count) * distinct / drawn : 0;
 
   // Among random points on a surface, the median distance to the nearest is sqrt(ln 2 / (pi density)).
-  const double median_gap = distinct > 1 ? quantile(kDimension, 0.5) : bulk;
+  // A dense clump that holds most of the points must not speak for the rest.
+  const double median_gap =
+      distinct > 1 ? greatest(quantile(kDimension, 0.5), quantile(kDimension, 0.95) / 10) : bulk;
   const double small_gap = distinct > 1 ? quantile(kDimension, 0.02) : bulk;
   found.area = distinct * square(median_gap) / 0.2206;
 
@@ -157,5 +148,6 @@ void summarize(Block block, const PointSource* input, const double* bounds, cons
   const double dense_gap = small_gap * sqrt(distinct / greatest(found.distinct_count, 1.0));
   const double cluster = least(2 * bulk, 1024 * median_gap);
   found.cell = greatest(greatest(dense_gap, cluster / (Index(1) << kLevels)), Limits<double>::smallest);
+  found.ranked_samples = kLevels > 10 && found.cell > 4 * dense_gap ? distinct : 0;
   *survey = found;
 }

@@ -20,7 +20,8 @@ void collect(Block block, Iterate iterate, Pairs pairs) {
   Fit fit = next_scales(frame, state, fits);
   fit.matches = totals[kMatches], fit.weight = totals[kWeight];
   fit.robust_weight = totals[kRobustWeight], fit.squared_distance = totals[kSquaredDistance];
-  if (fit.weight > 0) fit.noise = improved_noise(frame, fit.noise, totals[kNoiseShare] / fit.weight);
+  if (totals[kTrustedWeight] > 0)
+    fit.noise = improved_noise(frame, fit.noise, totals[kNoiseShare] / totals[kTrustedWeight]);
   const double rounding = sqrt(fit.robust_weight) * frame.resolution;
   const bool is_exact = totals[kCost] <= square(rounding);
   const bool is_changing =

@@ -23,16 +23,19 @@ struct Information {
   }
 };
 
-// kTurn is the share of a step's rotation that M follows.
+// kTurn is the share of a step's rotation that M follows. `trust` weighs a match by the flatness at its
+// two ends: the normals of edges and of lone scan lines would otherwise pull towards false minima.
 struct PointToPoint {
   static constexpr Real kTurn = 0;
 
+  GS_FUNCTION static Real trust(Real, Real) { return 1; }
   GS_FUNCTION static Information of(Vector3<Real>, Vector3<Real>) { return {1}; }
 };
 
 struct PointToPlane {
   static constexpr Real kTurn = 0;
 
+  GS_FUNCTION static Real trust(Real, Real target) { return target; }
   GS_FUNCTION static Information of(Vector3<Real>, Vector3<Real> target_normal) { return {0, target_normal}; }
 };
 
@@ -41,6 +44,7 @@ struct PointToPlane {
 struct SymmetricPlane {
   static constexpr Real kTurn = 0.5;
 
+  GS_FUNCTION static Real trust(Real source, Real target) { return source * target; }
   GS_FUNCTION static Information of(Vector3<Real> s, Vector3<Real> t) {
     return {0, (dot(s, t) < 0 ? t - s : t + s) * Real(0.5)};
   }
@@ -52,6 +56,7 @@ struct SymmetricPlane {
 struct Gicp {
   static constexpr Real kTurn = 0;
 
+  GS_FUNCTION static Real trust(Real source, Real target) { return source * target; }
   GS_FUNCTION static Information of(Vector3<Real> s, Vector3<Real> t) {
     constexpr Real e = Real(1e-3), k = (1 - e) / 4;
     const Vector3<Real> a = s + t, b = s - t;

@@ -18,27 +18,30 @@ void begin(Block block, const IcpInput* input, Iterate iterate, Pairs pairs, Icp
   const auto source_centre = Vector3<double>::load(source.centre),
              target_centre = Vector3<double>::load(target.centre);
 
-  Frame frame;
-  frame.source_pitch = report->source.pitch, frame.target_pitch = report->target.pitch;
-  const double pitch = greatest(frame.source_pitch, frame.target_pitch);
-  source_centre.store(frame.source_centre), target_centre.store(frame.target_centre);
-  frame.count = in.source.tree.top->count, frame.least_matches = kLeastMatches;
-  frame.least_gate = in.max_distance > 0 ? in.max_distance : 2 * pitch;
-  frame.first_reach = in.max_distance > 0
-                          ? in.max_distance
-                          : greatest(least(source.spread, target.spread) / 2, frame.least_gate);
-  frame.resolution = Limits<Real>::epsilon * greatest(source.radius, target.radius) / 2;
-  frame.least_noise = greatest(pitch / 1000, frame.resolution);
-  frame.loss = in.loss, frame.loss_scale = in.loss_scale, frame.loss_tuning = in.loss_tuning;
-  *pairs.frames = frame;
-
   // The centre goes where the caller's matrix sends it: far from the origin, even a rounded rotation's
   // difference from the nearest true one would move it by metres.
   RigidTransform<double> start{{}, Vector3<double>::load(in.start_translation)};
   GS_UNROLL for (int row = 0; row < 3; ++row)
     start.rows[row] = Vector3<double>::load(in.start_rotation + 3 * row);
-  (start(source_centre) - target_centre).store(iterate.trial);
+  const Vector3<double> offset = start(source_centre) - target_centre;
+  offset.store(iterate.trial);
   BestRotation(in.start_rotation).quaternion.store(iterate.trial + 3);
+
+  Frame frame;
+  frame.source_pitch = report->source.pitch, frame.target_pitch = report->target.pitch;
+  const double pitch = greatest(frame.source_pitch, frame.target_pitch);
+  source_centre.store(frame.source_centre), target_centre.store(frame.target_centre);
+  frame.count = in.source.tree.top->count, frame.least_matches = kLeastMatches;
+  const double reach = least(source.spread, target.spread) / 2;
+  frame.least_gate =
+      in.max_distance > 0 ? least(in.max_distance, sqrt(double(Limits<Real>::largest)) / 2) : 2 * pitch;
+  const double farthest = source.radius + target.radius + sqrt(dot(offset, offset));
+  frame.first_reach =
+      in.max_distance > 0 ? least(in.max_distance, farthest) : greatest(reach, frame.least_gate);
+  frame.resolution = Limits<Real>::epsilon * greatest(source.radius, target.radius) / 2;
+  frame.least_noise = greatest(pitch / 1000, frame.resolution);
+  frame.loss = in.loss, frame.loss_scale = in.loss_scale, frame.loss_tuning = in.loss_tuning;
+  *pairs.frames = frame;
 }
 
 // The nearest point, and how far away the others are, as far as `margin` beyond it.
@@ -82,7 +85,12 @@ void evaluate(Block block, const IcpInput* input, Iterate iterate, Pairs pairs, 
     if (!(length(source.point) <= stray_distance)) return void(trial_links[i] = {-1, 0});
     const auto match = [&](int position) {
       const Surfel target = fetch(targets[position]);
-      return Match{source.point, source.normal, target.point, target.normal, source.weight * target.weight};
+      return Match{source.point,
+                   source.normal,
+                   target.point,
+                   target.normal,
+                   source.weight * target.weight,
+                   Factor::trust(source.flatness, target.flatness)};
     };
     const Vector moved = terms.trial(source.point);
     const Real motion = terms.has_held ? length(moved - terms.held(source.point)) : pitch;

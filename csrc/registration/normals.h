@@ -40,6 +40,17 @@ GS_FUNCTION Vector least_direction(const Symmetric& scatter) {
   return column * (1 / sqrt(dot(column, column)));
 }
 
+// The product of the two larger eigenvalues is what pins the normal down, and the least is what disturbs it.
+// Flatness is a half for a disc a sixth as thick as it is wide, and for a strip a seventh as wide as long.
+GS_FUNCTION Real flatness_of(const Symmetric& scatter, Vector n) {
+  constexpr Real kPerThickness = 20, kLeastBreadth = Real(0.02), kLeast = Real(1e-3);
+  const Symmetric s = scatter.with_unit_trace(), minors = s.adjugate();
+  const Vector turned{dot({s.xx, s.xy, s.xz}, n), dot({s.xy, s.yy, s.yz}, n), dot({s.xz, s.yz, s.zz}, n)};
+  const Real thickness = fabs(dot(n, turned));
+  const Real breadth = fabs(minors.xx + minors.yy + minors.zz - thickness * (1 - thickness));
+  return greatest(quick_divide(breadth, breadth + kPerThickness * thickness + kLeastBreadth), kLeast);
+}
+
 struct NearestPositions {
   Shortlist<Real, kNeighbors> list{kNeighbors, Limits<Real>::largest};
 
@@ -65,6 +76,7 @@ void estimate_normals(Block block, Surface surface) {
     Symmetric scatter{};
     GS_UNROLL for (int j = 0; j < kNeighbors; ++j)
       scatter.add_outer(offsets[j] - sum * (Real(1) / kNeighbors));
-    surface.surfels[i].normal = least_direction(scatter);
+    const Vector normal = surface.surfels[i].normal = least_direction(scatter);
+    surface.surfels[i].flatness = flatness_of(scatter, normal);
   });
 }

@@ -1,3 +1,4 @@
+// The rotation that fits matched points best, and how firmly they hold it.
 #include "kernels/geometry.h"
 #include "linear/small.h"
 
@@ -21,3 +22,17 @@ struct BestRotation {
     margin = range > 0 ? (eigen.values[3] - eigen.values[2]) / range : 0;
   }
 };
+
+// The curvature of a point-to-point cost about the principal axes of rotation, once the translation has
+// adjusted: the eigenvalues of the rotation block's Schur complement.
+GS_FUNCTION Eigen<3> inertia_of(const double* hessian) {
+  double turn[3][3];
+  GS_UNROLL for (int i = 0; i < 3; ++i) GS_UNROLL
+    for (int j = 0; j < 3; ++j) {
+      const double *a = hessian + 6 * (3 + i), *b = hessian + 6 * (3 + j);
+      const double coupling = dot(Vector3<double>::load(a), Vector3<double>::load(b));
+      turn[i][j] =
+          a[3 + j] - (hessian[0] > 0 ? coupling / hessian[0] : 0);  // the translation block is hessian[0] I
+    }
+  return Eigen<3>(turn);
+}

@@ -5,7 +5,7 @@
 
 // The upper triangle of the 6 x 6 matrix comes first.
 constexpr int kGradient = 21, kCost = 27, kComparableCost = 28, kMatches = 29, kWeight = 30;
-constexpr int kRobustWeight = 31, kNoiseShare = 32, kSquaredDistance = 33, kSums = 34;
+constexpr int kRobustWeight = 31, kNoiseShare = 32, kSquaredDistance = 33, kTrustedWeight = 34, kSums = 35;
 
 GS_FUNCTION constexpr int hessian_entry(int row, int column) { return row * (11 - row) / 2 + column; }
 

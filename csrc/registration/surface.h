@@ -10,7 +10,9 @@ struct alignas(16) Surfel {
   Vector point;  // relative to the survey's centre, which is subtracted in FP64
   Real weight;
   Vector normal;  // of unit length, and of either sign
+  Real flatness;  // 1 where the normal is well defined; near 0 on edges, lines and clutter
 };
+static_assert(sizeof(Surfel) == 8 * sizeof(Real), "gpusolve/registration/surface.py allocates these");
 
 GS_RECORD Surface {
   Tree tree;

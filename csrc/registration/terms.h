@@ -6,7 +6,8 @@
 // A source point and the target point that it is matched to, each in its own cloud's centred frame.
 struct Match {
   Vector3<Real> source, source_normal, target, target_normal;
-  Real weight;
+  Real weight;  // the caller's
+  Real trust;   // the factor's
 };
 
 // Adds the terms of matches to one thread's sums, at the trial pose.
@@ -33,7 +34,7 @@ struct Terms {
     Vector3<Real> d = trial(match.source) - match.target;
     if (Factor::kTurn > 0) d = d + (held.rotate(trial.rotate_back(d)) - d) * Factor::kTurn;
     const Information m = Factor::of(held.rotate(match.source_normal), match.target_normal);
-    sums[kComparableCost] += match.weight * held_loss(m.squared_residual(d)).rho;
+    sums[kComparableCost] += match.weight * match.trust * held_loss(m.squared_residual(d)).rho;
   }
 
   // Works in the source's axes, where a twist (v, w) moves the point p by v + w x p.
@@ -42,11 +43,12 @@ struct Terms {
     const Information m = Factor::of(match.source_normal, trial.rotate_back(match.target_normal));
     const Real squared = m.squared_residual(d);
     const auto robust = loss(squared);
-    const Real weight = match.weight * robust.slope;
-    sums[kCost] += match.weight * robust.rho;
-    sums[kMatches] += 1, sums[kWeight] += match.weight, sums[kRobustWeight] += weight;
+    const Real trusted = match.weight * match.trust, weight = trusted * robust.slope;
+    sums[kCost] += trusted * robust.rho;
+    sums[kMatches] += 1, sums[kWeight] += match.weight, sums[kTrustedWeight] += trusted,
+        sums[kRobustWeight] += weight;
     sums[kNoiseShare] +=
-        match.weight * quick_divide(squared, greatest(squared + squared_width, Limits<Real>::smallest));
+        trusted * quick_divide(squared, greatest(squared + squared_width, Limits<Real>::smallest));
     sums[kSquaredDistance] += match.weight * dot(d, d);
 
     const Vector3<Real> lever = match.source - d * Factor::kTurn;

@@ -30,6 +30,7 @@ struct alignas(16) Total {
     if (kHasNormals) normal = dot(normal, b.normal) < 0 ? normal - b.normal : normal + b.normal;
   }
 };
+static_assert(sizeof(Total) == 8 * sizeof(double), "gpusolve/registration/surface.py allocates these");
 
 GS_RECORD ThinningSpace {
   const Key* keys;
@@ -75,7 +76,8 @@ void choose_voxel(Block block, const CloudSource* input, Survey* survey, Surface
   if (!block.is_leader()) return;
   const double size = *surface.voxel_size =
       input->voxel_size < 0 ? natural_voxel_size(*survey) : input->voxel_size;
-  if (size > 0) survey->cell = size;
+  // Voxels far smaller than the gaps would merge nothing, and overrun the keys.
+  if (size > survey->cell / 256) survey->cell = size, survey->ranked_samples = 0;
   surface.tree.top->count = 0;
 }
 
@@ -85,7 +87,7 @@ void mark_voxels(Block block, const CloudSource* input, Surface surface, Thinnin
   const CloudSource cloud = *input;
   const Grid grid(*surface.survey);
   const Chunks chunks(surface.survey->count);
-  const bool keeps_all = *surface.voxel_size == 0, wraps = surface.survey->wraps;
+  const bool keeps_all = *surface.voxel_size != surface.survey->cell, wraps = surface.survey->wraps;
   const auto differ = [&](int a, int b) {
     bool differs = false;
     GS_UNROLL for (int axis = 0; axis < 3; ++axis) {
@@ -145,7 +147,7 @@ void average_voxels(Block block, Surface surface, ThinningSpace space) {
 
     const Vector mean = rounded<Real>(total.point * (1 / total.weight));
     surface.surfels[voxel] = {mean, Real(total.weight) / Real(last - first),
-                              kHasNormals ? unit(total.normal) : Vector{}};
+                              kHasNormals ? unit(total.normal) : Vector{}, 1};
     surface.tree.points[voxel] = {{mean.x, mean.y, mean.z}, int(voxel)};
     space.voxel_keys[voxel] = space.keys[first];
   });

@@ -5,8 +5,9 @@
 // the normals are noise on a shape that can slide, the product of the two components averages out. So for
 // every motion, that product summed over the matches that lie flush must exceed a share of the resistance
 // of all. Both are quadratic in the motion, and the test is that their difference is positive definite.
-#include "linear/small.h"
+// Matches count by their flatness, since the normals along an edge lean alike in both scans.
 #include "registration/pair.h"
+#include "registration/rotation.h"
 
 constexpr Real kLeastSupport = Real(0.1);
 constexpr Real kLeastResistance = Real(1e-6);  // as a share of the squared motion; an exact plane has none
@@ -30,7 +31,8 @@ void sum_support(Block block, const IcpInput* input, Iterate iterate, Pairs pair
     const Vector d = pose.rotate_back(pose(source.point) - target.point),
                  turned = pose.rotate_back(target.normal);
     if (dot(d, d) > square(kNearby * pitch)) return;
-    const Real cosine = dot(source.normal, turned), weight = source.weight * target.weight;
+    const Real cosine = dot(source.normal, turned),
+               weight = source.weight * target.weight * source.flatness * target.flatness;
     const Vector mean = (cosine < 0 ? source.normal - turned : source.normal + turned) * Real(0.5);
     const Vector half_difference = source.normal - mean;
     const Real flush = fabs(cosine) > kFlushCosine && fabs(dot(d, mean)) < kFlush * pitch;
@@ -42,19 +44,23 @@ void sum_support(Block block, const IcpInput* input, Iterate iterate, Pairs pair
     };
     add_curvature(sums, source.point, column({1, 0, 0}), column({0, 1, 0}), column({0, 0, 1}));
     sums[kNearbyCount] += 1, sums[kFlushCount] += flush;
-    sums[kCoincidentCount] += dot(d, d) < square(kCoincident * Real(frame.target_pitch));
+    sums[kCoincidentCount] +=
+        dot(d, d) < square(kCoincident * Real(least(frame.source_pitch, frame.target_pitch)));
   });
 }
 
 GS_KERNEL(256)
-void judge_support(Block block, Pairs pairs, Outcome* outcome) {
+void judge_support(Block block, Iterate iterate, Pairs pairs, int matches_points, Outcome* outcome) {
   GS_SHARED double totals[kSupportSums];
   if (outcome->stop != kConverged) return;
   add_parts(block, pairs, pairs.frames->count, totals);
   if (!block.is_leader()) return;
-  // If the clouds are the same points, those hold the pose whatever shape they lie on.
-  if (totals[kCoincidentCount] > totals[kNearbyCount] / 2 && totals[kCoincidentCount] >= kLeastMatches)
+  const bool are_landmarks = matches_points && totals[kCoincidentCount] > totals[kNearbyCount] / 2;
+  if (are_landmarks) {  // the same points in both clouds hold the pose, unless they are a line
+    const Eigen<3> inertia = inertia_of(iterate.hessian);
+    if (inertia.values[0] <= kLeastResistance * inertia.values[2]) outcome->stop = kDegenerate;
     return;
+  }
   double support[6][6], unused[6] = {};
   GS_UNROLL for (int row = 0; row < 6; ++row) GS_UNROLL
     for (int column = row; column < 6; ++column) support[row][column] = totals[hessian_entry(row, column)];

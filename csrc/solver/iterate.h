@@ -3,7 +3,6 @@
 
 // A model reads `trial` and fills `evaluations`, `trial_gradient` and `trial_hessian`.
 GS_RECORD Iterate {
-  Index stored_size;
   Index tangent_size;
   const StepRules* rules;
   StepState* states;

@@ -30,7 +30,7 @@ class Ordering:
         self._source, self._capacity, self._columns = source, capacity, dimension + 1
         self._surveying = load("neighbors/survey.h", device, kDimension=dimension)
         self._sorting = load("neighbors/sort.h", device, kDimension=dimension)
-        self._sample_count = constant("neighbors/survey.h", "kSamples")
+        self._sample_count = constant("neighbors/grid.h", "kSamples")
         self._parts = min(-(-capacity // _ROWS_PER_SORT_PART), target_for(device).width())
         chunks = constant("neighbors/chunks.h", "kMostChunks")
         self.chunk_count = min(-(-capacity // constant("neighbors/chunks.h", "kLeastChunkSize")), chunks)
@@ -78,7 +78,9 @@ class Ordering:
             histograms=self._histograms,
             parts=self._parts,
         )
-        self._sorting.make_keys(self._capacity, self._source, self._listed, self.survey, space)
+        self._sorting.make_keys(
+            self._capacity, self._source, self._listed, self._sorted_samples, self.survey, space
+        )
         for number in range(constant("neighbors/sort.h", "kMostPasses")):  # spare passes return at once
             self._sorting.count_digits.on_blocks(self._parts, self.survey, space, number)
             self._sorting.move_by_digit.on_blocks(self._parts, self.survey, space, number)

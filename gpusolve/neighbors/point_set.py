@@ -1,6 +1,7 @@
 """Exact neighbour queries."""
 
 import math
+from functools import partial
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
@@ -18,6 +19,7 @@ from gpusolve.runtime import (
     constant,
     home_of,
     load,
+    target_for,
     to_home,
 )
 
@@ -93,7 +95,7 @@ class PointSet:
         distances = torch.empty((len(rows), len(self)), dtype=dtype, device=self.device)
         kernel = self._kernels("queries", dtype).all_distances
         kernel(len(self), self._points.to(dtype), len(self), rows_record(rows), distances, items=len(rows))
-        return to_home(distances, home_of(queries))
+        return self._delivered(queries, distances)[0]
 
     def nearest(self, queries: Array, k: int = 1) -> tuple[Array, Array]:
         """The distances and indices, (Q, k) each, of the nearest: ascending, ties to the lower index."""
@@ -109,7 +111,7 @@ class PointSet:
         else:
             offsets = torch.arange(0, (count + 1) * k, k, device=self.device)
             self._kernels("queries", dtype).list_nearest(*search, math.inf, offsets, distances, indices)
-        return to_home(distances, home_of(queries)), to_home(indices, home_of(queries))
+        return self._delivered(queries, distances, indices)
 
     def within(self, queries: Array, radius: float) -> Neighborhoods:
         """Each query's members at a distance of `radius` or less, in the order that `nearest` gives."""
@@ -125,7 +127,14 @@ class PointSet:
             (total,), dtype, "Use a smaller radius, or fewer queries at a time."
         )
         kernels.list_nearest(*search, offsets, distances, indices)
-        return Neighborhoods(*(to_home(result, home_of(queries)) for result in (distances, indices, offsets)))
+        return Neighborhoods(*self._delivered(queries, distances, indices, offsets))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return partial(PointSet, device=self.device), (self._points,)
+
+    def _delivered(self, queries: Array, *results: torch.Tensor) -> tuple[Array, ...]:
+        target_for(self.device).wait()  # the set may be freed next, on another stream
+        return tuple(to_home(result, home_of(queries)) for result in results)
 
     def _kernels(self, name: str, dtype: torch.dtype, **parameters: int) -> Any:
         return load(

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from gpusolve.neighbors.ordering import rows_record
+from gpusolve.registration.checks import warn_if_coarse
 from gpusolve.registration.messages import ALIGN_MESSAGES
 from gpusolve.registration.options import SolveOptions
 from gpusolve.registration.points import check_points, check_weights
@@ -35,7 +36,7 @@ def _solve(arrays: dict[str, torch.Tensor], dtype: torch.dtype, options: SolveOp
         "AlignInput",
         **{name: rows_record(array[0]) for name, array in arrays.items()},
         **{f"{name}_stride": array.stride(0) for name, array in arrays.items()},
-        **options.loss_members(),
+        **options.loss_members("point_to_point"),
     )
     kernels.sum_points.on_blocks(fit.parts, given, fit.record, items=items)
     kernels.find_centres(1, given, fit.record, summaries, items=items)
@@ -46,7 +47,7 @@ def _solve(arrays: dict[str, torch.Tensor], dtype: torch.dtype, options: SolveOp
         kernels.evaluate.on_blocks(fit.parts, given, fit.solver.record, fit.record, items=items)
 
     def inspect() -> None:
-        kernels.find_free_rotations(items, given, fit.solver.record, summaries, items, outcomes)
+        kernels.judge_fits(items, given, fit.solver.record, summaries, items, outcomes)
 
     solve = fit.solving(sum_terms, inspect, outcomes, _ITERATIONS_PER_LOOK, _TOLERANCE)
     return solve(options.max_iterations), summaries.read_array()
@@ -68,7 +69,7 @@ def align(
 
     Each is (N, 3), or (B, N, 3) for a batch; `weights` is (N,) or (B, N). An unbatched one is shared by the
     batch. Rows with NaN or infinite values are left out. The linear loss gives the global optimum, in
-    closed form. If some rows are mismatched, choose a robust loss: it starts from that optimum.
+    closed form. If some rows are mismatched, choose a robust loss: it withstands up to half of them.
     """
     options = SolveOptions.checked(loss, loss_scale, max_iterations, linear_solver, precision)
     arrays = {
@@ -95,6 +96,11 @@ def align(
 
     dtype = torch.float32 if precision == "single" else torch.float64
     outcomes, summaries = _solve(arrays, dtype, options)
+    for name in ("source", "target"):
+        if arrays[name].dtype == torch.float32:
+            offsets, details = summaries[f"{name}_offset"], summaries["spread"] / 1000
+            worst = np.argmax(np.divide(offsets, details, out=np.zeros(items), where=details > 0))
+            warn_if_coarse(name, arrays[name], offsets[worst], details[worst], depth=3)
     codes, fit = outcomes["stop"], outcomes["fit"]
     has_pose = _HAS_POSE[codes]
     if not is_batch and _STATUSES[codes[0]] is Status.NO_CORRESPONDENCES:

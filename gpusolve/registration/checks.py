@@ -11,6 +11,17 @@ from gpusolve.registration.points import LEAST_POINTS, RawCloud
 _LEAST_VOXELS = 10
 
 
+def warn_if_coarse(name: str, points: torch.Tensor, offset: float, detail: float, depth: int) -> None:
+    """Warn if FP32 coordinates of size `offset` cannot hold `detail`. `depth` leads to the user's call."""
+    step = math.ldexp(1, math.frexp(offset)[1] - 24)
+    if points.dtype == torch.float32 and offset > 0 and step > detail > 0:
+        warnings.warn(
+            f"{name} is float32 but lies {offset:.3g} from the origin, where float32 steps are {step:.3g}. "
+            "Its detail was lost before this call: load it as float64.",
+            stacklevel=depth,
+        )
+
+
 def check_surface(name: str, cloud: RawCloud, summary: Any) -> None:
     """Raise, or warn, if a SurfaceSummary shows that the cloud cannot give a good pose."""
     survey = summary.survey
@@ -19,15 +30,8 @@ def check_surface(name: str, cloud: RawCloud, summary: Any) -> None:
             f"{name} has {survey.count} usable points of {len(cloud.points)}; a pose needs at least "
             f"{LEAST_POINTS}. The others have NaN or infinite values, a zero normal or a zero weight."
         )
-    if cloud.points.dtype == torch.float32:
-        offset = max(map(abs, survey.centre[:3]))
-        step = math.ldexp(1, math.frexp(offset)[1] - 24)
-        if step > min(summary.pitch / 10, survey.spread / 1000) > 0:
-            warnings.warn(
-                f"{name} is float32 but lies {offset:.3g} from the origin, where float32 steps are "
-                f"{step:.3g}. Its detail was lost before this call: load it as float64.",
-                stacklevel=4,
-            )
+    detail = min(summary.pitch / 10, survey.spread / 1000)
+    warn_if_coarse(name, cloud.points, max(map(abs, survey.centre[:3])), detail, depth=5)
     if (
         summary.count < min(_LEAST_VOXELS, survey.distinct_count)
         and summary.voxel_size > summary.natural_voxel_size

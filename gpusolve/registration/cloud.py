@@ -1,6 +1,7 @@
 """A cloud that is prepared once and registered many times."""
 
 from functools import lru_cache, partial
+from typing import Any
 
 import torch
 
@@ -54,8 +55,19 @@ class Cloud:
         self.home = home_of(points)
         self.device = choose_device(device, [self.home], len(raw.points) >= GPU_FROM_POINTS)
         self.raw = raw.mapped(lambda part: part.to(self.device, copy=True))
+        self._dtype = dtype
+        self._prepare_own()
+
+    def _prepare_own(self) -> None:
         self.surface = lru_cache(_KEPT_SURFACES)(partial(_prepare, self.raw))
-        self.surface(self.voxel_size, dtype, self.device)
+        self.surface(self.voxel_size, self._dtype, self.device)
 
     def __len__(self) -> int:
         return len(self.raw.points)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "surface"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._prepare_own()

@@ -43,9 +43,10 @@ class Icp:
 
         def inspect() -> None:
             verdict.sum_support.on_blocks(fit.parts, *shared, links, capacity)
-            verdict.judge_support(1, fit.record, report)
+            verdict.judge_support(1, fit.solver.record, fit.record, method == "point_to_point", report)
 
         sum_terms = partial(kernels.evaluate.on_blocks, fit.parts, *shared, links, capacity)
+        self._method = method
         self._begin = partial(kernels.begin, 1, *shared, report)
         self._solve = fit.solving(sum_terms, inspect, report, _ITERATIONS_PER_LOOK, _TOLERANCE)
 
@@ -66,7 +67,7 @@ class Icp:
                 start_rotation=tuple(start[:3, :3].ravel().tolist()),
                 start_translation=tuple(start[:3, 3].tolist()),
                 max_distance=max_distance or 0,
-                **options.loss_members(),
+                **options.loss_members(self._method),
             )
         )
         self._begin()

@@ -7,6 +7,7 @@ import torch
 
 from gpusolve.neighbors import PointSet
 from gpusolve.registration.points import LEAST_POINTS, RawCloud
+from gpusolve.runtime import constant
 from gpusolve.status import Status
 
 _SHARED = {
@@ -23,6 +24,9 @@ ALIGN_MESSAGES = {
     ),
     Status.DEGENERATE: (
         "The points lie on a line, or several rotations fit equally well. Add points away from the line."
+    ),
+    Status.POOR_FIT: (
+        "No pose fits half of the rows. If most are mismatched, give loss_scale: about three times the noise."
     ),
 }
 _PAIR_MESSAGES = {
@@ -42,7 +46,7 @@ _PAIR_MESSAGES = {
 def _gap(source: torch.Tensor, target: torch.Tensor, pose: np.ndarray, device: torch.device) -> float:
     """The distance between the closest points of the target and of the source at `pose`."""
     source, target = (
-        points[points.isfinite().all(dim=1)].to(device, torch.float64) for points in (source, target)
+        points[(points.abs() < 1e150).all(dim=1)].to(device, torch.float64) for points in (source, target)
     )
     matrix = torch.from_numpy(pose).to(device)
     return float(PointSet(target).nearest(source @ matrix[:3, :3].T + matrix[:3, 3])[0].min())
@@ -53,8 +57,10 @@ def pair_message(
 ) -> str:
     if status is not Status.NO_CORRESPONDENCES:
         return _PAIR_MESSAGES[status]
+    needed = constant("registration/pair.h", "kLeastMatches")
     return (
-        f"Only {fit.matches:.0f} source points have a target point within the gate of {fit.gate:.4g}. At the "
-        f"start, the gap between the clouds is {_gap(source.points, target.points, start, device):.4g}. "
-        "Give an init nearer the answer, or a larger max_distance, and check that both have the same units."
+        f"Only {fit.matches:.0f} source points have a target point within the gate of {fit.gate:.4g}, and a "
+        f"pose needs {needed}. At the start, the gap between the clouds "
+        f"is {_gap(source.points, target.points, start, device):.4g}. Give an init nearer the answer, or a "
+        "larger max_distance, and check that both have the same units. For a few known pairs, use align."
     )

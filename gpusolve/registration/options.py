@@ -11,6 +11,9 @@ from gpusolve.runtime import Array, as_tensor
 from gpusolve.solver import Loss, as_loss
 
 _RIGIDITY_TOLERANCE = 2e-4  # accepts a rotation printed with four decimals
+# The noise is estimated as if residuals were scalar. The length of a 3D offset reads as 2.4 times its noise
+# per axis, and needs a scale only about 1.3 times that of a scalar.
+_TUNING_FOR_OFFSETS = 0.55
 
 
 class SolveOptions(NamedTuple):
@@ -37,9 +40,10 @@ class SolveOptions(NamedTuple):
             check_choice("precision", precision, PRECISIONS),
         )
 
-    def loss_members(self) -> dict[str, Any]:
+    def loss_members(self, method: str) -> dict[str, Any]:
         """The loss as the kernels' input records hold it."""
-        return {"loss": self.loss.code, "loss_scale": self.loss.scale or 0, "loss_tuning": self.loss.tuning}
+        tuning = self.loss.tuning * (_TUNING_FOR_OFFSETS if method == "point_to_point" else 1)
+        return {"loss": self.loss.code, "loss_scale": self.loss.scale or 0, "loss_tuning": tuning}
 
     def settings(self, loss_scale: Any) -> dict[str, Any]:
         """The options as a result shows them, given the scale that the loss ended with."""

@@ -33,8 +33,7 @@ class Registration:
             raise ValueError(f"points must have shape (N, 3), not {tuple(given.shape)}.")
         pose = as_tensor(self.T_target_source, "T_target_source").to(given.device)
         if pose.ndim == 2:
-            return to_home(
-                torch.addmm(pose[:3, 3], given.reshape(-1, 3), pose[:3, :3].T).view(given.shape),
-                home_of(points),
-            )
-        return to_home(given @ pose[:, :3, :3].mT + pose[:, None, :3, 3], home_of(points))
+            moved = torch.addmm(pose[:3, 3], given.reshape(-1, 3), pose[:3, :3].T).view(given.shape)
+        else:
+            moved = torch.atleast_2d(given) @ pose[:, :3, :3].mT + pose[:, None, :3, 3]
+        return to_home(moved, home_of(points))

@@ -1,5 +1,6 @@
 """Which device runs a call, and what this machine offers."""
 
+import os
 from collections.abc import Iterable
 from functools import cache
 from typing import Any
@@ -18,6 +19,9 @@ DeviceLike = str | torch.device | None
 
 @cache
 def target_for(device: torch.device) -> Target:
+    # A forked child inherits OpenMP's record of its threads but not the threads, and torch would wait for
+    # them for ever.
+    os.register_at_fork(after_in_child=lambda: torch.set_num_threads(1))
     if device.type == "cpu":
         return CpuTarget()
     if device.type != "cuda":

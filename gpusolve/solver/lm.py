@@ -66,7 +66,7 @@ class LevenbergMarquardt:
         )
         self.rules = Records("StepRules", device)
         shared = {name: value for name, value in vars(self).items() if not name.startswith("_")}
-        self.record = record("Iterate", stored_size=stored, tangent_size=size, **shared)
+        self.record = record("Iterate", tangent_size=size, **shared)
         if not self._is_small:
             self._system, self._scales = (
                 DampedSystem(empty(size, size), empty(size), empty(size)),

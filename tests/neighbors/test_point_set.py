@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 import torch
@@ -17,6 +19,8 @@ def scatter(rng, kind, count, dimension=3):
         return np.round(2 * points)
     if kind == "clusters":
         return 1e-3 * points + 1e3 * rng.integers(0, 2, size=(count, 1))
+    if kind == "scales":
+        return points * 10 ** rng.uniform(-8, 4, size=(count, 1))
     if kind == "line":
         return points[:, :1] * np.ones(dimension)
     return np.zeros_like(points) if kind == "pile" else points
@@ -26,7 +30,7 @@ def scatter(rng, kind, count, dimension=3):
 @given(
     seed=st.integers(0, 2**32),
     count=st.sampled_from(SIZES),
-    kind=st.sampled_from(["normal", "lattice", "clusters", "line", "pile"]),
+    kind=st.sampled_from(["normal", "lattice", "clusters", "line", "pile", "scales"]),
     dtype=st.sampled_from([np.float32, np.float64]),
     k=st.sampled_from([1, 5, 8, 40]),
 )
@@ -94,6 +98,11 @@ def test_tensors_in_tensors_out_and_the_set_keeps_its_own_copy(device):
     _, indices = members.nearest(queries[::2])
     assert indices.device.type == members.device.type == device
     assert indices[:, 0].tolist() == list(range(0, 500, 2))
+
+
+def test_a_set_survives_pickling(device):
+    members = pickle.loads(pickle.dumps(gs.PointSet(np.eye(3), device=device)))
+    assert members.nearest([0, 0.9, 0])[1].tolist() == [[1]]
 
 
 def test_no_queries(device):

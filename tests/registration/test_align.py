@@ -153,3 +153,33 @@ def test_tensors_and_a_shared_source(device):
 def test_bad_input_names_its_cause(arguments, cause):
     with pytest.raises(ValueError, match=cause):
         gs.align(*arguments)
+
+
+@pytest.mark.parametrize("loss", ["cauchy", "tukey", "geman_mcclure"])
+@pytest.mark.parametrize(
+    ("count", "wrong", "distance"), [(6, 1, 3), (10, 2, 100), (100, 40, 3), (100, 1, 1e20)]
+)
+def test_a_minority_of_outliers_is_harmless_however_far(device, loss, count, wrong, distance):
+    rng = np.random.default_rng(count)
+    sources, truth = rng.normal(size=(40, count, 3)), make_pose([2, -1, 0.5], [1, 2, 3])
+    targets = move(truth, sources) + 0.002 * rng.normal(size=sources.shape)
+    sources[:, :wrong] += distance * rng.normal(size=(40, wrong, 3))
+    result = gs.align(sources, targets, loss=loss, device=device)
+    assert result.success.all()
+    np.testing.assert_allclose(result.T_target_source, np.broadcast_to(truth, (40, 4, 4)), atol=0.02)
+
+
+def test_a_majority_of_outliers_needs_a_loss_scale(device):
+    rng = np.random.default_rng(6)
+    source, target, truth = with_outliers(rng)
+    target[:190] = 5 * rng.normal(size=(190, 3))
+    assert gs.align(source, target, loss="geman_mcclure", device=device).status == "poor_fit"
+    result = gs.align(source, target, loss=gs.GemanMcClure(0.03), device=device)
+    assert result.success
+    assert_near(result, truth, source, 0.3, 0.01)
+
+
+def test_p4_coarse_float32_gets_a_warning(device):
+    source = np.random.default_rng(7).normal(size=(100, 3))
+    with pytest.warns(UserWarning, match="target is float32"):
+        gs.align(source, (source + 5.4e6).astype(np.float32), device=device)

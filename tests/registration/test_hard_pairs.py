@@ -77,6 +77,9 @@ def test_p5_invalid_rows_are_dropped_and_counted(device, pair):
 SPOILERS = {
     "pile": lambda points: np.vstack([points, np.zeros((100_000, 3))]),
     "shuffled pile": lambda points: np.random.default_rng(0).permutation(SPOILERS["pile"](points)),
+    "jittered pile": lambda points: np.vstack(
+        [points, np.random.default_rng(0).normal(0, 1e-4, (100_000, 3))]
+    ),
     "repeated": lambda points: np.repeat(points, 30, axis=0),
     "tiled": lambda points: np.tile(points, (30, 1)),
     "stray": lambda points: np.vstack([[1e9, -1e9, 1e9], points]),
@@ -172,3 +175,15 @@ def test_p7_a_rounded_pose_is_accepted_and_the_answer_is_rigid(device):
 def test_p7_a_bad_cloud_is_refused_when_it_is_made(device, pair, options, cause):
     with pytest.raises(ValueError, match=cause):
         gs.Cloud(pair[0], device=device, **options)
+
+
+@pytest.mark.parametrize("options", [{"max_distance": 1e300}, {"voxel_size": 1e-9}])
+def test_extreme_lengths_mean_no_gate_and_no_thinning(device, pair, options):
+    result = gs.register(*pair, device=device, **options)
+    assert result.success
+    assert_near(result, MOTION, pair[0], *RIGHT)
+
+
+def test_only_the_ratios_of_weights_matter(device, pair):
+    clouds = [gs.Cloud(points, weights=np.full(20_000, 1e-50), device=device) for points in pair]
+    assert_near(gs.register(*clouds), MOTION, pair[0], *RIGHT)

@@ -13,10 +13,10 @@ def read(data, *names):
     return [gs.io.read_cloud(data / name).points for name in names]
 
 
-def assert_found_from_nearby(source, target, truth, device, degrees, distance):
+def assert_found_from_nearby(source, target, truth, device, degrees, distance, **options):
     rng = np.random.default_rng(0)
     for _ in range(3):
-        result = gs.register(source, target, init=disturbed(truth, source, rng), device=device)
+        result = gs.register(source, target, init=disturbed(truth, source, rng), device=device, **options)
         assert result.success, result.message
         assert_near(result, truth, source, degrees, distance)
 
@@ -63,3 +63,9 @@ def test_bunny_pairs_that_overlap_by_half(device, data):
 
 def test_two_unrelated_streets_are_not_a_success(device, data):
     assert not gs.register(*read(data, "lidar_pair/source.ply", "kitti/000000.bin"), device=device).success
+
+
+def test_lidar_rings_make_no_false_minimum_at_fine_voxels(device, data):
+    source, target = read(data, "lidar_pair/source.ply", "lidar_pair/target.ply")
+    truth = np.loadtxt(data / "lidar_pair/T_target_source.txt")
+    assert_found_from_nearby(source, target, truth, device, 0.4, 0.03, voxel_size=0.05)

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 import torch
@@ -145,3 +147,11 @@ def test_files_by_path(device, pair, tmp_path):
     np.testing.assert_array_equal(result.T_target_source, gs.register(*pair, device=device).T_target_source)
     with pytest.raises(FileNotFoundError, match="absent"):
         gs.register(tmp_path / "absent.ply", pair[1])
+
+
+def test_a_cloud_survives_pickling(device, pair):
+    cloud = gs.Cloud(pair[1], voxel_size=0.15, device=device)
+    poses = [
+        gs.register(pair[0], target).T_target_source for target in (cloud, pickle.loads(pickle.dumps(cloud)))
+    ]
+    np.testing.assert_array_equal(*poses)

@@ -23,10 +23,21 @@ def sliding_shape(rng, name, count=20_000):
 @pytest.mark.parametrize("noise", [0, 0.002])
 @pytest.mark.parametrize("name", ["plane", "corridor", "cylinder", "sphere"])
 def test_a_shape_that_slides_is_degenerate(device, name, noise):
-    rng = np.random.default_rng(9)
-    source, target = (sliding_shape(rng, name) + noise * rng.normal(size=(20_000, 3)) for _ in range(2))
-    result = gs.register(source, move(MOTION, target), device=device)
-    assert (result.success, result.status) == (False, "degenerate")
+    for rng in map(np.random.default_rng, range(8)):
+        source, target = (sliding_shape(rng, name) + noise * rng.normal(size=(20_000, 3)) for _ in range(2))
+        result = gs.register(source, move(MOTION, target), device=device)
+        assert (result.success, result.status) == (False, "degenerate")
+
+
+def test_grids_and_lines_slide_although_their_points_coincide(device):
+    grid, line = np.argwhere(np.ones((60, 40, 1))) * 0.1, np.outer(np.arange(500), [0.01, 0.02, 0.03])
+    assert gs.register(grid - [0.2, 0, 0], grid, device=device).status == "degenerate"
+    for method in ("gicp", "point_to_point"):
+        assert not gs.register(line, line, method=method, device=device).success
+
+
+def test_metres_on_millimetres_is_not_a_success(device, pair):
+    assert not gs.register(pair[0], pair[1] * 1000, device=device).success
 
 
 def test_an_unrelated_shape_is_not_a_success(device, pair):

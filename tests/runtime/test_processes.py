@@ -81,7 +81,8 @@ from tests.scenes import room_pair
 assert not torch.cuda.is_initialized() and "gpusolve.runtime.cuda" not in sys.modules
 gs.register(*room_pair(), device="cpu")  # starts threads that the child will lack
 if os.fork() == 0:
-    os._exit(7 * gs.register(*room_pair(), device=sys.argv[1]).success)
+    source, target = room_pair(count=100_000)
+    os._exit(7 * gs.register(source, gs.Cloud(target, device=sys.argv[1])).success)
 print(os.waitstatus_to_exitcode(os.wait()[1]))
 """
     assert output(start(program, device)) == "7"
