@@ -110,7 +110,7 @@ void judge_fits(Block block, AlignInput in, Iterate iterate, const AlignSummary*
   constexpr double kThin = 1e-2;  // the squared ratio of width to length, above which points are no line
   block.for_each(items, [&](Index item) {
     Outcome& outcome = outcomes[item];
-    if (outcome.stop != kConverged && outcome.stop != kMaxIterations) return;
+    if (!has_pose(outcome.stop)) return;
     const Eigen<3> inertia = inertia_of(iterate.hessian + 36 * item);
     const double from_noise = outcome.fit.robust_weight * square(outcome.fit.noise);
     const bool is_line =

@@ -39,6 +39,8 @@ GS_RECORD Outcome {
   Fit fit;
 };
 
+GS_FUNCTION bool has_pose(Index stop) { return stop == kConverged || stop == kMaxIterations; }
+
 GS_FUNCTION int trial_slot(const StepState& state) { return int(state.accepted & 1); }
 GS_FUNCTION int held_slot(const StepState& state) { return 1 - trial_slot(state); }
 

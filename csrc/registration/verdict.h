@@ -1,4 +1,4 @@
-// Whether a pose that has converged can be believed. Parameters: Real; kDimension, which is 3.
+// Whether a pose can be believed. Parameters: Real; kDimension, which is 3.
 //
 // A nearby match resists a motion by the square of the motion's component along the normal. Where two
 // scans truly coincide, the source's normal and the target's resist alike. Where surfaces merely cross, or
@@ -20,7 +20,7 @@ GS_KERNEL(128)
 void sum_support(Block block, const IcpInput* input, Iterate iterate, Pairs pairs, const Link* links,
                  Index capacity) {
   const Frame& frame = *pairs.frames;
-  if (iterate.states->stop != kConverged || block.tiles(partial_count(frame.count)).is_empty()) return;
+  if (!has_pose(iterate.states->stop) || block.tiles(partial_count(frame.count)).is_empty()) return;
   const auto pose = RigidTransform<Real>::load(iterate.point);
   const Link* held_links = links + held_slot(*iterate.states) * capacity;
   const Real pitch = Real(greatest(frame.source_pitch, frame.target_pitch));
@@ -52,7 +52,7 @@ void sum_support(Block block, const IcpInput* input, Iterate iterate, Pairs pair
 GS_KERNEL(256)
 void judge_support(Block block, Iterate iterate, Pairs pairs, int matches_points, Outcome* outcome) {
   GS_SHARED double totals[kSupportSums];
-  if (outcome->stop != kConverged) return;
+  if (!has_pose(outcome->stop)) return;
   add_parts(block, pairs, pairs.frames->count, totals);
   if (!block.is_leader()) return;
   const bool are_landmarks = matches_points && totals[kCoincidentCount] > totals[kNearbyCount] / 2;
@@ -65,5 +65,8 @@ void judge_support(Block block, Iterate iterate, Pairs pairs, int matches_points
   GS_UNROLL for (int row = 0; row < 6; ++row) GS_UNROLL
     for (int column = row; column < 6; ++column) support[row][column] = totals[hessian_entry(row, column)];
   if (solve_cholesky(support, unused)) return;
-  outcome->stop = totals[kFlushCount] > 0.9 * totals[kNearbyCount] ? kDegenerate : kPoorFit;
+  if (totals[kFlushCount] > 0.9 * totals[kNearbyCount])
+    outcome->stop = kDegenerate;
+  else if (outcome->stop == kConverged)
+    outcome->stop = kPoorFit;  // otherwise it may still get there
 }

@@ -69,6 +69,7 @@ struct Item {
     enum { kSlope, kCurvature, kScaledNorm, kStepNorm, kPointNorm, kTermNorm, kCount };
     GS_SHARED double totals[kCount];
     double sums[kCount] = {};
+    const double stretch = state.stretch;
     const double *point = own(all.point, stored), *y = system.solution;
     for (Index i : block.threads(0, n)) {
       for (Index j = 0; j < n; ++j) sums[kCurvature] += y[i] * system.matrix[j * n + i] * y[j];
@@ -81,13 +82,13 @@ struct Item {
     for (Index i : block.threads(0, stored)) sums[kPointNorm] += square(point[i]);
     block.store_sums(sums, totals);
 
-    const double predicted = totals[kSlope] - totals[kCurvature] / 2;
+    const double predicted = stretch * (totals[kSlope] - totals[kCurvature] / 2);
     const bool has_failed = outcome == kFailed || !(predicted >= 0 && is_finite(predicted));
     for (Index b : block.threads(0, n / Manifold::kTangent)) {
       double step[Manifold::kTangent];
       GS_UNROLL for (int k = 0; k < Manifold::kTangent; ++k) {
         const Index i = b * Manifold::kTangent + k;
-        step[k] = has_failed ? 0 : y[i] * system.scales[i];
+        step[k] = has_failed ? 0 : stretch * y[i] * system.scales[i];
       }
       Manifold::plus(point + b * Manifold::kStored, step, own(all.trial, stored) + b * Manifold::kStored);
     }

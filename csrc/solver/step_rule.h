@@ -11,6 +11,7 @@ GS_RECORD StepRules {
   double step_tolerance;      // or if its norm is less than this share of the parameters'
   double initial_damping;     // dampings are relative to the diagonal of J^T J
   double least_damping;
+  double most_stretch;  // of a step; 1 for none
 };
 
 // What a model found at the trial point. A model may renew its terms there, as registration does its
@@ -32,6 +33,7 @@ GS_RECORD StepState {
   double cost;
   double damping;
   double growth;         // of the damping at the next rejection
+  double stretch;        // the factor on the step under trial
   Index needs_damping;   // an undamped step has failed since the last real progress
   Index outcome;         // of the linear solve that gave the step under trial
   double predicted;      // that step's decrease of the cost, by the quadratic model
@@ -45,6 +47,12 @@ GS_FUNCTION void relax_damping(StepState& state, double gain_ratio) {
   const double excess = 2 * gain_ratio - 1;
   state.damping *= greatest(1.0 / 3, 1 - excess * excess * excess);
   state.growth = 2;
+}
+
+// Under a robust loss the weighted J^T J overstates the curvature, and steps fall short. The gain ratio
+// tells by how much: along the last step, the true curvature was 2 - ratio times the assumed one.
+GS_FUNCTION double next_stretch(const StepState& state, double gain_ratio, const StepRules& rules) {
+  return clamp(state.stretch / greatest(2 - gain_ratio, 0.5), 1.0, rules.most_stretch);
 }
 
 // A damping far below the curvature would give the rejected step again, so it starts from there.
@@ -71,6 +79,8 @@ GS_FUNCTION bool judge_step(StepState& state, const Evaluation& trial, const Ste
   if (is_negligible && !trial.is_changing && (was_undamped || state.needs_damping) &&
       state.outcome == kSolved) {
     state.stop = kConverged;
+  } else if (!is_accepted && state.stretch > 1) {
+    state.stretch = 1;
   } else if (!is_accepted && (was_undamped || !is_negligible || trial.is_changing)) {
     state.needs_damping |= was_undamped;
     raise_damping(state);
@@ -79,6 +89,7 @@ GS_FUNCTION bool judge_step(StepState& state, const Evaluation& trial, const Ste
     if (!state.needs_damping) state.damping = 0;
   } else {
     state.needs_damping = false;
+    state.stretch = next_stretch(state, (decrease - noise) / state.predicted, rules);
     relax_damping(state, decrease / state.predicted);
   }
   return is_accepted;
@@ -89,7 +100,8 @@ GS_FUNCTION bool judge(StepState& state, const Evaluation& trial, const StepRule
   bool is_accepted = false;
   if (state.accepted == 0) {
     is_accepted = true;
-    state.initial_cost = trial.cost, state.damping = rules.initial_damping, state.growth = 2;
+    state.initial_cost = trial.cost, state.damping = rules.initial_damping, state.growth = 2,
+    state.stretch = 1;
     state.stop = trial.stop ? trial.stop : is_finite(trial.cost) ? kRunning : kNumericalFailure;
   } else {
     ++state.iterations;

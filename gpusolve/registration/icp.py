@@ -17,7 +17,7 @@ FACTORS = {
     "point_to_plane": "PointToPlane",
     "symmetric": "SymmetricPlane",
 }
-_ITERATIONS_PER_LOOK = 16
+_ITERATIONS_PER_LOOK = 20
 # A step that gains this share of the cost moves the residuals by 0.3% of their noise.
 _TOLERANCE = 1e-5
 

@@ -11,6 +11,7 @@ from gpusolve.solver.manifolds import SE3
 
 # Six unknowns and thousands of residuals: the undamped step is nearly always right.
 _DAMPING = 1e-9
+_MOST_STRETCH = 4.0
 
 
 class RigidFit:
@@ -55,4 +56,6 @@ class RigidFit:
             inspect()
 
         advance = solver.rounds(evaluate, iterations_per_look, report)
-        return lambda limit: solver.solve(advance, Rules(limit, tolerance, 0.0, _DAMPING, _DAMPING), outcomes)
+        return lambda limit: solver.solve(
+            advance, Rules(limit, tolerance, 0.0, _DAMPING, _DAMPING, _MOST_STRETCH), outcomes
+        )

@@ -31,6 +31,7 @@ class Rules(NamedTuple):
     step_tolerance: float = 1e-12
     initial_damping: float = 1e-4
     least_damping: float = 1e-16
+    most_stretch: float = 1.0
 
 
 class LevenbergMarquardt:
