@@ -12,7 +12,7 @@ import torch
 import gpusolve as gs
 from benchmarks.harness import Row, median_time
 from gpusolve.choices import METHODS
-from tests.scenes import room_pair
+from tests.scenes import MOTION, move, room_pair
 
 
 def run(device: str) -> list[Row]:
@@ -23,6 +23,9 @@ def run(device: str) -> list[Row]:
             gs.io.write_cloud(path, points)
         calls = {
             **{f"FP64 arrays, {method}": partial(register, *arrays, method=method) for method in METHODS},
+            "after moving the source in NumPy, which is included": lambda: register(
+                move(MOTION, arrays[0]), arrays[1]
+            ),
             "linear_solver='cg'": partial(register, *arrays, linear_solver="cg"),
             "precision='double'": partial(register, *arrays, precision="double"),
             "tensors": partial(register, *(torch.tensor(points, device=device) for points in arrays)),

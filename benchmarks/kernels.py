@@ -61,26 +61,34 @@ def _transforms(device: str, scale: int) -> Iterator[Work]:
             yield name, partial(kernels.transform_points, *inputs), moved
 
 
-def _eager_transform(points: torch.Tensor, quat: torch.Tensor, trans: torch.Tensor) -> torch.Tensor:
+def _eager_by_matrix(points: torch.Tensor, quat: torch.Tensor, trans: torch.Tensor) -> torch.Tensor:
+    """The kernel's own formula, R(q) p + t, with R built from whole-matrix operations."""
+    unit = quat / quat.norm(dim=-1, keepdim=True)
+    identity = torch.eye(3, device=quat.device)[None]
+    skew = torch.linalg.cross(identity, unit[:, None, 1:])
+    rotation = identity + 2 * (unit[:, :1, None] * skew + skew @ skew)
+    return torch.baddbmm(trans[:, None], points, rotation.mT)
+
+
+def _eager_by_cross_products(points: torch.Tensor, quat: torch.Tensor, trans: torch.Tensor) -> torch.Tensor:
     unit = (quat / quat.norm(dim=-1, keepdim=True))[:, None]
     scalar, vector = unit[..., :1], unit[..., 1:]
     twice = 2 * torch.linalg.cross(vector, points)
     return points + scalar * twice + torch.linalg.cross(vector, twice) + trans[:, None]
 
 
-def _small_transform(device: str) -> Row:
+def _small_transforms(device: str) -> Iterator[Row]:
     inputs = _transform_inputs(device, F32, 8, 512)
-    ours, eager = partial(kernels.transform_points, *inputs), partial(_eager_transform, *inputs)
-    times = [median_time(function, device, repeats=200) for function in (ours, eager)]
-    note = f"{device_time(eager, device) / device_time(ours, device):.1f}x back to back"
-    return Row(
-        "transform_points float32, 8 x 512",
-        times[0],
-        "eager torch",
-        times[1],
-        peak_memory(ours, device),
-        note,
-    )
+    ours = partial(kernels.transform_points, *inputs)
+    for name, formula in (("R(q) p + t", _eager_by_matrix), ("cross products", _eager_by_cross_products)):
+        eager = partial(formula, *inputs)
+        torch.testing.assert_close(ours(), eager(), atol=1e-3, rtol=0)
+        times = [median_time(function, device, repeats=200) for function in (ours, eager)]
+        note = f"{device_time(eager, device) / device_time(ours, device):.1f}x back to back"
+        peak = peak_memory(ours, device)
+        yield Row(
+            "transform_points float32, 8 x 512", times[0], f"eager torch, {name},", times[1], peak, note
+        )
 
 
 def _copy_seconds_per_byte(device: str, scale: int) -> float:
@@ -97,4 +105,4 @@ def run(device: str) -> list[Row]:
             seconds, copy = device_time(function, device), moved * seconds_per_byte
             note = f"{moved / seconds / 1e9:.0f} GB/s, {copy / seconds:.0%} of a copy"
             rows.append(Row(name, seconds, "copy", copy, peak_memory(function, device), note))
-    return [*rows, _small_transform(device)]
+    return [*rows, *_small_transforms(device)]

@@ -6,19 +6,24 @@
 
 constexpr int kTileBytes = 24576;
 constexpr int kTilePoints = kTileBytes / (3 * sizeof(Real));
-constexpr int kSmallTilePoints = 256;  // one for each thread, if there are blocks enough
+// A small batch gets a thread for each point, up to about as many as a GPU runs at once.
+constexpr int kSmallTilePoints = 256, kMostSmallTiles = 1024;
 
 // Tiles ignore the ends of clouds, so that they are full and aligned whatever the length.
 template <class Motion>
 GS_FUNCTION void move_points(Block block, Index total, Index length, const Real* points, bool shared,
                              Real* out, Motion motion_of) {
   GS_SHARED Window<Real, 3 * kTilePoints> window;
-  const bool is_small = total <= block.count * kSmallTilePoints;
-  const int size = is_small ? kSmallTilePoints : kTilePoints;
-  for (Index tile :
-       block.tiles(is_small ? ceil_divide(total, kSmallTilePoints) : ceil_divide(total, kTilePoints))) {
-    const Index first = tile * size;
-    const int count = least<Index>(total - first, size);
+  if (total <=
+      least<Index>(block.count, kMostSmallTiles) * kSmallTilePoints) {  // staging would only add to the wait
+    return block.for_each(total, [&](Index i) {
+      const int item = int(i) / int(length), within = shared ? int(i) - item * int(length) : int(i);
+      motion_of(item)(Vector3<Real>::load(points + 3 * within)).store(out + 3 * i);
+    });
+  }
+  for (Index tile : block.tiles(ceil_divide(total, kTilePoints))) {
+    const Index first = tile * kTilePoints;
+    const int count = least<Index>(total - first, kTilePoints);
     Real* results = window.results(out + 3 * first);
     const auto move_tile = [&](auto point_at) {
       for_segment_slots<kTilePoints>(

@@ -9,7 +9,7 @@ from gpusolve.runtime import constant, load
 
 _TILE_BYTES = constant("kernels/transform.h", "kTileBytes")
 _SMALL_TILE_POINTS = constant("kernels/transform.h", "kSmallTilePoints")
-_MOST_SMALL_TILES = 1024  # about as many as a GPU runs at once
+_MOST_SMALL_TILES = constant("kernels/transform.h", "kMostSmallTiles")
 _TERMS_PER_SUM = 32  # that one thread adds up
 
 

@@ -19,6 +19,7 @@ from gpusolve.runtime import (
     constant,
     home_of,
     load,
+    send,
     target_for,
     to_home,
 )
@@ -77,7 +78,7 @@ class PointSet:
                 f"points must be neither empty nor over {MOST_ROWS} rows; it has {len(members)}."
             )
         self.device = choose_device(device, [home_of(points)], len(members) >= _GPU_FROM_POINTS)
-        self._points = members.to(self.device, copy=True, memory_format=torch.contiguous_format)
+        self._points = send(members, self.device).clone(memory_format=torch.contiguous_format)
         self._trees: dict[torch.dtype, Tree] = {}
         self._tree(members.dtype)
 
@@ -155,7 +156,7 @@ class PointSet:
             raise ValueError(
                 f"queries must have shape (Q, {width}), like the points, not {tuple(rows.shape)}."
             )
-        rows = torch.atleast_2d(rows).to(self.device)
+        rows = send(torch.atleast_2d(rows), self.device)
         return rows, torch.promote_types(rows.dtype, self._points.dtype)
 
     def _search(self, rows: torch.Tensor, dtype: torch.dtype) -> tuple[Any, ...]:

@@ -10,7 +10,7 @@ from gpusolve.registration.checks import check_surface
 from gpusolve.registration.options import check_length
 from gpusolve.registration.points import RawCloud
 from gpusolve.registration.surface import Surface, SurfaceBuilder
-from gpusolve.runtime import Array, DeviceLike, choose_device, home_of, target_for
+from gpusolve.runtime import Array, DeviceLike, choose_device, home_of, send, target_for
 
 GPU_FROM_POINTS = 1_000
 _KEPT_SURFACES = 2
@@ -54,7 +54,7 @@ class Cloud:
         self.voxel_size = check_length("voxel_size", voxel_size, zero_means="keep every point")
         self.home = home_of(points)
         self.device = choose_device(device, [self.home], len(raw.points) >= GPU_FROM_POINTS)
-        self.raw = raw.mapped(lambda part: part.to(self.device, copy=True))
+        self.raw = raw.mapped(lambda part: send(part, self.device).clone())
         self._dtype = dtype
         self._prepare_own()
 

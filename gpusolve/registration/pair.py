@@ -1,7 +1,6 @@
 """Registers one cloud to another from a starting pose."""
 
 import math
-import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -18,7 +17,7 @@ from gpusolve.registration.points import RawCloud
 from gpusolve.registration.pool import Lease
 from gpusolve.registration.result import WITHOUT_POSE, Registration
 from gpusolve.registration.surface import Surface, SurfaceBuilder
-from gpusolve.runtime import Array, DeviceLike, choose_device, home_of, to_home
+from gpusolve.runtime import Array, DeviceLike, choose_device, home_of, start_sending, to_home
 from gpusolve.solver import STATUS_OF_CODE
 from gpusolve.status import Status
 
@@ -42,17 +41,25 @@ class Side(NamedTuple):
         return cls(name, RawCloud.checked(name, cloud, normals), None, home_of(cloud), None)
 
     def surface(
-        self, lease: Lease, dtype: torch.dtype, device: torch.device, queue: Callable[..., None]
+        self,
+        lease: Lease,
+        dtype: torch.dtype,
+        device: torch.device,
+        points: Callable[[], torch.Tensor] | None = None,
     ) -> Surface:
+        """Queue the preparation. If the `points` are not yet on their way, it runs beside what comes next."""
         if self.prepared is not None:
             surface = self.prepared.surface(self.voxel_size, dtype, device)
             lease.hold(surface)
             return surface
-        builder = lease.take(
-            SurfaceBuilder, len(self.raw.points), dtype, device, self.raw.normals is not None, False
-        )
-        lease.hold(builder.receive(self.raw, self.voxel_size))
-        queue(builder.build)
+        has_normals = self.raw.normals is not None
+        builder = lease.take(SurfaceBuilder, len(self.raw.points), dtype, device, has_normals, False)
+        if points is None:
+            lease.hold(builder.receive(self.raw, self.voxel_size))
+            lease.beside(builder.build)
+        else:
+            lease.hold(builder.receive(self.raw._replace(points=points()), self.voxel_size))
+            builder.build()
         return builder.surface
 
     def suited_to(self, own: Any, other: Any) -> "Side":
@@ -88,8 +95,9 @@ def register_pair(
 
     def solve(source: Side, target: Side, dtype: torch.dtype) -> Any:
         with Lease(chosen) as lease:
-            moving = source.surface(lease, dtype, chosen, lease.beside)
-            fixed = target.surface(lease, dtype, chosen, operator.call)
+            arriving = None if target.prepared else start_sending(target.raw.points, chosen, ahead=True)
+            moving = source.surface(lease, dtype, chosen)
+            fixed = target.surface(lease, dtype, chosen, arriving)
             lease.join()
             icp = lease.take(
                 Icp, moving.capacity, dtype, chosen, method, options.linear_solver, options.precision

@@ -48,6 +48,7 @@ class SurfaceBuilder:
         self._thinning = thinning = load(
             "registration/thin.h", device, Real=dtype, kHasNormals=int(has_normals), kDimension=3
         )
+        estimating = None if has_normals else load("registration/normals.h", device, Real=dtype, kDimension=3)
 
         def empty(size: int, kind: torch.dtype) -> torch.Tensor:
             return torch.empty(size, dtype=kind, device=device)
@@ -78,9 +79,8 @@ class SurfaceBuilder:
             thinning.list_voxels.on_blocks(ordering.chunk_count, surface.record, space)
             thinning.average_voxels(capacity, surface.record, space)
             surface.tree.join(ordering.spare_keys, scratch=ordering.keys[:capacity])
-            if not has_normals:
-                kernels = load("registration/normals.h", device, Real=dtype, kDimension=3)
-                kernels.estimate_normals(capacity, surface.record)
+            if estimating:
+                estimating.estimate_normals(capacity, surface.record)
 
         self.build = Replay(device, launch_all)
 

@@ -1,11 +1,12 @@
 """Compiles, caches, launches and replays the kernels in `csrc/`, on the CPU and on the GPU."""
 
-from gpusolve.runtime.arrays import Array, as_tensor, check_fits, home_of, send, to_home
+from gpusolve.runtime.arrays import Array, as_tensor, check_fits, home_of, to_home
 from gpusolve.runtime.cache import BuildError
 from gpusolve.runtime.devices import CPU, DeviceLike, choose_device, describe, target_for
 from gpusolve.runtime.module import Replay, load
 from gpusolve.runtime.records import Records, record
 from gpusolve.runtime.sources import constant, record_type
+from gpusolve.runtime.transfer import send, start_sending
 
 __all__ = [
     "CPU",
@@ -24,6 +25,7 @@ __all__ = [
     "record",
     "record_type",
     "send",
+    "start_sending",
     "target_for",
     "to_home",
 ]

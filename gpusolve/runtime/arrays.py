@@ -7,7 +7,6 @@ import numpy as np
 import torch
 
 Array = Any  # a NumPy array, a torch tensor, or nested lists
-_MOST_PINNED_BYTES = 1 << 25  # torch never gives pinned memory back
 _FLOATS = (torch.float32, torch.float64)
 
 
@@ -43,14 +42,6 @@ def as_tensor(value: Array, name: str) -> torch.Tensor:
     return torch.from_numpy(
         array if shareable and array.dtype == dtype else np.array(array, dtype, order="C")
     )
-
-
-def send(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
-    """The tensor on `device`. From the host to the GPU, the call does not wait for queued kernels."""
-    if tensor.is_cpu and device.type == "cuda" and tensor.nbytes <= _MOST_PINNED_BYTES:
-        pinned = torch.empty(tensor.shape, dtype=tensor.dtype, device="cpu", pin_memory=True)
-        return pinned.copy_(tensor).to(device, non_blocking=True)
-    return tensor.to(device)
 
 
 def to_home(result: torch.Tensor, home: torch.device | None) -> Array:

@@ -4,13 +4,13 @@ import hashlib
 import os
 import tempfile
 from collections.abc import Callable
-from functools import cache
 from pathlib import Path
 
 from filelock import FileLock
 
 SUFFIX = ".module"
 _DIGEST_BYTES = hashlib.sha256().digest_size
+_private_folders: dict[int, tempfile.TemporaryDirectory[str]] = {}  # by process
 
 
 class BuildError(RuntimeError):
@@ -23,9 +23,12 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "gpusolve"
 
 
-@cache
-def _private_folder(process: int) -> tempfile.TemporaryDirectory[str]:
-    return tempfile.TemporaryDirectory(prefix=f"gpusolve-{process}-")
+def _private_folder() -> Path:
+    made = tempfile.TemporaryDirectory(prefix="gpusolve-")
+    kept = _private_folders.setdefault(os.getpid(), made)
+    if kept is not made:
+        made.cleanup()
+    return Path(kept.name)
 
 
 def _is_whole(path: Path) -> bool:
@@ -60,4 +63,4 @@ def cached_build(label: str, identity: str, build: Callable[[], bytes]) -> Path:
     try:
         return _fill(path, build)
     except OSError:
-        return _fill(Path(_private_folder(os.getpid()).name) / name, build)
+        return _fill(_private_folder() / name, build)

@@ -3,7 +3,8 @@
 import ctypes
 import threading
 from collections.abc import Callable
-from functools import cache
+from contextlib import suppress
+from functools import cache, cached_property, partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -30,12 +31,18 @@ class Kernel:
     A pointer is a tensor on the module's device, an address, or 0.
     """
 
-    def __init__(self, target: Target, function: Any, declaration: Declaration) -> None:
+    def __init__(
+        self, target: Target, functions: Callable[[], dict[str, Any]], declaration: Declaration
+    ) -> None:
         fields = fields_of(["Index blocks_", "Index items_", *declaration.parameters])
         self._pack = type(declaration.name, (ctypes.Structure,), {"_fields_": fields})
         self._arity = len(fields)
         self._pointers = [at for at, (_, kind) in enumerate(fields) if kind is POINTER]
-        self._target, self._function, self.block_size = target, function, declaration.block_size
+        self._target, self._functions, self.block_size = target, functions, declaration.block_size
+
+    @cached_property
+    def _function(self) -> Any:
+        return self._functions()[self._pack.__name__]
 
     def on_blocks(self, blocks: int, *arguments: Any, items: int = 1) -> None:
         """For a kernel that works in tiles: the same call, with the number of tiles in place of `work`."""
@@ -57,12 +64,29 @@ class Kernel:
 
 @cache
 def load(header: str, device: torch.device, **parameters: str | int | torch.dtype) -> SimpleNamespace:
-    """The kernels of a header in `csrc/`, by name. Each parameter is a macro; a dtype names its C type."""
+    """The kernels of a header in `csrc/`, by name. Each parameter is a macro; a dtype names its C type.
+
+    A thread fills the disk cache until the first launch needs it, so modules that are loaded together
+    compile together.
+    """
     target, kernels = target_for(device), declarations(header)
     macros = {name: C_TYPES[v] if isinstance(v, torch.dtype) else v for name, v in parameters.items()}
-    binary = build(target.compiler(), header, macros)
-    functions = target.load(binary, [f"launch_{kernel.name}" for kernel in kernels])
-    return SimpleNamespace(**{k.name: Kernel(target, f, k) for k, f in zip(kernels, functions, strict=True)})
+    build_module = partial(build, target.compiler(), header, macros)
+
+    def build_ahead() -> None:
+        with suppress(Exception):  # the launch builds again, and raises
+            build_module()
+
+    builder = threading.Thread(target=build_ahead, name="gpusolve-build")
+    builder.start()
+
+    @cache
+    def functions() -> dict[str, Any]:
+        builder.join()
+        loaded = target.load(build_module(), [f"launch_{kernel.name}" for kernel in kernels])
+        return {kernel.name: function for kernel, function in zip(kernels, loaded, strict=True)}
+
+    return SimpleNamespace(**{kernel.name: Kernel(target, functions, kernel) for kernel in kernels})
 
 
 class Replay:

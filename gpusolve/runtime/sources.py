@@ -22,6 +22,8 @@ _MEMBER = re.compile(r"(.*?)\s*(\w+)(?:\[(\d+)\])?", re.DOTALL)
 
 Fields = list[tuple[str, Any]]
 
+_layouts: dict[str, Any] = {}  # one class for each record, even if two threads ask at once
+
 
 class Declaration(NamedTuple):
     """A kernel as its header declares it."""
@@ -58,7 +60,8 @@ def record_type(name: str) -> Any:
     for path in CSRC.rglob("*.h"):
         for found, members in _RECORD.findall(_text(path.relative_to(CSRC).as_posix())):
             if found == name:
-                return type(name, (ctypes.Structure,), {"_fields_": fields_of(_split(members, ";"))})
+                layout = type(name, (ctypes.Structure,), {"_fields_": fields_of(_split(members, ";"))})
+                return _layouts.setdefault(name, layout)
     raise LookupError(f"No header declares the record {name}.")
 
 
