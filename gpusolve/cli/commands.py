@@ -40,7 +40,7 @@ def register(
     source: Annotated[Path, Argument(help="The cloud to move: PLY, KITTI .bin, .npy or columns of text.")],
     target: Annotated[Path, Argument(help="The cloud that stays in place.")],
     init: Annotated[
-        Path | None, Option(help="The starting pose: 4x4 in text, .npy or --json's output.")
+        str | None, Option(metavar="PATH", help="The starting pose: 4x4 in text, .npy or --json's output.")
     ] = None,
     method: Annotated[str | None, Option(help=f"{', '.join(METHODS)}.")] = None,
     voxel_size: Annotated[
@@ -65,6 +65,7 @@ def register(
     from gpusolve.cli.keywords import check_options
 
     options = {
+        "init": init,
         "method": method,
         "voxel_size": voxel_size,
         "max_distance": max_distance,
@@ -76,7 +77,7 @@ def register(
         "device": device,
     }
     given = check_options("register", {name: value for name, value in options.items() if value is not None})
-    return run(Job("register", source, target, given | ({"init": init} if init else {})), output)
+    return run(Job("register", source, target, given), output)
 
 
 @app.command()
