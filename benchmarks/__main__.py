@@ -7,7 +7,7 @@ import torch
 
 from benchmarks.harness import Row
 
-GROUPS = ["registration", "interfaces", "align", "neighbors", "kernels", "first_call"]
+GROUPS = ["registration", "accuracy", "interfaces", "align", "neighbors", "kernels", "first_call"]
 
 
 def _line(row: Row) -> str:

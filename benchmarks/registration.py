@@ -1,9 +1,8 @@
 """Pairs of real scans, from NumPy arrays to pose, beside small_gicp on as many threads as torch uses."""
 
 import itertools
-import os
+import sys
 from collections.abc import Callable
-from pathlib import Path
 
 import numpy as np
 import small_gicp
@@ -12,14 +11,10 @@ import torch
 import gpusolve as gs
 from benchmarks.harness import Row, median_time, peak_memory
 from gpusolve.registration import pool
+from tests import real_scans
 from tests.scenes import disturbed, pose_error, room_pair
 
-DATA = Path(os.environ.get("GPUSOLVE_DATA", Path(__file__).parents[2] / "shared" / "data"))
 Pair = tuple[np.ndarray, np.ndarray]
-
-
-def _read(source: str, target: str) -> Pair:
-    return gs.io.read_cloud(DATA / source).points, gs.io.read_cloud(DATA / target).points
 
 
 def _cycling(function: Callable[..., object], pairs: list[Pair]) -> Callable[[], object]:
@@ -87,11 +82,8 @@ def _prepared(work: str, pair: Pair, device: str, voxel_size: float) -> Row:
 
 def run(device: str) -> list[Row]:
     identity, rows = np.eye(4), []
-    if DATA.is_dir():
-        scans = {
-            "lidar_pair": (_read("lidar_pair/source.ply", "lidar_pair/target.ply"), 0.1),
-            "kitti": (_read("kitti/000001.bin", "kitti/000000.bin"), 0.25),
-        }
+    if real_scans.DATA.is_dir():
+        scans = {"lidar_pair": (real_scans.lidar_pair()[:2], 0.1), "kitti": (real_scans.kitti(), 0.25)}
         for name, (pair, size) in scans.items():
             rows.append(
                 _compare(
@@ -100,11 +92,11 @@ def run(device: str) -> list[Row]:
             )
             rows.append(_compare(f"{name}, no options", pair, device, identity))
             rows.append(_prepared(f"{name}, {size} m, clouds prepared", pair, device, size))
-        kitchen = _read("kitchen/cloud_bin_4.ply", "kitchen/cloud_bin_0.ply")
-        start = disturbed(np.loadtxt(DATA / "kitchen/T_0_4.txt"), kitchen[0], np.random.default_rng(0))
-        rows.append(_compare("kitchen, no options", kitchen, device, start))
+        source, target, truth = real_scans.kitchen()
+        start = disturbed(truth, source, np.random.default_rng(0))
+        rows.append(_compare("kitchen, no options", (source, target), device, start))
     else:
-        print(f"The real scans are left out, as {DATA} is absent. Set GPUSOLVE_DATA to their folder.")
+        print("The real scans are absent, and left out. Set GPUSOLVE_DATA to their folder.", file=sys.stderr)
     for count in (500, 20_000, 2_000_000):
         rows.append(_compare(f"room of {count:,}, no options", room_pair(count=count), device, identity))
     return rows

@@ -1,9 +1,8 @@
-import os
-from pathlib import Path
-
 import pytest
 import torch
 from hypothesis import settings
+
+from tests.real_scans import DATA
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -26,7 +25,6 @@ def cuda():
 @pytest.fixture(scope="session")
 def data():
     """The folder of real scans, which is not part of the repository."""
-    folder = Path(os.environ.get("GPUSOLVE_DATA", Path(__file__).parents[2] / "shared" / "data"))
-    if not folder.is_dir():
+    if not DATA.is_dir():
         pytest.skip("the real scans are absent: set GPUSOLVE_DATA to their folder")
-    return folder
+    return DATA
