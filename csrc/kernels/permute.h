@@ -122,12 +122,14 @@ GS_FUNCTION void permute_tiles(Block block, const Tiling& tiling, const char* in
     return corner;
   };
   if (tiles.is_empty()) return;
-  Place<Index> next = load_tile(tiles.first);
+  // The next tile arrives while this one leaves, unless gathering narrow elements needs the registers.
+  constexpr bool kLoadsAhead = Lanes <= 4;
+  Place<Index> next = kLoadsAhead ? load_tile(tiles.first) : Place<Index>{};
   for (Index tile : tiles) {
-    const Place<Index> corner = next;
+    const Place<Index> corner = kLoadsAhead ? next : load_tile(tile);
     for_slots<kSlots>(slots, [&](int slot, int mine) { staged[swizzled<Slot>(slot)] = held[mine]; });
     block.sync();
-    if (tile + tiles.step < tiles.last) next = load_tile(tile + tiles.step);  // arrives while this one leaves
+    if (kLoadsAhead && tile + tiles.step < tiles.last) next = load_tile(tile + tiles.step);
     for_slots<kSlots>(slots, [&](int, int mine) {
       Slot gathered;
       GS_UNROLL for (int lane = 0; lane < Lanes; ++lane)

@@ -6,21 +6,12 @@
 
 constexpr int kTileBytes = 24576;
 constexpr int kTilePoints = kTileBytes / (3 * sizeof(Real));
-// A small batch gets a thread for each point, up to about as many as a GPU runs at once.
-constexpr int kSmallTilePoints = 256, kMostSmallTiles = 1024;
 
 // Tiles ignore the ends of clouds, so that they are full and aligned whatever the length.
 template <class Motion>
 GS_FUNCTION void move_points(Block block, Index total, Index length, const Real* points, bool shared,
                              Real* out, Motion motion_of) {
   GS_SHARED Window<Real, 3 * kTilePoints> window;
-  if (total <=
-      least<Index>(block.count, kMostSmallTiles) * kSmallTilePoints) {  // staging would only add to the wait
-    return block.for_each(total, [&](Index i) {
-      const int item = int(i) / int(length), within = shared ? int(i) - item * int(length) : int(i);
-      motion_of(item)(Vector3<Real>::load(points + 3 * within)).store(out + 3 * i);
-    });
-  }
   for (Index tile : block.tiles(ceil_divide(total, kTilePoints))) {
     const Index first = tile * kTilePoints;
     const int count = least<Index>(total - first, kTilePoints);
@@ -41,11 +32,26 @@ GS_FUNCTION void move_points(Block block, Index total, Index length, const Real*
   }
 }
 
+GS_FUNCTION RigidTransform<Real> motion_from(const Real* quat, const Real* trans, bool scalar_first) {
+  const auto q = UserQuaternion<Real>::load(quat, scalar_first);
+  return RigidTransform<Real>::from(q.scaled, Vector3<Real>::load(trans));
+}
+
 GS_KERNEL(256)
 void transform(Block block, Index total, Index length, const Real* points, Index point_step, const Real* quat,
                int quat_step, const Real* trans, int trans_step, int scalar_first, Real* out) {
   move_points(block, total, length, points, point_step == 0, out, [=](Index item) {
-    const auto q = UserQuaternion<Real>::load(quat + item * quat_step, scalar_first);
-    return RigidTransform<Real>::from(q.scaled, Vector3<Real>::load(trans + item * trans_step));
+    return motion_from(quat + item * quat_step, trans + item * trans_step, scalar_first);
+  });
+}
+
+// A thread for each point. With few points, staging them would only add to the wait.
+GS_KERNEL(256)
+void transform_few(Block block, int total, int length, const Real* points, int point_step, const Real* quat,
+                   int quat_step, const Real* trans, int trans_step, int scalar_first, Real* out) {
+  block.for_each(total, [&](Index i) {
+    const int item = int(i) / length, within = int(i) % length;
+    const auto motion = motion_from(quat + item * quat_step, trans + item * trans_step, scalar_first);
+    motion(Vector3<Real>::load(points + item * point_step + 3 * within)).store(out + 3 * i);
   });
 }

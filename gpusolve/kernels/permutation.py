@@ -13,7 +13,7 @@ from gpusolve.runtime import Array, choose_device, load
 _CARRIERS = {1: np.uint8, 2: np.int16, 4: np.int32, 8: np.int64, 16: np.complex128}
 # A block works out its offsets once, so it takes several tiles, once there are blocks to fill a GPU.
 # Narrow elements have the most offsets for their bytes.
-_TILES_PER_BLOCK = {1: 16, 2: 8, 4: 4, 8: 4, 16: 4}
+_TILES_PER_BLOCK = {1: 16, 2: 16, 4: 4, 8: 4, 16: 4}
 _ENOUGH_BLOCKS = 1024
 
 

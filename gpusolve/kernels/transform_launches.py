@@ -1,15 +1,14 @@
 """The launches of the quaternion transform and of its backward pass, on contiguous tensors."""
 
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 
 from gpusolve.runtime import constant, load
 
 _TILE_BYTES = constant("kernels/transform.h", "kTileBytes")
-_SMALL_TILE_POINTS = constant("kernels/transform.h", "kSmallTilePoints")
-_MOST_SMALL_TILES = constant("kernels/transform.h", "kMostSmallTiles")
+_FEW_POINTS = 1 << 15
 _TERMS_PER_SUM = 32  # that one thread adds up
 
 
@@ -45,9 +44,8 @@ def batch_of(points: torch.Size, quat: torch.Size, trans: torch.Size) -> Batch:
     return Batch((length, 3) if unbatched else (items, length, 3), items, length, *steps)
 
 
-def _tiles(total: int, itemsize: int) -> int:
-    small = -(-total // _SMALL_TILE_POINTS)
-    return small if small <= _MOST_SMALL_TILES else -(-3 * total * itemsize // _TILE_BYTES)
+def _tiled_work(kernel: Any, out: torch.Tensor) -> int:
+    return -(-out.nbytes // _TILE_BYTES) * kernel.block_size
 
 
 def move(
@@ -57,8 +55,9 @@ def move(
     out = (
         torch.empty_like(points) if points.shape == shape else points.new_empty(shape)
     )  # the first is quicker
-    kernel, total = load("kernels/transform.h", points.device, Real=points.dtype).transform, items * length
-    work = _tiles(total, out.itemsize) * kernel.block_size
+    kernels, total = load("kernels/transform.h", points.device, Real=points.dtype), items * length
+    kernel = kernels.transform_few if total <= _FEW_POINTS and out.is_cuda else kernels.transform
+    work = total if kernel is kernels.transform_few else _tiled_work(kernel, out)
     kernel(work, total, length, points, point_step, quat, quat_step, trans, trans_step, scalar_first, out)
     return out
 
@@ -82,7 +81,7 @@ def point_gradient(
 ) -> torch.Tensor:
     out, total = upstream.new_empty(batch.shape), batch.items * batch.length
     kernel = load("kernels/transform_gradient.h", points.device, Real=points.dtype).point_gradients
-    work = _tiles(total, out.itemsize) * kernel.block_size
+    work = _tiled_work(kernel, out)
     kernel(work, total, batch.length, upstream, quat, batch.quat_step, scalar_first, out)
     return _summed(out, points)
 

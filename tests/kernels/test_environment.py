@@ -46,6 +46,7 @@ def test_global_settings_change_nothing(device):
     assert found.dtype == torch.float32 and torch.equal(found, expected)
 
 
+@pytest.mark.threads
 def test_four_threads_at_once(device):
     clouds = [random_points(device, seed) for seed in range(12)]
     expected = [run_every_kernel(points) for points in clouds]

@@ -1,4 +1,5 @@
 from itertools import product
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 from gpusolve import transform_points
+from gpusolve.kernels import transform_launches
 
 TOLERANCES = {torch.float32: 1e-5, torch.float64: 1e-13}
 
@@ -62,7 +64,8 @@ def test_right_to_the_last_point(device, dtype, size):
 )
 def test_any_batch_agrees_with_scipy(device, data, items, length, dtype, scalar_first):
     batches = [data.draw(st.sampled_from([(items,), (1,), ()])) for _ in range(3)]
-    check(random_inputs(batches, length, device, dtype), scalar_first)
+    with patch.object(transform_launches, "_FEW_POINTS", data.draw(st.sampled_from([0, 2**15]))):
+        check(random_inputs(batches, length, device, dtype), scalar_first)
 
 
 def test_any_stride_and_alignment(device):

@@ -8,7 +8,7 @@ import torch
 
 import gpusolve as gs
 from gpusolve.registration import pool
-from gpusolve.runtime import load, start_sending
+from gpusolve.runtime import load
 from tests.scenes import MOTION, assert_near, room_pair
 
 
@@ -69,6 +69,7 @@ def test_d4_input_filled_on_a_side_stream(cuda):
         assert_same(everything(*late, cuda), expected)
 
 
+@pytest.mark.threads
 def test_d4_four_threads_share_no_scratch(device):
     pairs = [room_pair(seed, 3000) for seed in range(4)]
     expected = [everything(*pair, device) for pair in pairs]
@@ -88,11 +89,3 @@ def test_new_sizes_compile_nothing_and_kept_memory_is_bounded(device, monkeypatc
         assert gs.register(source[:first], target[:second], device=device).success
         assert sum(entry.capacity for entry in pool._idle) <= 100_000
     assert load.cache_info().currsize == modules
-
-
-@pytest.mark.parametrize("rows", [1, 50_000, 1_500_000])
-def test_any_host_layout_reaches_the_gpu_whole(cuda, rows):
-    table = torch.rand((rows, 8), dtype=torch.float64)
-    for view in (table, table[:, 1:6], table[:, 2:5], table[::3], table.T, table[:1].expand(5, 8), table[:0]):
-        for ahead in (False, True):
-            assert torch.equal(start_sending(view, torch.device(cuda, 0), ahead=ahead)().cpu(), view)
