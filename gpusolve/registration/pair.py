@@ -1,6 +1,7 @@
 """Registers one cloud to another from a starting pose."""
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from gpusolve.registration.points import RawCloud
 from gpusolve.registration.pool import Lease
 from gpusolve.registration.result import WITHOUT_POSE, Registration
 from gpusolve.registration.surface import Surface, SurfaceBuilder
-from gpusolve.runtime import Array, DeviceLike, choose_device, home_of, to_home
+from gpusolve.runtime import Array, DeviceLike, choose_device, home_of, start_sending, to_home
 from gpusolve.solver import STATUS_OF_CODE
 from gpusolve.status import Status
 
@@ -39,19 +40,26 @@ class Side(NamedTuple):
             return cls(name, cloud.raw, cloud, cloud.home, cloud.voxel_size)
         return cls(name, RawCloud.checked(name, cloud, normals), None, home_of(cloud), None)
 
-    def surface(self, lease: Lease, dtype: torch.dtype, device: torch.device, *, is_last: bool) -> Surface:
-        """Queue the preparation: unless it is the last, beside whatever is queued next."""
+    def surface(
+        self,
+        lease: Lease,
+        dtype: torch.dtype,
+        device: torch.device,
+        points: Callable[[], torch.Tensor] | None = None,
+    ) -> Surface:
+        """Queue the preparation. If the `points` are not yet on their way, it runs beside what comes next."""
         if self.prepared is not None:
             surface = self.prepared.surface(self.voxel_size, dtype, device)
             lease.hold(surface)
             return surface
         has_normals = self.raw.normals is not None
         builder = lease.take(SurfaceBuilder, len(self.raw.points), dtype, device, has_normals, False)
-        lease.hold(builder.receive(self.raw, self.voxel_size))
-        if is_last:
-            builder.build()
-        else:
+        if points is None:
+            lease.hold(builder.receive(self.raw, self.voxel_size))
             lease.beside(builder.build)
+        else:
+            lease.hold(builder.receive(self.raw._replace(points=points()), self.voxel_size))
+            builder.build()
         return builder.surface
 
     def suited_to(self, own: Any, other: Any) -> "Side":
@@ -87,8 +95,9 @@ def register_pair(
 
     def solve(source: Side, target: Side, dtype: torch.dtype) -> Any:
         with Lease(chosen) as lease:
-            moving = source.surface(lease, dtype, chosen, is_last=False)
-            fixed = target.surface(lease, dtype, chosen, is_last=True)
+            arriving = None if target.prepared else start_sending(target.raw.points, chosen, ahead=True)
+            moving = source.surface(lease, dtype, chosen)
+            fixed = target.surface(lease, dtype, chosen, arriving)
             lease.join()
             icp = lease.take(
                 Icp, moving.capacity, dtype, chosen, method, options.linear_solver, options.precision

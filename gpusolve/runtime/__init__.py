@@ -6,7 +6,7 @@ from gpusolve.runtime.devices import CPU, DeviceLike, choose_device, describe, t
 from gpusolve.runtime.module import Replay, load
 from gpusolve.runtime.records import Records, record
 from gpusolve.runtime.sources import constant, record_type
-from gpusolve.runtime.transfer import send
+from gpusolve.runtime.transfer import send, start_sending
 
 __all__ = [
     "CPU",
@@ -25,6 +25,7 @@ __all__ = [
     "record",
     "record_type",
     "send",
+    "start_sending",
     "target_for",
     "to_home",
 ]
