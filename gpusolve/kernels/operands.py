@@ -9,7 +9,6 @@ import torch
 from gpusolve.runtime import CPU, Array, as_tensor
 
 Operand = np.ndarray | torch.Tensor
-FLOATS = (torch.float32, torch.float64)
 _NUMPY_FLOATS = {np.float32: torch.float32, np.float64: torch.float64}
 
 

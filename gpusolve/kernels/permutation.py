@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from gpusolve.kernels.tiling import HEADER, MOST_AXES, WIDEST_ACCESS, plan
-from gpusolve.runtime import Array, choose_device, load
+from gpusolve.runtime import Array, choose_device, is_shareable, load
 
 _CARRIERS = {1: np.uint8, 2: np.int16, 4: np.int32, 8: np.int64, 16: np.complex128}
 # A block works out its offsets once, so it takes several tiles, once there are blocks to fill a GPU.
@@ -58,7 +58,7 @@ def _carrier(array: np.ndarray) -> torch.Tensor:
     """The bits of an array as a tensor, whatever its dtype."""
     if array.itemsize not in _CARRIERS or array.dtype.hasobject:
         raise ValueError(f"x must hold plain elements of 1, 2, 4, 8 or 16 bytes, not {array.dtype}.")
-    if not array.flags.writeable or any(stride < 0 or stride % array.itemsize for stride in array.strides):
+    if not is_shareable(array):
         array = array.copy(order="K")
     return torch.from_numpy(array.view(_CARRIERS[array.itemsize]))
 

@@ -6,9 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gpusolve.kernels.operands import FLOATS
 from gpusolve.kernels.transform_launches import Batch, batch_of, move, point_gradient, pose_gradients
-from gpusolve.runtime import Array, as_tensor, choose_device, home_of, to_home
+from gpusolve.runtime import FLOATS, Array, as_tensor, choose_device, home_of, to_home
 
 
 class _Transform(torch.autograd.Function):

@@ -7,8 +7,8 @@ launch and so can be recorded in a `Replay`.
 import numpy as np
 import torch
 
-from gpusolve.kernels.operands import FLOATS, Operand, address_of, check_pair, dtype_of, readable, writable
-from gpusolve.runtime import Array, as_tensor, choose_device, constant, home_of, load
+from gpusolve.kernels.operands import Operand, address_of, check_pair, dtype_of, readable, writable
+from gpusolve.runtime import FLOATS, Array, as_tensor, choose_device, constant, home_of, load
 
 _PER_THREAD = constant("runtime/streaming.h", "kStreamedPerThread")
 

@@ -65,10 +65,8 @@ class PointSet:
 
     def __init__(self, points: Array, metric: str = "euclidean", *, device: DeviceLike = None) -> None:
         check_choice("metric", metric, ("euclidean",))
-        members, widest = (
-            as_tensor(points, "points").detach(),
-            constant("neighbors/grid.h", "kMostDimensions"),
-        )
+        members = as_tensor(points, "points").detach()
+        widest = constant("neighbors/grid.h", "kMostDimensions")
         if members.ndim != 2 or not 1 <= members.shape[1] <= widest:
             raise ValueError(
                 f"points must have shape (N, D) with D from 1 to {widest}, not {tuple(members.shape)}."

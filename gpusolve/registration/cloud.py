@@ -7,7 +7,7 @@ import torch
 
 from gpusolve.choices import PRECISIONS, check_choice
 from gpusolve.registration.checks import check_surface
-from gpusolve.registration.options import check_length
+from gpusolve.registration.options import check_voxel_size
 from gpusolve.registration.points import RawCloud
 from gpusolve.registration.surface import Surface, SurfaceBuilder
 from gpusolve.runtime import Array, DeviceLike, choose_device, home_of, send, target_for
@@ -51,7 +51,7 @@ class Cloud:
     ) -> None:
         raw = RawCloud.checked("points", points, normals, weights)
         dtype = working_type(check_choice("precision", precision, PRECISIONS))
-        self.voxel_size = check_length("voxel_size", voxel_size, zero_means="keep every point")
+        self.voxel_size = check_voxel_size(voxel_size)
         self.home = home_of(points)
         self.device = choose_device(device, [self.home], len(raw.points) >= GPU_FROM_POINTS)
         self.raw = raw.mapped(lambda part: send(part, self.device).clone())

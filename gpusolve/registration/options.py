@@ -64,6 +64,10 @@ def check_length(name: str, value: float | None, *, zero_means: str | None = Non
     return float(value)
 
 
+def check_voxel_size(value: float | None) -> float | None:
+    return check_length("voxel_size", value, zero_means="keep every point")
+
+
 def _dot(a: list[float], b: list[float]) -> float:
     return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
 

@@ -12,7 +12,7 @@ from gpusolve.registration.checks import check_surface
 from gpusolve.registration.cloud import GPU_FROM_POINTS, Cloud, working_type
 from gpusolve.registration.icp import Icp
 from gpusolve.registration.messages import pair_message
-from gpusolve.registration.options import SolveOptions, check_length, check_pose
+from gpusolve.registration.options import SolveOptions, check_length, check_pose, check_voxel_size
 from gpusolve.registration.points import RawCloud
 from gpusolve.registration.pool import Lease
 from gpusolve.registration.result import WITHOUT_POSE, Registration
@@ -85,7 +85,7 @@ def register_pair(
     check_choice("method", method, METHODS)
     start = np.eye(4) if init is None else check_pose("init", init)
     gate = check_length("max_distance", max_distance)
-    if (size := check_length("voxel_size", voxel_size, zero_means="keep every point")) is not None:
+    if (size := check_voxel_size(voxel_size)) is not None:
         source, target = source._replace(voxel_size=size), target._replace(voxel_size=size)
     places = [side.home for side in (source, target) if side.prepared is None and side.home is not None]
     places = places or [side.prepared.device for side in (source, target) if side.prepared is not None]

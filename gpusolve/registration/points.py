@@ -40,9 +40,8 @@ def check_weights(value: Array, *shapes: tuple[int, ...]) -> torch.Tensor:
         )
     if (weights < 0).any():
         raise ValueError("weights must not be negative.")
-    largest = weights.nan_to_num(0, 0).amax(
-        -1, keepdim=True
-    )  # only ratios matter, and FP32 must hold products
+    # Only their ratios matter, and FP32 must hold their products.
+    largest = weights.nan_to_num(0, 0).amax(-1, keepdim=True)
     return weights / largest.where(largest > 0, 1)
 
 

@@ -1,6 +1,6 @@
 """Compiles, caches, launches and replays the kernels in `csrc/`, on the CPU and on the GPU."""
 
-from gpusolve.runtime.arrays import Array, as_tensor, check_fits, home_of, to_home
+from gpusolve.runtime.arrays import FLOATS, Array, as_tensor, check_fits, home_of, is_shareable, to_home
 from gpusolve.runtime.cache import BuildError
 from gpusolve.runtime.devices import CPU, DeviceLike, choose_device, describe, target_for
 from gpusolve.runtime.module import Replay, load
@@ -10,6 +10,7 @@ from gpusolve.runtime.transfer import send, start_sending
 
 __all__ = [
     "CPU",
+    "FLOATS",
     "Array",
     "BuildError",
     "DeviceLike",
@@ -21,6 +22,7 @@ __all__ = [
     "constant",
     "describe",
     "home_of",
+    "is_shareable",
     "load",
     "record",
     "record_type",

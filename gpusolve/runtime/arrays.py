@@ -7,12 +7,18 @@ import numpy as np
 import torch
 
 Array = Any  # a NumPy array, a torch tensor, or nested lists
-_FLOATS = (torch.float32, torch.float64)
+FLOATS = (torch.float32, torch.float64)
 
 
 def home_of(value: Array) -> torch.device | None:
     """The device of a tensor; None for anything else."""
     return value.device if isinstance(value, torch.Tensor) else None
+
+
+def is_shareable(array: np.ndarray) -> bool:
+    """Whether torch can use the array's memory as it lies."""
+    whole_steps = all(stride >= 0 and stride % array.itemsize == 0 for stride in array.strides)
+    return array.flags.writeable and array.flags.aligned and whole_steps
 
 
 def as_tensor(value: Array, name: str) -> torch.Tensor:
@@ -21,7 +27,7 @@ def as_tensor(value: Array, name: str) -> torch.Tensor:
     Half precision becomes FP32, and integers FP64.
     """
     if isinstance(value, torch.Tensor):
-        if value.dtype in _FLOATS:
+        if value.dtype in FLOATS:
             return value
         if value.is_complex():
             raise ValueError(f"{name} must hold real numbers, not {value.dtype}.")
@@ -35,13 +41,8 @@ def as_tensor(value: Array, name: str) -> torch.Tensor:
     dtype = np.float32 if array.dtype.kind == "f" and array.itemsize <= 4 else np.float64
     if isinstance(value, np.ma.MaskedArray):
         array = np.ma.filled(value.astype(dtype), np.nan)
-    flags = array.flags
-    shareable = (
-        flags.writeable and flags.aligned and all(s >= 0 and s % array.itemsize == 0 for s in array.strides)
-    )
-    return torch.from_numpy(
-        array if shareable and array.dtype == dtype else np.array(array, dtype, order="C")
-    )
+    fits = array.dtype == dtype and is_shareable(array)
+    return torch.from_numpy(array if fits else np.array(array, dtype, order="C"))
 
 
 def to_home(result: torch.Tensor, home: torch.device | None) -> Array:

@@ -61,21 +61,16 @@ class LevenbergMarquardt:
 
         self.point, self.gradient, self.hessian = empty(stored), empty(size), empty(size, size)
         self.trial, self.trial_gradient, self.trial_hessian = empty(stored), empty(size), empty(size, size)
-        self.states, self.evaluations = (
-            Records("StepState", device, items),
-            Records("Evaluation", device, items),
-        )
+        self.states = Records("StepState", device, items)
+        self.evaluations = Records("Evaluation", device, items)
         self.rules = Records("StepRules", device)
         shared = {name: value for name, value in vars(self).items() if not name.startswith("_")}
         self.record = record("Iterate", tangent_size=size, **shared)
         if not self._is_small:
-            self._system, self._scales = (
-                DampedSystem(empty(size, size), empty(size), empty(size)),
-                empty(size),
-            )
-            self._linear = make_solver(self._system, linear_solver, precision)
+            system = DampedSystem(empty(size, size), empty(size), empty(size))
+            self._linear = make_solver(system, linear_solver, precision)
             self._scaled = record(
-                "ScaledSystem", **self._system._asdict(), scales=self._scales, solution=self._linear.solution
+                "ScaledSystem", **system._asdict(), scales=empty(size), solution=self._linear.solution
             )
 
     def iterate(self, evaluate: Callable[[], None]) -> None:
