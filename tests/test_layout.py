@@ -8,6 +8,7 @@ LAYERS = [
     "_register",
     "io",
     "registration",
+    "models",
     "solver",
     "linear",
     "neighbors",

@@ -6,16 +6,7 @@
 #define GS_UNROLL_SOME  // where a GPU thread should have several loads in flight
 #define GS_LANES _Pragma("omp simd")
 
-#define GS_BUILTIN(name, builtin)                                       \
-  GS_FUNCTION float name(float x) { return __builtin_##builtin##f(x); } \
-  GS_FUNCTION double name(double x) { return __builtin_##builtin(x); }
-GS_BUILTIN(sqrt, sqrt)
-GS_BUILTIN(fabs, fabs)
-GS_BUILTIN(floor, floor)
-GS_BUILTIN(sin, sin)
-GS_BUILTIN(cos, cos)
-GS_BUILTIN(atan, atan)
-GS_BUILTIN(log1p, log1p)
+#include "runtime/cpu_math.h"
 
 // a * b + c, rounded the same way wherever it is used.
 #if defined(__FMA__) || defined(__ARM_FEATURE_FMA)

@@ -7,7 +7,7 @@ import torch
 
 from gpusolve.runtime import Records, constant, load, record
 from gpusolve.solver import LevenbergMarquardt, Rules
-from gpusolve.solver.manifolds import SE3
+from gpusolve.solver.shapes import SE3
 
 # Six unknowns and thousands of residuals: the undamped step is nearly always right.
 _DAMPING = 1e-9

@@ -96,7 +96,7 @@ def translation_unit(header: str, schedule: str, parameters: Mapping[str, str | 
     `schedule` is the target's own header. Each of `parameters` becomes a macro.
     """
     seen: set[str] = set()
-    lines = [f"#define {name} {value}" for name, value in sorted(parameters.items())]
+    lines = [f"#define {name} {value}".replace("\n", "\\\n") for name, value in sorted(parameters.items())]
     lines += ["namespace gs {", *(_inlined(part, seen) for part in ("runtime/base.h", schedule, header))]
     for name, block_size, members in declarations(header):
         call = ", ".join(["block", *(f"a.{field}" for field, _ in fields_of(members))])

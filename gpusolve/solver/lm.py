@@ -8,7 +8,7 @@ import torch
 
 from gpusolve.linear import DampedSystem, make_solver
 from gpusolve.runtime import Records, Replay, constant, load, record, target_for
-from gpusolve.solver.manifolds import Manifold
+from gpusolve.solver.shapes import Manifold
 from gpusolve.status import Status
 
 _LARGEST_SMALL_SIZE = 8  # unknowns whose Cholesky factor fits in a thread's registers

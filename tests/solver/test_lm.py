@@ -7,7 +7,7 @@ from scipy.spatial.transform import Rotation
 from gpusolve import Status
 from gpusolve.runtime import choose_device
 from gpusolve.solver import LevenbergMarquardt, Rules
-from gpusolve.solver.manifolds import SCALAR, SE3, SO3
+from gpusolve.solver.shapes import SCALAR, SE3, SO3
 
 EPSILON = np.finfo(float).eps
 SOLVERS = ["cholesky", "cg"]
