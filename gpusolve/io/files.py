@@ -1,14 +1,34 @@
 """What every reader and writer does at the file system: name the file in errors, and write atomically."""
 
+import bz2
+import gzip
+import io
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 PathLike = str | os.PathLike[str]
+
+# Each takes a stream and a mode. Without a name and a time, the same text gives the same gzip file.
+_ARCHIVES: dict[str, Callable[[BinaryIO, Any], Any]] = {
+    ".gz": lambda stream, mode: gzip.GzipFile("", mode, compresslevel=6, fileobj=stream, mtime=0),
+    ".bz2": bz2.BZ2File,
+}
+
+
+def plain_suffix(path: Path) -> str:
+    """The extension in lower case, apart from a final .gz or .bz2."""
+    return (path.with_suffix("") if path.suffix.lower() in _ARCHIVES else path).suffix.lower()
+
+
+def _through_archive(path: Path, stream: BinaryIO, mode: str) -> Any:
+    archive = _ARCHIVES.get(path.suffix.lower())
+    return nullcontext(stream) if archive is None else archive(stream, mode)
 
 
 @contextmanager
@@ -38,18 +58,43 @@ def reading(name: PathLike) -> Iterator[Path]:
 
 
 def read_text(path: Path) -> str:
-    """The file as UTF-8 text, without a byte-order mark and with every line ending as a line feed."""
-    return path.read_text(encoding="utf-8-sig")
+    """The file, decompressed, as UTF-8 without a byte-order mark and with line feeds for line endings."""
+    with (
+        path.open("rb") as stream,
+        _through_archive(path, stream, "rb") as contents,
+        io.TextIOWrapper(contents, encoding="utf-8-sig") as text,
+    ):
+        try:
+            return text.read()
+        except (EOFError, zlib.error, OSError) as error:
+            if getattr(error, "errno", None):  # the system's fault, not the archive's
+                raise
+            raise ValueError(f"this is not a whole {path.suffix} archive ({error}).") from None
+
+
+def check_writable(path: Path) -> None:
+    """Raise the error that writing this path would, before the work that makes its contents."""
+    folder = path.resolve().parent
+    if path.exists() and not path.is_file():
+        raise ValueError(f"{path}: this is not a regular file.")
+    if not folder.is_dir():
+        raise FileNotFoundError(f"{path}: there is no folder {folder}.")
+    if not os.access(folder, os.W_OK) or (path.exists() and not os.access(path, os.W_OK)):
+        raise PermissionError(f"{path}: no permission to write it.")
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
-    """Yield a stream whose contents become `path` only once they are all on the disk."""
+    """Yield a stream whose contents become `path` only once they are all on the disk.
+
+    They are compressed if the name ends in .gz or .bz2.
+    """
     destination = path.resolve()
     partial = destination.with_name(f".gpusolve-{secrets.token_hex(8)}.partial")
     try:
         with partial.open("xb") as stream:
-            yield stream
+            with _through_archive(path, stream, "wb") as contents:
+                yield contents
             stream.flush()
             os.fsync(stream.fileno())
         if destination.exists():

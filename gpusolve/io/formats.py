@@ -1,6 +1,5 @@
 """Reading and writing clouds, in the format that the file's extension names."""
 
-import os
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -13,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from gpusolve.io import kitti, npy, ply, text
 from gpusolve.io.cloud_file import CloudFile, float_type
-from gpusolve.io.files import PathLike, named_errors, reading, replacing
+from gpusolve.io.files import PathLike, check_writable, named_errors, reading, replacing
 from gpusolve.io.names import AXES
 
 
@@ -78,15 +77,9 @@ def write_cloud(path: PathLike, cloud: CloudFile | ArrayLike) -> None:
 def check_destination(path: PathLike) -> None:
     """Raise the error that `write_cloud` would for this path, before the work that makes the cloud."""
     file = Path(path)
-    folder = file.resolve().parent
+    check_writable(file)
     with named_errors(file):
-        if file.exists() and not file.is_file():
-            raise ValueError("this is not a regular file.")
         _format_of(file)
-    if not folder.is_dir():
-        raise FileNotFoundError(f"{file}: there is no folder {folder}.")
-    if not os.access(folder, os.W_OK) or (file.exists() and not os.access(file, os.W_OK)):
-        raise PermissionError(f"{file}: no permission to write it.")
 
 
 def _format_of(path: Path) -> Format:

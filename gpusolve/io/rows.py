@@ -1,6 +1,6 @@
 """Rows of text, for every format that has them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -23,9 +23,15 @@ def first_refused(rows: list[str] | np.ndarray, parse: Callable[..., object], *a
 
 def write_rows(stream: BinaryIO, columns: Sequence[np.ndarray], delimiter: str) -> None:
     """Write a line for each row. Numbers get the fewest digits that read back as the same value."""
+    for rows in format_rows(columns, delimiter):
+        stream.write("\n".join([*rows, ""]).encode())
+
+
+def format_rows(columns: Sequence[np.ndarray], delimiter: str) -> Iterator[list[str]]:
+    """The rows as text, some thousands at a time."""
     for start in range(0, len(columns[0]), _ROWS_AT_ONCE):
         cells = [format_cells(column[start : start + _ROWS_AT_ONCE]) for column in columns]
-        stream.write("\n".join([*map(delimiter.join, zip(*cells, strict=True)), ""]).encode())
+        yield list(map(delimiter.join, zip(*cells, strict=True)))
 
 
 def format_cells(column: np.ndarray) -> list[str]:
