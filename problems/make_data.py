@@ -1,11 +1,13 @@
-"""Writes the data of the example problems, with their true poses: python problems/make_data.py [FOLDER]"""
+"""Writes the example graphs and bundle, and the problem files' data: python problems/make_data.py [FOLDER]"""
 
 import sys
+from itertools import accumulate
 from pathlib import Path
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
-from gpusolve.io import CloudFile, write_cloud
+from gpusolve.io import BundleFile, CloudFile, GraphFile, write_bal, write_cloud, write_g2o
 
 Generator = np.random.Generator
 
@@ -91,8 +93,74 @@ def make_markers(folder: Path) -> None:
     np.savetxt(folder / "markers_truth.txt", truth, "%.17g")
 
 
+def drive(random: Generator, climb: float, noise: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Four laps of 25 poses, each pose tied to the lap before: dead reckoning, edges, and measurements.
+
+    `noise` holds the standard deviations of a measurement's translation and rotation vector.
+    """
+    angles = 2 * np.pi * np.arange(100) / 25
+    truth = np.array(
+        [pose((0, 0, 1), np.degrees(a) + 90, (10 * np.cos(a), 10 * np.sin(a), climb * a)) for a in angles]
+    )
+    edges = np.array([(i, i + step) for step in (1, 25) for i in range(100 - step)])
+    errors = [
+        pose(e[3:], np.degrees(np.linalg.norm(e[3:])), e[:3]) for e in random.normal(0, noise, (174, 6))
+    ]
+    measured = np.linalg.inv(truth[edges[:, 0]]) @ truth[edges[:, 1]] @ errors
+    return np.array(list(accumulate(measured[:99], np.matmul, initial=truth[0]))), edges, measured
+
+
+def write_graph(
+    path: Path, title: str, poses: np.ndarray, edges: np.ndarray, measured: np.ndarray, weights: list[int]
+) -> None:
+    """Poses and measurements are 4x4 matrices. Three weights make a planar graph."""
+
+    def rows(matrices: np.ndarray) -> np.ndarray:
+        rotations = Rotation.from_matrix(matrices[:, :3, :3])
+        if len(weights) == 3:
+            return np.column_stack([matrices[:, :2, 3], rotations.as_rotvec()[:, 2]]).round(5)
+        return np.hstack([matrices[:, :3, 3], np.roll(rotations.as_quat(canonical=True), 1, axis=1)]).round(5)
+
+    ids, information = np.arange(len(poses)), np.tile(np.diag(weights), (len(edges), 1, 1))
+    write_g2o(path, GraphFile(ids, rows(poses), edges, rows(measured), information, ids == 0))
+    path.write_text(f"# {title}\n{path.read_text()}")
+
+
+def make_ramp(folder: Path) -> None:
+    graph = drive(np.random.default_rng(4), 0.5, np.repeat([0.05, 0.01], 3))
+    # g2o's rotation error is half the rotation vector, so its weight is 4 / 0.01^2.
+    write_graph(folder / "ramp.g2o", "Four laps up a spiral ramp.", *graph, [400] * 3 + [40_000] * 3)
+
+
+def make_roundabout(folder: Path) -> None:
+    poses, edges, measured = drive(np.random.default_rng(5), 0, np.array([0.05, 0.05, 0, 0, 0, 0.01]))
+    edges[-3:] = [(5, 42), (18, 81), (60, 97)]
+    title = "Four laps of a roundabout. The last three loop closures are false: solve with --robust."
+    write_graph(folder / "roundabout.g2o", title, poses, edges, measured, [400, 400, 10_000])
+
+
+def make_statue(folder: Path) -> None:
+    """Eight cameras round 120 points, each seen five times, with half a pixel of noise."""
+    random = np.random.default_rng(6)
+    points = random.uniform(-2, 2, (120, 3))
+    turns = np.column_stack([np.linspace(-1.4, 1.4, 8), random.uniform(-0.5, 0.5, (8, 2))])
+    rotations = Rotation.from_euler("yxz", turns)
+    shifts = random.normal((0, 0, -7), 0.5, (8, 3))  # a BAL camera looks along -z
+    camera_index = np.sort(random.random((120, 8)).argsort()[:, :5]).ravel()
+    point_index = np.repeat(np.arange(120), 5)
+    seen = rotations[camera_index].apply(points[point_index]) + shifts[camera_index]
+    pixels = -800 * seen[:, :2] / seen[:, 2:] + random.normal(0, 0.5, (600, 2))
+    cameras = np.hstack([rotations.as_rotvec(), shifts, np.tile([800, 0, 0], (8, 1))])
+    cameras += random.normal(0, [0.01] * 3 + [0.05] * 3 + [10, 0, 0], (8, 9))
+    points += random.normal(0, 0.05, (120, 3))
+    bundle = BundleFile(cameras.round(5), points.round(5), camera_index, point_index, pixels.round(2))
+    write_bal(folder / "statue.bal", bundle)
+
+
 if __name__ == "__main__":
-    destination = Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).parent / "data"
-    destination.mkdir(exist_ok=True)
+    destination = Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).parent
+    (destination / "data").mkdir(parents=True, exist_ok=True)
     for make in (make_room, make_site, make_markers):
+        make(destination / "data")
+    for make in (make_ramp, make_roundabout, make_statue):
         make(destination)

@@ -34,7 +34,7 @@ def read_bal(path: PathLike) -> BundleFile:
         ValueError: The file is damaged. The message names it and the line.
     """
     with reading(path) as file:
-        return _parse(filter(None, batches(read_text(file))))
+        return _parse(batches(read_text(file)))
 
 
 def write_bal(path: PathLike, bundle: BundleFile) -> None:
@@ -60,9 +60,7 @@ def write_bal(path: PathLike, bundle: BundleFile) -> None:
 
 def _parse(remaining: Iterator[Lines]) -> BundleFile:
     """Nothing is allocated from the header's counts, which may be false."""
-    first = next(remaining, None)
-    if first is None:
-        raise ValueError("the file is empty.")
+    first = next(remaining)
     cameras, points, observations = _header(first[:1])
     size = _CAMERA_SIZE * cameras + _POINT_SIZE * points
     promise = (

@@ -69,12 +69,17 @@ class Lines:
 
 def batches(text: str) -> Iterator[Lines]:
     """The lines that are not blank, some thousands at a time."""
+    if not text or text.isspace():
+        raise ValueError("the file is empty.")
     start, number = 0, 1
     while start < len(text):
         end = text.find("\n", start + _BATCH_CHARACTERS) + 1 or len(text)
         texts = text[start:end].removesuffix("\n").split("\n")
         lines = Lines(texts, np.arange(number, number + len(texts)))
-        yield lines if all(map(str.strip, texts)) else lines.where(np.array([bool(t.strip()) for t in texts]))
+        if not all(map(str.strip, texts)):
+            lines = lines.where(np.array([bool(each.strip()) for each in texts]))
+        if lines:
+            yield lines
         start, number = end, number + len(texts)
 
 

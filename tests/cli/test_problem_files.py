@@ -33,10 +33,13 @@ def test_every_example_finds_its_true_pose(gpusolve, device, example):
 def test_the_script_makes_the_examples_data(problems, tmp_path):
     subprocess.run([sys.executable, "-m", "problems.make_data", tmp_path], cwd=problems.parent, check=True)
     stored = sorted((problems / "data").iterdir())
-    assert [path.name for path in stored] == sorted(path.name for path in tmp_path.iterdir())
+    assert [path.name for path in stored] == sorted(path.name for path in (tmp_path / "data").iterdir())
     for path in stored:
         read = np.loadtxt if path.suffix == ".txt" else lambda file: read_cloud(file).points
-        np.testing.assert_allclose(read(tmp_path / path.name), read(path), rtol=0, atol=1e-5)
+        np.testing.assert_allclose(read(tmp_path / "data" / path.name), read(path), rtol=0, atol=1e-5)
+    for name in ("ramp.g2o", "roundabout.g2o", "statue.bal"):
+        made, kept = (re.findall(r"\s(-?\d\S*)", (each / name).read_text()) for each in (tmp_path, problems))
+        np.testing.assert_allclose(np.array(made, float), np.array(kept, float), rtol=0, atol=2e-5)
 
 
 @pytest.mark.parametrize("kind", KEYWORDS)
