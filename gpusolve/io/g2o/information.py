@@ -6,22 +6,27 @@ import numpy as np
 _ROUNDING = 3e-5
 # A diagonal entry this far below the largest counts as a rounded zero.
 _NEGLIGIBLE = 1e-9
+_MATRICES_AT_ONCE = 2048  # to stay in the processor's cache
 
 
 def find_indefinite(information: np.ndarray) -> np.ndarray:
-    """The rows with a negative eigenvalue, judged with a unit diagonal so that units play no part."""
-    size = information.shape[1]
-    diagonal = np.abs(np.diagonal(information, axis1=1, axis2=2))
-    roots = np.sqrt(np.maximum(diagonal, _NEGLIGIBLE * np.abs(information).max(axis=(1, 2))[:, None]))
-    roots[roots == 0] = 1
-    scaled = information / roots[:, :, None]
-    scaled /= roots[:, None, :]
-    scaled += _ROUNDING * np.eye(size)
-    try:
-        np.linalg.cholesky(scaled)  # ten times as fast as the eigenvalues, but does not say which row fails
-    except np.linalg.LinAlgError:
-        return np.flatnonzero(np.linalg.eigvalsh(scaled)[:, 0] < 0)
-    return np.empty(0, np.int64)
+    """The rows with a negative eigenvalue, judged against the diagonal so that units play no part."""
+    pieces = np.split(information, range(_MATRICES_AT_ONCE, len(information), _MATRICES_AT_ONCE))
+    return np.flatnonzero(np.concatenate([_has_negative_pivot(piece) for piece in pieces]))
+
+
+def _has_negative_pivot(information: np.ndarray) -> np.ndarray:
+    """Eliminate all the matrices at once, which is many times as fast as finding their eigenvalues."""
+    matrices = information.transpose(1, 2, 0).copy()
+    matrices /= np.maximum(np.abs(matrices).max(axis=(0, 1)), np.finfo(float).tiny)
+    for index, row in enumerate(matrices):
+        row[index] += _ROUNDING * np.maximum(np.abs(row[index]), _NEGLIGIBLE)
+    negative = np.zeros(len(information), bool)
+    while len(matrices):
+        pivots, row = matrices[0, 0], matrices[0, 1:]
+        negative |= pivots <= 0
+        matrices = matrices[1:, 1:] - row[:, None] * (row / np.where(negative, np.inf, pivots))
+    return negative
 
 
 def nearest_semidefinite(information: np.ndarray) -> np.ndarray:
