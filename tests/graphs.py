@@ -104,8 +104,8 @@ def _measure(truth, closures, deviations, rng, information=None, false_closures=
     measurements = compose(relative(truth, edges), invert(noise))
     true_count = len(edges)
     if false_closures is not None:
-        # Places that look alike: each false closure claims what some true one measured.
-        claims = measurements[rng.integers(len(steps), true_count, len(false_closures))]
+        # Places that look alike: each false closure claims that its poses are one step apart.
+        claims = measurements[rng.integers(len(steps), size=len(false_closures))]
         edges, measurements = np.vstack([edges, false_closures]), np.vstack([measurements, claims])
     weights = np.diag(np.power(deviations, -2.0) if information is None else information)
     return Graph(
