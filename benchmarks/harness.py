@@ -7,9 +7,11 @@ import time
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
+
+CLOSE_ENOUGH = 1.001  # a cost counts as the reference cost up to this factor
 
 
 class Row(NamedTuple):
@@ -70,3 +72,12 @@ def peak_memory(function: Callable[[], object], device: str) -> int:
     before = _resident("VmRSS")
     function()
     return _resident("VmHWM") - before
+
+
+def measure(solve: Callable[[], Any], device: str, budget: float = 1.0) -> tuple[Any, float, int]:
+    """A warm call's result, median time and peak memory. It is repeated for about `budget` seconds."""
+    result = solve()
+    began = time.perf_counter()
+    peak = peak_memory(solve, device)
+    repeats = min(max(int(budget / (time.perf_counter() - began)), 3), 30)
+    return result, median_time(solve, device, repeats, warm_up=0), peak
