@@ -1,0 +1,126 @@
+"""torch's functions and tensor methods, in terms of NumPy's."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+import torch
+
+from gpusolve.solver.tracing import matrices, refusals
+from gpusolve.solver.tracing.elementwise import ELEMENTWISE
+from gpusolve.solver.tracing.matrices import apply, fold
+from gpusolve.solver.tracing.numpy_functions import filled
+from gpusolve.solver.tracing.session import refuse
+from gpusolve.solver.tracing.values import NUMPY, TORCH, traced
+
+_KEYWORDS = {"dim": "axis", "dims": "axis", "keepdim": "keepdims", "p": "ord", "diagonal": "k"}
+_ELEMENTWISE_NAMES = (
+    "abs:absolute neg:negative sub:subtract mul:multiply div:divide truediv:divide true_divide:divide "
+    "pow:power mod:remainder floordiv:floor_divide sigmoid:expit sgn:sign asin:arcsin acos:arccos "
+    "atan:arctan atan2:arctan2 asinh:arcsinh acosh:arccosh atanh:arctanh lt:less le:less_equal "
+    "gt:greater ge:greater_equal eq:equal ne:not_equal and:logical_and or:logical_or xor:logical_xor"
+)
+_SHARED_NAMES = (
+    "sum mean prod cumsum cumprod diff stack concatenate hstack vstack column_stack reshape ravel squeeze "
+    "swapaxes moveaxis flip roll tile broadcast_to dot inner outer kron matmul einsum trace diag tril triu "
+    "where clip round isclose any all amax amin zeros_like ones_like empty_like full_like atleast_1d "
+    "cat:concatenate concat:concatenate mm:matmul mv:matmul bmm:matmul unsqueeze:expand_dims clamp:clip "
+    "clone:copy t:transpose numel:size dim:ndim"
+)
+
+
+def _pairs(names: str) -> list[tuple[str, str]]:
+    """From words of the form `torch:numpy`, or a name that both use."""
+    return [(word.split(":")[0], word.split(":")[-1]) for word in names.split()]
+
+
+def _with_torch_keywords(function: Any) -> Callable[..., Any]:
+    own = NUMPY.get(function) or getattr(function, "_implementation", function)
+
+    def call(*arguments: Any, dtype: Any = None, **keywords: Any) -> Any:
+        return own(*arguments, **{_KEYWORDS.get(key, key): value for key, value in keywords.items()})
+
+    return call
+
+
+class _Extremes(NamedTuple):
+    """What torch's max and min return along a dimension. An index cannot be traced."""
+
+    values: Any
+    indices: None = None
+
+
+def _extreme(name: str, x: Any, axis: Any = None, *, dim: Any = None, **keywords: Any) -> Any:
+    if isinstance(axis, np.ndarray):  # torch.max(a, b)
+        return apply(name, x, axis)
+    result = _with_torch_keywords(fold)(name, x, axis if dim is None else dim, **keywords)
+    return result if dim is None else _Extremes(traced(result))
+
+
+def _sizes(sizes: tuple[Any, ...]) -> Any:
+    return sizes[0] if len(sizes) == 1 else sizes
+
+
+def _transpose(x: np.ndarray, *axes: Any) -> np.ndarray:
+    return x.swapaxes(*axes) if len(axes) == 2 else x.transpose(*axes)
+
+
+def _convert(x: Any, kind: Any = float, *_: Any, **keywords: Any) -> Any:
+    kind = keywords.get("dtype", kind)
+    if isinstance(kind, torch.dtype):
+        kind = torch.empty(0, dtype=kind).numpy().dtype
+    elif isinstance(kind, torch.device | np.ndarray) or str(kind).startswith(("cpu", "cuda")):
+        kind = float
+    if np.dtype(kind).kind == "b":
+        return apply("not_equal", x, 0)
+    return apply("trunc" if np.dtype(kind).kind in "iu" else "positive", x)
+
+
+def _cross(a: Any, b: Any, dim: int = -1) -> Any:
+    return np.cross(a, b, axis=dim)
+
+
+def _normalize(x: Any, p: float = 2, dim: int = 1, eps: float = 1e-12, out: None = None) -> Any:
+    return x / apply("maximum", matrices.vector_norm(x, p, dim, True), eps)
+
+
+def _item(x: Any) -> NoReturn:
+    raise refuse(refusals.NUMBER)
+
+
+TORCH |= {name: partial(apply, name) for name in ELEMENTWISE if name != "equal"}
+TORCH |= {name: partial(apply, own) for name, own in _pairs(_ELEMENTWISE_NAMES)}
+TORCH |= {name: _with_torch_keywords(getattr(np, own)) for name, own in _pairs(_SHARED_NAMES)}
+TORCH |= {
+    f"r{name}": partial(lambda own, a, b: TORCH[own](b, a), name)
+    for name in ("sub", "div", "truediv", "pow", "matmul", "mod", "floordiv")
+}
+TORCH |= {
+    "norm": _with_torch_keywords(matrices.norm),
+    "vector_norm": _with_torch_keywords(matrices.vector_norm),
+    "det": matrices.det,
+    "solve": matrices.solve,
+    "cholesky": matrices.cholesky,
+    "max": partial(_extreme, "maximum"),
+    "min": partial(_extreme, "minimum"),
+    "transpose": _transpose,
+    "cross": _cross,
+    "normalize": _normalize,
+    "item": _item,
+    "flatten": lambda x: x.flatten(),
+    "contiguous": lambda x: x,
+    "permute": lambda x, *axes: x.transpose(*axes),
+    "view": lambda x, *sizes: x.reshape(*sizes),
+    "expand": lambda x, *sizes: np.broadcast_to(x, _sizes(sizes)),
+    "unbind": lambda x, dim=0: tuple(np.moveaxis(x, dim, 0)),
+    "new_zeros": lambda x, *sizes: filled(x, 0, shape=_sizes(sizes)),
+    "new_ones": lambda x, *sizes: filled(x, 1, shape=_sizes(sizes)),
+    "new_tensor": lambda x, data: apply("positive", data),
+    "clamp_min": partial(apply, "maximum"),
+    "clamp_max": partial(apply, "minimum"),
+    "relu": lambda x, inplace=False: apply("maximum", x, 0),
+    "softplus": lambda x: apply("logaddexp", x, 0),
+    **dict.fromkeys(("inv", "inverse"), matrices.inv),
+    **dict.fromkeys(("astype", "to", "double", "float", "type_as"), _convert),
+}

@@ -1,0 +1,161 @@
+"""From a Python function to the source of its kernel."""
+
+import threading
+from collections.abc import Callable
+from functools import lru_cache
+from math import prod
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from gpusolve.solver.tracing import graph, refusals, session
+from gpusolve.solver.tracing.derivatives import Linearization, operation_count
+from gpusolve.solver.tracing.graph import GraphTooLarge, Node, leaves, remembered
+from gpusolve.solver.tracing.source import statements
+from gpusolve.solver.tracing.values import node_of, plain, stand_in
+
+if TYPE_CHECKING:
+    from gpusolve.solver.manifolds import Manifold
+
+MOST_OPERATIONS = 20_000  # a compiler's time grows faster than the length of straight-line code
+
+_lock = threading.RLock()  # tracing holds the GIL anyway
+
+_RESIDUAL = """struct Residual {{
+  static constexpr int kSize = {size}, kInputs = {inputs}, kTangent = {tangent};
+  template <class T> GS_FUNCTION static void value(const T* in, T* r) {{
+{value}
+  }}
+  template <class T> GS_FUNCTION static void linearize(const T* in, T* r, T* jacobian) {{
+{linearize}
+  }}
+}};"""
+_MANIFOLD = """struct Manifold {{
+  static constexpr int kStored = {stored}, kTangent = {tangent};
+  GS_FUNCTION static void plus(const double* x, const double* step, double* moved) {{
+    using T = double;
+{plus}
+  }}
+}};"""
+
+
+class Argument(NamedTuple):
+    shape: tuple[int, ...]  # of one block's value; (stored_size,) with a manifold
+    manifold: "Manifold | None"
+    is_parameter: bool  # a parameter always has a manifold
+
+
+class Traced(NamedTuple):
+    size: int  # of the residual
+    source: str  # of the struct Residual
+    depends: tuple[bool, ...]  # whether the residual reads each argument
+    operations: tuple[int, int]  # in `value` and in `linearize`
+
+
+class _Leaves(NamedTuple):
+    inputs: tuple[Node, ...]
+    steps: tuple[Node, ...]
+
+
+def trace(function: Callable[..., Any], arguments: tuple[Argument, ...]) -> Traced:
+    """Calls `function` on stand-ins, so it sees the present globals. All else is cached on its graph."""
+    with _lock:
+        if session.current is None:
+            graph.trim()
+        try:
+            outputs = _outputs(function, arguments)
+            slot = _slot(arguments, outputs)
+            if not slot:
+                if _outputs(function, arguments) != outputs:
+                    raise refusals.at_function(function, refusals.UNSTEADY)
+                slot.append(_generate(arguments, outputs))
+        except GraphTooLarge:
+            raise refusals.at_function(function, refusals.TOO_LARGE) from None
+        return slot[0]
+
+
+@remembered
+def _slot(arguments: tuple[Argument, ...], outputs: tuple[Node, ...]) -> list[Traced]:
+    return []
+
+
+@remembered
+def _leaves(arguments: tuple[Argument, ...]) -> list[_Leaves]:
+    found, inputs, steps = [], 0, 0
+    for shape, manifold, is_parameter in arguments:
+        size, tangent = prod(shape), manifold.tangent_size if manifold and is_parameter else 0
+        if size > MOST_OPERATIONS:
+            raise GraphTooLarge
+        found.append(_Leaves(leaves("input", inputs, size), leaves("step", steps, tangent)))
+        inputs, steps = inputs + size, steps + tangent
+    return found
+
+
+def _outputs(function: Callable[..., Any], arguments: tuple[Argument, ...]) -> tuple[Node, ...]:
+    def call() -> tuple[Node, ...]:
+        stand_ins = [
+            stand_in(inputs, shape) if manifold is None else manifold.stand_in(inputs, steps)
+            for (shape, manifold, _), (inputs, steps) in zip(arguments, _leaves(arguments), strict=True)
+        ]
+        nodes = tuple(_flattened(function, function(*stand_ins)))
+        if not nodes:
+            raise _bad_result(function, "nothing: its result is empty")
+        return nodes
+
+    return session.Session().run(function, call)
+
+
+def _bad_result(function: Callable[..., Any], what: str) -> refusals.TraceError:
+    assert session.current
+    advice = f"The function returns {what}. Return a number, an array, or a list of those."
+    session.current.refusal = session.current.refusal or refusals.at_function(function, advice)
+    return session.current.refusal
+
+
+def _flattened(function: Callable[..., Any], result: Any) -> list[Node]:
+    result = plain(result)
+    if isinstance(result, list | tuple):
+        return [node for part in result for node in _flattened(function, part)]
+    if hasattr(result, "manifold"):
+        raise _bad_result(function, f"an element of {result.manifold}, whose .log() is a vector")
+    nodes = []
+    for value in np.asarray(result).flat:
+        if getattr(value, "session", session.current) is not session.current:
+            raise _bad_result(function, f"an old value. {refusals.LEAK[:-1]}")
+        try:
+            nodes.append(node_of(value))
+        except TypeError:
+            raise _bad_result(function, "None" if value is None else f"a {type(value).__name__}") from None
+    return nodes
+
+
+def _generate(arguments: tuple[Argument, ...], outputs: tuple[Node, ...]) -> Traced:
+    found = _leaves(arguments)
+    inputs = [f"in[{node.index}]" for argument in found for node in argument.inputs]
+    tangent = sum(len(argument.steps) for argument in found)
+    if max(operation_count(outputs), len(outputs) * tangent) > MOST_OPERATIONS:
+        raise GraphTooLarge
+    linearization = Linearization(outputs)
+    values, jacobian = linearization.values, linearization.jacobian(tangent)
+    operations = operation_count(values), operation_count(values + jacobian)
+    if operations[1] > MOST_OPERATIONS:
+        raise GraphTooLarge
+    source = _RESIDUAL.format(
+        size=len(values),
+        inputs=len(inputs),
+        tangent=tangent,
+        value=statements(inputs, {"r": values}),
+        linearize=statements(inputs, {"r": values, "jacobian": jacobian}),
+    )
+    used = set(graph.in_order(values))
+    return Traced(len(values), source, tuple(not used.isdisjoint(a.inputs) for a in found), operations)
+
+
+@lru_cache(256)
+def plus_source(manifold: "Manifold") -> str:
+    """The struct Manifold, whose `plus` may write over `x`."""
+    stored, tangent = manifold.stored_size, manifold.tangent_size
+    with _lock:
+        moved = manifold.moved(leaves("input", 0, stored), leaves("input", stored, tangent))
+        inputs = [*(f"x[{at}]" for at in range(stored)), *(f"step[{at}]" for at in range(tangent))]
+        return _MANIFOLD.format(stored=stored, tangent=tangent, plus=statements(inputs, {"moved": moved}))
