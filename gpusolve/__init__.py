@@ -13,47 +13,87 @@ if TYPE_CHECKING:
     from gpusolve import io, kernels
     from gpusolve._register import register
     from gpusolve.kernels import transform_points
+    from gpusolve.models import BundleSolution, PoseGraphSolution, bundle_adjust, solve_pose_graph
     from gpusolve.neighbors import PointSet
     from gpusolve.registration import Cloud, Registration, align
-    from gpusolve.solver import Arctan, Cauchy, GemanMcClure, Huber, SoftL1, Tukey
+    from gpusolve.solver import (
+        SE2,
+        SE3,
+        SO2,
+        SO3,
+        Arctan,
+        Cauchy,
+        DerivativeCheck,
+        Euclidean,
+        GemanMcClure,
+        Huber,
+        Iteration,
+        Parameters,
+        Problem,
+        Product,
+        RankWarning,
+        Residuals,
+        Sim3,
+        SoftL1,
+        Sphere,
+        Summary,
+        TraceError,
+        Tukey,
+        where,
+    )
     from gpusolve.status import Status
 
 __all__ = [
+    "SE2",
+    "SE3",
+    "SO2",
+    "SO3",
     "Arctan",
+    "BundleSolution",
     "Cauchy",
     "Cloud",
+    "DerivativeCheck",
+    "Euclidean",
     "GemanMcClure",
     "Huber",
+    "Iteration",
+    "Parameters",
     "PointSet",
+    "PoseGraphSolution",
+    "Problem",
+    "Product",
+    "RankWarning",
     "Registration",
+    "Residuals",
+    "Sim3",
     "SoftL1",
+    "Sphere",
     "Status",
+    "Summary",
+    "TraceError",
     "Tukey",
     "align",
+    "bundle_adjust",
     "io",
     "kernels",
     "register",
+    "solve_pose_graph",
     "transform_points",
+    "where",
 ]
 
-_HOMES = {
-    "_register": ("register",),
-    "kernels": ("transform_points",),
-    "neighbors": ("PointSet",),
-    "registration": ("Cloud", "Registration", "align"),
-    "solver": ("Arctan", "Cauchy", "GemanMcClure", "Huber", "SoftL1", "Tukey"),
-    "status": ("Status",),
-}
+_PACKAGES = ("io", "kernels")
+_HOMES = ("status", "kernels", "neighbors", "solver", "registration", "_register", "models")  # lightest first
 
 
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'gpusolve' has no attribute {name!r}")
-    for home, names in _HOMES.items():
-        if name in names:
-            globals()[name] = getattr(import_module(f"gpusolve.{home}"), name)
-            return globals()[name]
-    return import_module(f"gpusolve.{name}")
+    if name in _PACKAGES:
+        return import_module(f"gpusolve.{name}")
+    homes = (vars(import_module(f"gpusolve.{home}")) for home in _HOMES)
+    globals()[name] = next(home[name] for home in homes if name in home)
+    return globals()[name]
 
 
 def __dir__() -> list[str]:

@@ -6,6 +6,7 @@ from difflib import get_close_matches
 METHODS = ("gicp", "point_to_point", "point_to_plane", "symmetric")
 LOSSES = ("linear", "huber", "soft_l1", "cauchy", "arctan", "tukey", "geman_mcclure")
 LINEAR_SOLVERS = ("auto", "cholesky", "cg")
+PROBLEM_SOLVERS = ("auto", "cholesky", "qr", "sparse", "schur", "schur_cg", "cg", "multilevel")
 PRECISIONS = ("mixed", "double", "single")
 
 

@@ -12,3 +12,5 @@ class Status(StrEnum):
     DEGENERATE = "degenerate"
     POOR_FIT = "poor_fit"
     NUMERICAL_FAILURE = "numerical_failure"
+    MAX_TIME = "max_time"
+    STOPPED = "stopped"

@@ -1,6 +1,5 @@
-// The vector updates of preconditioned conjugate gradients, one block for each item. Parameters: Real.
+// The vector updates of preconditioned conjugate gradients, for a batch. Parameters: Real.
 #include "linear/outcome.h"
-#include "linear/products.h"
 
 GS_RECORD CgState {
   Index is_running;
@@ -9,62 +8,81 @@ GS_RECORD CgState {
   double goal;       // the alignment at which to stop
 };
 
+// Each item's vectors are cut into `parts`, whose inner products are added in a fixed order.
 GS_RECORD CgVectors {
   Index size;
-  const Real* inverse_diagonal;
+  Index parts;
   Real* solution;
   Real* residual;
   Real* direction;
-  const Real* product;  // of the damped matrix and the direction
-  CgState* states;
+  const Real* product;  // of the damped matrix and the direction, or else the preconditioned residual
+  double* partials;
+  CgState* states;        // after `turn`
+  CgState* moved_states;  // after `move`: a kernel's blocks read one and its first block writes the other
   int* outcomes;
 };
 
-GS_FUNCTION Range own_entries(Block block, const CgVectors& cg) {
-  return block.threads(block.item * cg.size, (block.item + 1) * cg.size);
+GS_FUNCTION Range part_of(Block block, const CgVectors& cg, Index part) {
+  const Index length = ceil_divide(cg.size, cg.parts), first = block.item * cg.size;
+  return block.threads(first + part * length, first + least((part + 1) * length, cg.size));
 }
 
-GS_FUNCTION double alignment_of(Block block, const CgVectors& cg) {
+GS_FUNCTION double inner_product(Block block, const CgVectors& cg) {
   double sum = 0;
-  for (Index i : own_entries(block, cg)) sum += square(double(cg.residual[i])) * cg.inverse_diagonal[i];
+  for (Index part : block.threads(0, cg.parts)) sum += cg.partials[block.item * cg.parts + part];
   return block.reduce(sum, Sum());
 }
 
-// The solution is zero on entry.
-GS_KERNEL(128)
+GS_KERNEL(256)
 void begin(Block block, CgVectors cg, const Real* right_side, double tolerance) {
-  for (Index i : own_entries(block, cg)) {
-    cg.residual[i] = right_side[i];
-    cg.direction[i] = right_side[i] * cg.inverse_diagonal[i];
-  }
-  const double alignment = alignment_of(block, cg);
-  if (!block.is_leader()) return;
-  cg.states[block.item] = {alignment > 0, 0, alignment, square(tolerance) * alignment};
-  cg.outcomes[block.item] = alignment == 0 ? kSolved : kFailed;
+  for (Index part : block.tiles(cg.parts))
+    for (Index i : part_of(block, cg, part))
+      cg.residual[i] = right_side[i], cg.solution[i] = cg.direction[i] = 0;
+  if (block.index == 0 && block.is_leader()) cg.moved_states[block.item] = {true, 0, 0, square(tolerance)};
 }
 
-GS_KERNEL(128)
-void advance(Block block, CgVectors cg, Index max_iterations) {
+// The parts of `product` times another vector.
+GS_KERNEL(256)
+void multiply_parts(Block block, CgVectors cg, const Real* other) {
+  for (Index part : block.tiles(cg.parts)) {
+    double sum = 0;
+    for (Index i : part_of(block, cg, part)) sum += double(cg.product[i]) * other[i];
+    sum = block.reduce(sum, Sum());
+    if (block.is_leader()) cg.partials[block.item * cg.parts + part] = sum;
+  }
+}
+
+// Moves to the minimum along the direction.
+GS_KERNEL(256)
+void move(Block block, CgVectors cg) {
   CgState state = cg.states[block.item];
+  const double curvature = inner_product(block, cg);
+  state.is_running &= curvature > 0 && is_finite(curvature);
+  state.iterations += state.is_running;
+  if (block.index == 0 && block.is_leader()) cg.moved_states[block.item] = state;
   if (!state.is_running) return;
-  const Index first = block.item * cg.size;
-  const double curvature = inner_product<Real>(block, cg.direction + first, cg.product + first, cg.size);
-  if (!(curvature > 0 && is_finite(curvature))) {
-    if (block.is_leader()) cg.states[block.item].is_running = false;
-    return;
-  }
   const Real alpha = Real(state.alignment / curvature);
-  for (Index i : own_entries(block, cg)) {
-    cg.solution[i] += alpha * cg.direction[i];
-    cg.residual[i] -= alpha * cg.product[i];
-  }
-  const double alignment = alignment_of(block, cg);
-  const Real beta = Real(alignment / state.alignment);
-  for (Index i : own_entries(block, cg))
-    cg.direction[i] = cg.residual[i] * cg.inverse_diagonal[i] + beta * cg.direction[i];
-  if (!block.is_leader()) return;
+  for (Index part : block.tiles(cg.parts))
+    for (Index i : part_of(block, cg, part))
+      cg.solution[i] += alpha * cg.direction[i], cg.residual[i] -= alpha * cg.product[i];
+}
+
+// Takes the next direction from the preconditioned residual, or stops.
+GS_KERNEL(256)
+void turn(Block block, CgVectors cg, Index max_iterations) {
+  CgState state = cg.moved_states[block.item];
+  const double alignment = inner_product(block, cg);
+  const bool was_running = state.is_running, is_first = state.iterations == 0;
+  const Real beta = is_first ? 0 : Real(alignment / state.alignment);
+  if (is_first) state.goal *= alignment;
   state.alignment = alignment;
-  state.is_running = ++state.iterations < max_iterations && alignment > state.goal;
-  cg.states[block.item] = state;
-  cg.outcomes[block.item] = alignment <= state.goal ? kSolved : kInexact;
+  state.is_running &= state.iterations < max_iterations && alignment > state.goal;
+  if (block.index == 0 && block.is_leader()) {
+    cg.states[block.item] = state;
+    const bool is_solved = alignment >= 0 && alignment <= state.goal;
+    if (was_running) cg.outcomes[block.item] = is_solved ? kSolved : is_first ? kFailed : kInexact;
+  }
+  if (!state.is_running) return;
+  for (Index part : block.tiles(cg.parts))
+    for (Index i : part_of(block, cg, part)) cg.direction[i] = cg.product[i] + beta * cg.direction[i];
 }

@@ -10,3 +10,13 @@ void multiply(Block block, const Real* matrices, const Real* vectors, Index size
     products[block.item * size + i] = sum;
   });
 }
+
+// The Jacobi preconditioner of the damped matrices.
+GS_KERNEL(64)
+void divide_by_diagonal(Block block, const Real* matrices, const Real* damping, const Real* vectors,
+                        Index size, Real* quotients) {
+  block.for_each(size, [&](Index i) {
+    const Index at = block.item * size + i;
+    quotients[at] = vectors[at] / (matrices[at * size + i] + square(damping[at]));
+  });
+}

@@ -1,27 +1,64 @@
 // Factorisations of matrices small enough for one thread's registers.
 
-// Solves A x = b for a symmetric A by LDL^T, overwriting A, and b with x. False if A is not positive
-// definite.
-template <int N>
-GS_FUNCTION bool solve_cholesky(double (&a)[N][N], double (&b)[N]) {
-  bool is_definite = true;
-  GS_UNROLL for (int k = 0; k < N; ++k) {
-    is_definite &= a[k][k] > 0;
-    a[k][k] = 1 / a[k][k];
-    GS_UNROLL for (int i = k + 1; i < N; ++i) {
-      const double factor = a[k][i] * a[k][k];
-      GS_UNROLL for (int j = i; j < N; ++j)
-        a[i][j] -= factor * a[k][j];
-      b[i] -= factor * b[k];
+// The Cholesky factor L of a symmetric matrix. If that is not positive definite, solutions are not finite.
+template <class T, int N>
+struct Root {
+  T l[N][N];  // l[column][row], from the diagonal down; the diagonal is inverted
+
+  // entry(row, column) is asked for the lower triangle only.
+  template <class Entry>
+  GS_FUNCTION static Root of(Entry entry) {
+    Root root;
+    GS_UNROLL for (int c = 0; c < N; ++c) {
+      GS_UNROLL for (int r = c; r < N; ++r) {
+        T rest = entry(r, c);
+        GS_UNROLL for (int k = 0; k < c; ++k)
+          rest -= root.l[k][r] * root.l[k][c];
+        root.l[c][r] = r == c ? inverse_sqrt(rest) : rest * root.l[c][c];
+      }
+    }
+    return root;
+  }
+
+  GS_FUNCTION bool is_definite() const {
+    T sum = 0;
+    GS_UNROLL for (int c = 0; c < N; ++c)
+      sum += l[c][c];
+    return is_finite(sum);
+  }
+
+  GS_FUNCTION void store(Root& to) const {
+    GS_UNROLL for (int c = 0; c < N; ++c) GS_UNROLL
+      for (int r = c; r < N; ++r) to.l[c][r] = l[c][r];
+  }
+
+  // x = L^-1 x, for Width right sides.
+  template <int Width>
+  GS_FUNCTION void forward(T (&x)[N][Width]) const {
+    GS_UNROLL for (int r = 0; r < N; ++r) {
+      GS_UNROLL for (int c = 0; c < r; ++c) GS_LANES
+        for (int k = 0; k < Width; ++k) x[r][k] -= l[c][r] * x[c][k];
+      GS_LANES for (int k = 0; k < Width; ++k)
+        x[r][k] *= l[r][r];
     }
   }
-  GS_UNROLL for (int k = N - 1; k >= 0; --k) {
-    GS_UNROLL for (int j = k + 1; j < N; ++j)
-      b[k] -= a[k][j] * b[j];
-    b[k] *= a[k][k];
+
+  // x = L^-T x.
+  template <int Width>
+  GS_FUNCTION void backward(T (&x)[N][Width]) const {
+    GS_UNROLL for (int c = N - 1; c >= 0; --c) {
+      GS_UNROLL for (int r = c + 1; r < N; ++r) GS_LANES
+        for (int k = 0; k < Width; ++k) x[c][k] -= l[c][r] * x[r][k];
+      GS_LANES for (int k = 0; k < Width; ++k)
+        x[c][k] *= l[c][c];
+    }
   }
-  return is_definite;
-}
+
+  template <int Width>
+  GS_FUNCTION void solve(T (&x)[N][Width]) const {
+    forward(x), backward(x);
+  }
+};
 
 // The eigenvalues of a symmetric matrix in ascending order, by cyclic Jacobi rotations.
 template <int N>

@@ -61,10 +61,8 @@ void judge_support(Block block, Iterate iterate, Pairs pairs, int matches_points
     if (inertia.values[0] <= kLeastResistance * inertia.values[2]) outcome->stop = kDegenerate;
     return;
   }
-  double support[6][6], unused[6] = {};
-  GS_UNROLL for (int row = 0; row < 6; ++row) GS_UNROLL
-    for (int column = row; column < 6; ++column) support[row][column] = totals[hessian_entry(row, column)];
-  if (solve_cholesky(support, unused)) return;
+  const auto support = [&](int row, int column) { return totals[hessian_entry(column, row)]; };
+  if (Root<double, 6>::of(support).is_definite()) return;
   if (totals[kFlushCount] > 0.9 * totals[kNearbyCount])
     outcome->stop = kDegenerate;
   else if (outcome->stop == kConverged)

@@ -75,6 +75,23 @@ struct Least {
   }
 };
 
+struct Greatest {
+  template <class T>
+  GS_FUNCTION T operator()(T a, T b) const {
+    return greatest(a, b);
+  }
+};
+
+// The first position in [first, last) of ascending `values` that holds at least `value`; else `last`.
+template <class T>
+GS_FUNCTION Index first_at_least(const T* values, Index first, Index last, T value) {
+  while (first < last) {
+    const Index middle = (first + last) >> 1;
+    values[middle] < value ? first = middle + 1 : last = middle;
+  }
+  return first;
+}
+
 GS_FUNCTION Index ceil_divide(Index a, Index b) { return (a + b - 1) / b; }
 
 template <class T>

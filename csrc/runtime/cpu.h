@@ -4,6 +4,7 @@
 #define GS_SHARED
 #define GS_UNROLL _Pragma("GCC unroll 64")
 #define GS_UNROLL_SOME  // where a GPU thread should have several loads in flight
+#define GS_UNROLL_NONE _Pragma("GCC unroll 1")
 #define GS_LANES _Pragma("omp simd")
 
 #include "runtime/cpu_math.h"
@@ -80,6 +81,22 @@ template <class T>
 GS_FUNCTION T quick_divide(T a, T b) {
   return a / b;
 }
+
+template <class T>
+GS_FUNCTION T inverse_sqrt(T x) {
+  return 1 / sqrt(x);
+}
+
+// The clock that kernels time each other by.
+extern "C" int timespec_get(long* seconds_and_nanoseconds, int base);
+GS_FUNCTION Index nanoseconds() {
+  long time[2];
+  timespec_get(time, 1);
+  return time[0] * Index(1000000000) + time[1];
+}
+
+// Whether neighbouring threads run in step, so that a small task is best spread over several of them.
+constexpr bool kHasWarps = false;
 
 struct Block {
   Index index, count;  // this block, among those that work on one item
@@ -170,8 +187,24 @@ inline void run_blocks(Index blocks, Index items, int threads, F kernel) {
   for (Index i = 0; i < total; ++i) kernel(Block{i % blocks, blocks, i / blocks});
 }
 
+// Runs a kernel with all its blocks under way at once, as a Grid needs.
+#ifdef _OPENMP
+extern "C" int omp_get_thread_num(), omp_get_num_threads();
+template <class F>
+inline void run_together(int threads, F kernel) {
+#pragma omp parallel num_threads(threads)
+  kernel(Block{omp_get_thread_num(), omp_get_num_threads(), 0});
+}
+#else
+template <class F>
+inline void run_together(int, F kernel) {
+  kernel(Block{0, 1, 0});
+}
+#endif
+
 #define GS_ENTRY(name, block_size, call)                                                                 \
   __attribute__((noinline)) static void block_of_##name(Block block, const name##_arguments a) { call; } \
-  extern "C" void launch_##name(const name##_arguments* a, int threads) {                                \
-    run_blocks(a->blocks_, a->items_, threads, [a](Block block) { block_of_##name(block, *a); });        \
+  extern "C" void launch_##name(const name##_arguments* a, int threads, int is_together) {               \
+    const auto kernel = [a](Block block) { block_of_##name(block, *a); };                                \
+    is_together ? run_together(threads, kernel) : run_blocks(a->blocks_, a->items_, threads, kernel);    \
   }

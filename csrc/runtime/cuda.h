@@ -3,6 +3,7 @@
 #define GS_SHARED __shared__
 #define GS_UNROLL _Pragma("unroll")
 #define GS_UNROLL_SOME _Pragma("unroll 8")
+#define GS_UNROLL_NONE _Pragma("unroll 1")
 #define GS_LANES _Pragma("unroll")
 
 GS_FUNCTION float multiply_add(float a, float b, float c) { return fmaf(a, b, c); }
@@ -80,6 +81,17 @@ GS_FUNCTION float quick_divide(float a, float b) {
 
 GS_FUNCTION double quick_sqrt(double x) { return sqrt(x); }
 GS_FUNCTION double quick_divide(double a, double b) { return a / b; }
+
+GS_FUNCTION float inverse_sqrt(float x) { return 1 / sqrtf(x); }
+GS_FUNCTION double inverse_sqrt(double x) { return rsqrt(x); }
+
+GS_FUNCTION Index nanoseconds() {
+  Index time;
+  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(time));
+  return time;
+}
+
+constexpr bool kHasWarps = true;
 
 struct Block {
   Index index, count, item;

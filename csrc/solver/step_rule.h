@@ -3,7 +3,7 @@
 
 // Why an item stopped; the names are those of gpusolve.Status.
 constexpr int kRunning = 0, kConverged = 1, kMaxIterations = 2, kNoCorrespondences = 3;
-constexpr int kDegenerate = 4, kPoorFit = 5, kNumericalFailure = 6;
+constexpr int kDegenerate = 4, kPoorFit = 5, kNumericalFailure = 6, kMaxTime = 7, kStopped = 8;
 
 GS_RECORD StepRules {
   Index max_iterations;
@@ -37,9 +37,37 @@ GS_RECORD StepState {
   Index needs_damping;   // an undamped step has failed since the last real progress
   Index outcome;         // of the linear solve that gave the step under trial
   double predicted;      // that step's decrease of the cost, by the quadratic model
+  double unbounded;      // the same, had no bound cut the step short
   double curvature;      // of the scaled system along it
   double relative_size;  // its norm over the parameters'
   double rounding;       // of residuals that are linear in the parameters, at this point
+};
+
+// A step y of the scaled system A y = b, as a model measured it.
+struct Proposal {
+  int outcome;
+  double slope, curvature, squared_norm;  // b . y, y . A y without the damping, and y . y
+  double unbounded_slope;                 // b . y before y was cut at the bounds
+  double relative_size;
+  double squared_terms;  // the sum of (parameter times the norm of its column)^2
+
+  GS_FUNCTION double decrease() const { return slope - curvature / 2; }
+  GS_FUNCTION bool is_solved() const { return outcome != kFailed && is_finite(decrease()); }
+  GS_FUNCTION bool is_descent() const { return is_solved() && decrease() >= 0; }
+
+  GS_FUNCTION void note(StepState& state) const {
+    constexpr double kAfterFailure =
+        64;  // a failed solve tells nothing of the curvature but that it is higher
+    state.outcome = is_descent() ? outcome : kFailed;
+    state.predicted = is_descent() ? state.stretch * decrease() : 0;
+    state.unbounded =
+        slope == unbounded_slope ? state.predicted : greatest(state.predicted, unbounded_slope / 2);
+    state.curvature = !is_solved()       ? kAfterFailure * state.damping
+                      : squared_norm > 0 ? curvature / squared_norm
+                                         : 0;
+    state.relative_size = relative_size;
+    state.rounding = Limits<double>::epsilon * sqrt(squared_terms);
+  }
 };
 
 // Nielsen's update (Madsen, Nielsen and Tingleff, "Methods for non-linear least squares problems").
@@ -69,7 +97,7 @@ GS_FUNCTION bool judge_step(StepState& state, const Evaluation& trial, const Ste
   const double rounding = greatest(trial.rounding, state.rounding);
   const double tolerance = rules.function_tolerance * state.cost + square(rounding);
   const bool is_negligible =
-      is_valid && (state.predicted <= tolerance || state.relative_size < rules.step_tolerance);
+      is_valid && (state.unbounded <= tolerance || state.relative_size < rules.step_tolerance);
   // The gradient resolves far smaller steps than the cost does, so the cost's noise must not veto them.
   const double noise = rounding * sqrt(2 * state.cost) + (is_negligible ? tolerance : 0);
   const double decrease = state.cost - trial.comparable_cost + noise;

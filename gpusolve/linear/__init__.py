@@ -1,18 +1,27 @@
-"""Batched solvers for the damped normal equations."""
+"""Solvers for damped normal equations: batches of small dense ones, and large block-sparse ones."""
 
-from gpusolve.linear.cg import ConjugateGradients
-from gpusolve.linear.cholesky import Cholesky
-from gpusolve.linear.refinement import Refined, Rounded
-from gpusolve.linear.system import DampedSystem, LinearSolver, SolverFactory
+from gpusolve.linear.dense import DampedSystem, make_dense_solver
+from gpusolve.linear.normal import NormalEquations
+from gpusolve.linear.qr import Spectrum, spectrum
+from gpusolve.linear.selection import is_cheap_to_factor, make_solver, ordering_for
+from gpusolve.linear.sparse_cholesky import SparseCholesky
+from gpusolve.linear.structure import Columns, Nodes, Rows, Structure
+from gpusolve.linear.system import SOLVED, LinearSolver
 
-__all__ = ["DampedSystem", "LinearSolver", "make_solver"]
-
-_FACTORIES: dict[str, SolverFactory] = {"auto": Cholesky, "cholesky": Cholesky, "cg": ConjugateGradients}
-
-
-def make_solver(system: DampedSystem, name: str, precision: str) -> LinearSolver:
-    """The named solver for an FP64 system, working in the given precision."""
-    factory = _FACTORIES[name]
-    if precision == "double":
-        return factory(system)
-    return Refined(system, factory) if precision == "mixed" else Rounded(system, factory)
+__all__ = [
+    "SOLVED",
+    "Columns",
+    "DampedSystem",
+    "LinearSolver",
+    "Nodes",
+    "NormalEquations",
+    "Rows",
+    "SparseCholesky",
+    "Spectrum",
+    "Structure",
+    "is_cheap_to_factor",
+    "make_dense_solver",
+    "make_solver",
+    "ordering_for",
+    "spectrum",
+]

@@ -1,59 +1,83 @@
-"""Conjugate gradients with a Jacobi preconditioner."""
+"""Preconditioned conjugate gradients."""
+
+from typing import Protocol
 
 import torch
 
-from gpusolve.kernels import set_zero
-from gpusolve.linear.system import DampedSystem, empty_results
-from gpusolve.runtime import Records, Replay, load, record
+from gpusolve.linear.system import LinearSolver
+from gpusolve.runtime import Records, Replay, load, record, target_for
 
-_TOLERANCES = {torch.float32: 1e-6, torch.float64: 1e-12}  # of the residual, relative to the right side
+_LEAST_TOLERANCES = {torch.float32: 1e-6, torch.float64: 1e-12}
 _STEPS_PER_LOOK = 8
 # Exact arithmetic needs n steps at most; rounding delays that on ill-conditioned systems. FP32 gives up
-# sooner, since FP64 stands behind it.
+# sooner, since FP64 stands behind it. A large system gains more from a fresh Jacobian.
 _STEPS_PER_UNKNOWN = {torch.float32: 4, torch.float64: 100}
+_MOST_STEPS = 10_000
+_PART, _MOST_PARTS = 1024, 512  # of a vector, for one block
 
 
-class ConjugateGradients:
+class Operator(Protocol):
+    """A damped matrix and its preconditioner. The last two methods only launch kernels."""
+
+    def prepare(self) -> None: ...
+
+    def multiply(self, x: torch.Tensor, product: torch.Tensor) -> None: ...
+
+    def precondition(self, x: torch.Tensor, result: torch.Tensor) -> None: ...
+
+
+class ConjugateGradients(LinearSolver):
     """Alpha and beta stay on the device, each item stops by itself, and the host looks every few steps."""
 
-    def __init__(self, system: DampedSystem) -> None:
-        right_side = system.right_side
+    def __init__(self, operator: Operator, right_side: torch.Tensor) -> None:
+        super().__init__(right_side)
         (items, size), dtype, device = right_side.shape, right_side.dtype, right_side.device
-        kernels = load("linear/cg.h", device, Real=dtype)
-        self._system, self._states = system, Records("CgState", device, items)
-        self.solution, self.outcomes = empty_results(system)
-        self._inverse_diagonal, residual, direction, product = right_side.new_empty((4, items, size))
-        vectors = record(
+        self._operator, self._kernels = operator, load("linear/cg.h", device, Real=dtype)
+        self._states, self._parts = Records("CgState", device, items), min(size // _PART + 1, _MOST_PARTS)
+        residual, direction, product = right_side.new_empty((3, items, size))
+        self._vectors = record(
             "CgVectors",
             size=size,
-            inverse_diagonal=self._inverse_diagonal,
+            parts=self._parts,
             solution=self.solution,
             residual=residual,
             direction=direction,
             product=product,
+            partials=right_side.new_empty((items, self._parts), dtype=torch.float64),
             states=self._states,
+            moved_states=Records("CgState", device, items),
             outcomes=self.outcomes,
         )
 
-        def begin() -> None:
-            set_zero(self.solution)
-            kernels.begin(1, vectors, right_side, _TOLERANCES[dtype], items=items)
+        def launch(name: str, *arguments: object) -> None:
+            getattr(self._kernels, name).on_blocks(self._parts, self._vectors, *arguments, items=items)
 
-        def advance() -> None:
-            for _ in range(_STEPS_PER_LOOK):
-                system.multiply(direction, product)
-                kernels.advance(1, vectors, _STEPS_PER_UNKNOWN[dtype] * size, items=items)
+        def turn() -> None:
+            operator.precondition(residual, product)
+            launch("multiply_parts", residual)
+            launch("turn", min(_STEPS_PER_UNKNOWN[dtype] * size, _MOST_STEPS))
 
-        self._begin, self._advance = Replay(device, begin), Replay(device, advance)
+        def step() -> None:
+            operator.multiply(direction, product)
+            launch("multiply_parts", direction)
+            launch("move")
+            self._turn()
+
+        self._turn = Replay(device, turn)
+        self._step = Replay(device, step)
+        self._steps_per_look = _STEPS_PER_LOOK if target_for(device).is_asynchronous else 1
 
     def prepare(self) -> None:
-        matrix, damping, _ = self._system
-        torch.addcmul(
-            matrix.diagonal(dim1=1, dim2=2), damping, damping, out=self._inverse_diagonal
-        ).reciprocal_()
+        self._operator.prepare()
 
-    def solve(self) -> None:
-        self._begin()
-        self._advance()
-        while self._states.read_array()["is_running"].any():
-            self._advance()
+    def solve(self, tolerance: float) -> None:
+        tolerance = max(tolerance, _LEAST_TOLERANCES[self.right_side.dtype])
+        self._kernels.begin.on_blocks(
+            self._parts, self._vectors, self.right_side, tolerance, items=len(self.right_side)
+        )
+        self._turn()
+        while True:
+            for _ in range(self._steps_per_look):
+                self._step()
+            if not self._states.read_array()["is_running"].any():
+                return

@@ -2,22 +2,24 @@
 
 import torch
 
-from gpusolve.linear.system import DampedSystem, empty_results
-from gpusolve.runtime import constant
 
+class DenseFactor:
+    """Factors matrices in their own memory, where each holds its lower triangle by columns."""
 
-class Cholesky:
-    def __init__(self, system: DampedSystem) -> None:
-        self._system = system
-        self.solution, self.outcomes = empty_results(system)
+    def __init__(self, columns: torch.Tensor) -> None:
+        self._lower, self._upper = columns.mT, columns
+        self.bad_pivots = columns.new_zeros(columns.shape[:-2], dtype=torch.int32)  # 0 if it is definite
 
-    def prepare(self) -> None:
-        matrix, damping, _ = self._system
-        damped = matrix.clone()
-        damped.diagonal(dim1=1, dim2=2).addcmul_(damping, damping)
-        self._factor, bad_pivot = torch.linalg.cholesky_ex(damped)
-        solved, failed = (constant("linear/outcome.h", name) for name in ("kSolved", "kFailed"))
-        self.outcomes.copy_(torch.where(bad_pivot == 0, solved, failed))
+    def factor(self) -> None:
+        torch.linalg.cholesky_ex(self._lower, out=(self._lower, self.bad_pivots))
 
-    def solve(self) -> None:
-        self.solution.copy_(torch.cholesky_solve(self._system.right_side[..., None], self._factor)[..., 0])
+    def solve(self, vectors: torch.Tensor) -> None:
+        """In place, for `vectors` of shape (..., n, 1). torch.cholesky_solve would copy the factor."""
+        torch.linalg.solve_triangular(self._lower, vectors, upper=False, out=vectors)
+        torch.linalg.solve_triangular(self._upper, vectors, upper=True, out=vectors)
+
+    def inverse(self) -> torch.Tensor:
+        """Of a single matrix; not finite if that is not definite."""
+        identity = torch.eye(len(self._lower), dtype=self._lower.dtype, device=self._lower.device)
+        root = torch.linalg.solve_triangular(self._lower, identity.div_(self.bad_pivots == 0), upper=False)
+        return root.mT @ root

@@ -5,75 +5,102 @@ from functools import cached_property
 import torch
 
 from gpusolve.kernels import dsxpy, fp32_to_fp64, fp64_to_fp32, set_zero
-from gpusolve.linear.system import DampedSystem, LinearSolver, SolverFactory, empty_results
-from gpusolve.runtime import Records, load, record
+from gpusolve.linear.system import FAILED, SOLVED, LinearSolver, SolverFactory, System
 
-_TOLERANCE = 1e-10  # of the FP64 residual, relative to the right side
+_LEAST_TOLERANCE = 1e-10
+_LEAST_PROGRESS = 0.1  # of the error, in each pass
+_LEAST_LOOSE_TOLERANCE = 1e-4
 
 
-class Rounded:
-    """Solves an FP32 copy of the system, and takes the answer as it is."""
+class Rounded(LinearSolver):
+    """Solves in FP32, and takes the answer as it is."""
 
-    def __init__(self, system: DampedSystem, factory: SolverFactory) -> None:
-        self._system = system
-        self._rounded = DampedSystem(*(torch.empty_like(part, dtype=torch.float32) for part in system))
-        self._inner = factory(self._rounded)
-        self.solution, self.outcomes = torch.empty_like(system.right_side), self._inner.outcomes
+    def __init__(self, right_side: torch.Tensor, factory: SolverFactory) -> None:
+        super().__init__(right_side)
+        self._inner = factory(torch.empty_like(right_side, dtype=torch.float32))
+        self.outcomes = self._inner.outcomes
 
     def prepare(self) -> None:
-        fp64_to_fp32(self._system.matrix, out=self._rounded.matrix)
-        fp64_to_fp32(self._system.damping, out=self._rounded.damping)
         self._inner.prepare()
 
-    def solve_in_fp32(self, right_side: torch.Tensor) -> torch.Tensor:
-        fp64_to_fp32(right_side, out=self._rounded.right_side)
-        self._inner.solve()
+    def solve_in_fp32(self, right_side: torch.Tensor, tolerance: float) -> torch.Tensor:
+        fp64_to_fp32(right_side, out=self._inner.right_side)
+        self._inner.solve(tolerance)
         return self._inner.solution
 
-    def solve(self) -> None:
-        fp32_to_fp64(self.solve_in_fp32(self._system.right_side), out=self.solution)
+    def solve(self, tolerance: float) -> None:
+        fp32_to_fp64(self.solve_in_fp32(self.right_side, tolerance), out=self.solution)
 
 
-class Refined:
-    """Corrects FP32 solutions by their FP64 residual. An item on which that stalls is solved in FP64."""
+class Refined(LinearSolver):
+    """Corrects FP32 solutions by their FP64 residual. An item on which that stalls moves to FP64 for good."""
 
-    def __init__(self, system: DampedSystem, factory: SolverFactory) -> None:
-        (self._items, size), device = system.right_side.shape, system.right_side.device
-        self._system, self._factory, self._rough = system, factory, Rounded(system, factory)
-        self._kernels = load("linear/refinement.h", device)
-        self._states = Records("RefinementState", device, self._items)
-        self.solution, self.outcomes = empty_results(system)
-        self._residual, self._product = torch.empty_like(self.solution), torch.empty_like(self.solution)
-        self._vectors = record(
-            "RefinementVectors",
-            size=size,
-            right_side=system.right_side,
-            solution=self.solution,
-            residual=self._residual,
-            states=self._states,
-            outcomes=self.outcomes,
-        )
+    def __init__(self, system: System, factory: SolverFactory) -> None:
+        super().__init__(system.right_side)
+        self._system, self._factory = system, factory
+        self._product = torch.empty_like(self.solution)
+        self._has_stalled = torch.zeros_like(self.outcomes, dtype=torch.bool)
+        self._stalled_count = 0
+
+    @cached_property
+    def _rough(self) -> Rounded:
+        return Rounded(self.right_side, self._factory)
 
     @cached_property
     def _fallback(self) -> LinearSolver:
-        return self._factory(self._system)
+        return self._factory(self.right_side)
+
+    def restart(self) -> None:
+        if self._stalled_count:
+            self._has_stalled.zero_()
+            self._stalled_count = 0
+            del self._fallback
 
     def prepare(self) -> None:
-        self._rough.prepare()
+        if self._stalled_count < len(self.outcomes):
+            self._rough.prepare()
 
-    def solve(self) -> None:
-        set_zero(self.solution)
-        self._kernels.begin(1, self._vectors, items=self._items)
-        while True:  # every pass gains a digit, or is the item's last
-            dsxpy(self.solution, self._rough.solve_in_fp32(self._residual))
-            self._system.multiply(self.solution, self._product)
-            self._kernels.check(1, self._vectors, self._product, _TOLERANCE, items=self._items)
-            states = self._states.read_array()
-            if not states["is_running"].any():
-                break
-        fallback: tuple[object, object] = (0, 0)
-        if states["has_stalled"].any():
+    def solve(self, tolerance: float) -> None:
+        if self._stalled_count < len(self.outcomes):
+            self._refine(max(tolerance, _LEAST_TOLERANCE))
+            if self._stalled_count == len(self.outcomes):
+                del self._rough  # its memory serves the other
+        if self._stalled_count:
             self._fallback.prepare()
-            self._fallback.solve()
-            fallback = (self._fallback.solution, self._fallback.outcomes)
-        self._kernels.finish(1, self._vectors, *fallback, items=self._items)
+            self._fallback.solve(tolerance)
+            torch.where(self._has_stalled[:, None], self._fallback.solution, self.solution, out=self.solution)
+            torch.where(self._has_stalled, self._fallback.outcomes, self.outcomes, out=self.outcomes)
+
+    def _refine(self, tolerance: float) -> None:
+        # Dividing out the size of the right side gives FP32 the range for it.
+        scale = self.right_side.abs().amax(dim=1, keepdim=True)
+        is_running = (scale[:, 0] != 0) & ~self._has_stalled
+        residual = goal = torch.where(is_running[:, None], self.right_side / scale, 0)
+        norm, error = goal.norm(dim=1), torch.ones_like(scale[:, 0])
+        set_zero(self.solution)
+        while True:  # every pass gains a digit, or is the item's last
+            dsxpy(self.solution, self._rough.solve_in_fp32(residual, tolerance))
+            self._system.multiply(self.solution, self._product)
+            residual = goal - self._product
+            last_error, error = error, residual.norm(dim=1) / norm
+            if tolerance >= _LEAST_LOOSE_TOLERANCE:
+                # A truncated CG leaves a residual that need not be short, but is orthogonal to its solution.
+                tilt = torch.linalg.vecdot(self.solution, residual) / torch.linalg.vecdot(self.solution, goal)
+                error = torch.where(self._rough.outcomes == SOLVED, error.minimum(tilt.abs()), error)
+            is_running &= ~(error <= tolerance)
+            has_gained = (error < _LEAST_PROGRESS * last_error) & (self._rough.outcomes != FAILED)
+            self._has_stalled |= is_running & ~has_gained
+            is_running &= has_gained
+            running, self._stalled_count = torch.stack([is_running, self._has_stalled]).sum(dim=1).tolist()
+            if not running:
+                break
+            residual = torch.where(is_running[:, None], residual, 0)
+        self.solution *= scale
+        self.outcomes.fill_(SOLVED)
+
+
+def in_precision(system: System, factory: SolverFactory, precision: str) -> LinearSolver:
+    """A solver of the system that takes and gives FP64, and works in the given precision."""
+    if precision == "double":
+        return factory(system.right_side)
+    return Refined(system, factory) if precision == "mixed" else Rounded(system.right_side, factory)

@@ -1,47 +1,42 @@
-"""The damped normal equations, and what a solver of them provides."""
+"""What a system of damped normal equations, and a solver of one, provide."""
 
 from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import torch
 
-from gpusolve.kernels import dtdxpy
-from gpusolve.runtime import load
+from gpusolve.runtime import constant
+
+SOLVED, FAILED = (constant("linear/outcome.h", name) for name in ("kSolved", "kFailed"))
 
 
-class DampedSystem(NamedTuple):
-    """(matrix + diag(damping)^2) x = right_side, for each item of a batch. The matrices are symmetric."""
+class System(Protocol):
+    """A batch of symmetric systems in FP64. The contents change between solves; the memory does not."""
 
-    matrix: torch.Tensor  # (items, n, n)
-    damping: torch.Tensor  # (items, n)
-    right_side: torch.Tensor  # (items, n)
+    @property
+    def right_side(self) -> torch.Tensor:
+        """(items, n)"""
 
-    def multiply(self, x: torch.Tensor, product: torch.Tensor) -> None:
-        items, size = x.shape
-        load("linear/dense.h", x.device, Real=x.dtype).multiply(
-            size, self.matrix, x, size, product, items=items
-        )
-        dtdxpy(product, self.damping, x)
+    def multiply(self, x: torch.Tensor, product: torch.Tensor) -> None: ...
 
 
-class LinearSolver(Protocol):
-    """Bound to the memory of one system, whose contents change between solves."""
+class LinearSolver:
+    """Solves for the contents of one right side, in that tensor's precision."""
 
-    solution: torch.Tensor  # (items, n)
-    outcomes: torch.Tensor  # (items,), the codes of csrc/linear/outcome.h
+    def __init__(self, right_side: torch.Tensor) -> None:
+        self.right_side, self.solution = right_side, torch.empty_like(right_side)
+        self.outcomes = right_side.new_empty(len(right_side), dtype=torch.int32)  # see csrc/linear/outcome.h
+
+    def restart(self) -> None:
+        """Forget what earlier systems taught, so that the next results do not depend on them."""
 
     def prepare(self) -> None:
         """Take in the present matrix and damping."""
+        raise NotImplementedError
 
-    def solve(self) -> None:
-        """Solve for the present right side."""
+    def solve(self, tolerance: float) -> None:
+        """Solve. An iterative solver may stop when the residual has shrunk by the factor `tolerance`."""
+        raise NotImplementedError
 
 
-SolverFactory = Callable[[DampedSystem], LinearSolver]
-
-
-def empty_results(system: DampedSystem) -> tuple[torch.Tensor, torch.Tensor]:
-    """Memory for a solver's solution and outcomes."""
-    return torch.empty_like(system.right_side), system.right_side.new_empty(
-        len(system.right_side), dtype=torch.int32
-    )
+SolverFactory = Callable[[torch.Tensor], LinearSolver]  # from a right side

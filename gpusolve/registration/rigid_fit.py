@@ -6,8 +6,7 @@ from typing import Any
 import torch
 
 from gpusolve.runtime import Records, constant, load, record
-from gpusolve.solver import LevenbergMarquardt, Rules
-from gpusolve.solver.shapes import SE3
+from gpusolve.solver import SE3, DenseSteps, LevenbergMarquardt, Rules
 
 # Six unknowns and thousands of residuals: the undamped step is nearly always right.
 _DAMPING = 1e-9
@@ -22,7 +21,7 @@ class RigidFit:
     ) -> None:
         tile, most, sums = (constant("registration/sums.h", n) for n in ("kTile", "kMostPartials", "kSums"))
         self.parts, self._items = min(-(-points // tile), most), items
-        self.solver = LevenbergMarquardt(SE3, 1, items, device, linear_solver, precision)
+        self.solver = DenseSteps(LevenbergMarquardt(items, device), SE3(), 1, linear_solver, precision)
         self._kernels = load("registration/collect.h", device)
         self.record = record(
             "Pairs",
@@ -56,6 +55,6 @@ class RigidFit:
             inspect()
 
         advance = solver.rounds(evaluate, iterations_per_look, report)
-        return lambda limit: solver.solve(
+        return lambda limit: solver.lm.solve(
             advance, Rules(limit, tolerance, 0.0, _DAMPING, _DAMPING, _MOST_STRETCH), outcomes
         )

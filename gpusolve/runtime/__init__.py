@@ -3,7 +3,7 @@
 from gpusolve.runtime.arrays import FLOATS, Array, as_tensor, check_fits, home_of, is_shareable, to_home
 from gpusolve.runtime.cache import BuildError
 from gpusolve.runtime.devices import CPU, DeviceLike, choose_device, describe, target_for
-from gpusolve.runtime.module import Replay, load
+from gpusolve.runtime.module import Replay, load, seconds_spent_building
 from gpusolve.runtime.records import Records, record
 from gpusolve.runtime.sources import constant, record_type
 from gpusolve.runtime.transfer import send, start_sending
@@ -26,6 +26,7 @@ __all__ = [
     "load",
     "record",
     "record_type",
+    "seconds_spent_building",
     "send",
     "start_sending",
     "target_for",

@@ -93,7 +93,10 @@ class CpuTarget:
     def launch(self, function: Any, block_size: int, arguments: Any) -> None:
         threads = thread_count()
         arguments.blocks_ = min(arguments.blocks_, -(-threads * _BLOCKS_PER_THREAD // arguments.items_))
-        function(ctypes.byref(arguments), threads)
+        function(ctypes.byref(arguments), threads, False)
+
+    def launch_together(self, function: Any, block_size: int, arguments: Any) -> None:
+        function(ctypes.byref(arguments), min(thread_count(), arguments.blocks_), True)
 
     def bundle(self, launches: Sequence[Launch]) -> Callable[[], None]:
         def run() -> None:

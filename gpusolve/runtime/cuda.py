@@ -77,6 +77,19 @@ class CudaTarget:
             driver.cuLaunchKernel, function, *shape, 0, self._stream(), ctypes.addressof(parameters), 0
         )
 
+    def launch_together(self, function: Any, block_size: int, arguments: Any) -> None:
+        parameters = ctypes.c_void_p(ctypes.addressof(arguments))
+        arguments.blocks_ = min(arguments.blocks_, self._width)
+        shape = (arguments.blocks_, 1, 1, block_size, 1, 1)
+        self._call(
+            driver.cuLaunchCooperativeKernel,
+            function,
+            *shape,
+            0,
+            self._stream(),
+            ctypes.addressof(parameters),
+        )
+
     def bundle(self, launches: Sequence[Launch]) -> Callable[[], None]:
         # The graph is built node by node. Stream capture would fail if another thread synchronised
         # the device meanwhile.

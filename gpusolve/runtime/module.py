@@ -2,6 +2,7 @@
 
 import ctypes
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, cached_property, partial
@@ -19,6 +20,7 @@ C_TYPES = {torch.float32: "float", torch.float64: "double"}
 
 class _Recorder(threading.local):
     launches: list[Launch] | None = None
+    seconds_building = 0.0
 
 
 _recorder = _Recorder()
@@ -48,18 +50,32 @@ class Kernel:
         """For a kernel that works in tiles: the same call, with the number of tiles in place of `work`."""
         self(blocks * self.block_size, *arguments, items=items)
 
+    def together(self, work: int, *arguments: Any) -> None:
+        """For a kernel whose blocks form a Grid. It cannot be part of a Replay."""
+        assert _recorder.launches is None
+        self._target.launch_together(self._function, self.block_size, self._packed(work or 1, 1, arguments))
+
     def __call__(self, work: int, *arguments: Any, items: int = 1) -> None:
-        values: list[Any] = [-(-work // self.block_size), items, *arguments]
-        assert len(values) == self._arity, f"wrong number of arguments for {self._pack.__name__}"
         if not (work and items):
             return
+        packed = self._packed(work, items, arguments)
+        if _recorder.launches is None:
+            self._target.launch(self._function, self.block_size, packed)
+        else:
+            _recorder.launches.append(Launch(self._function, self.block_size, packed, arguments))
+
+    def _packed(self, work: int, items: int, arguments: tuple[Any, ...]) -> Any:
+        values: list[Any] = [-(-work // self.block_size), items, *arguments]
+        assert len(values) == self._arity, f"wrong number of arguments for {self._pack.__name__}"
         for at in self._pointers:
             if type(values[at]) is not int:
                 values[at] = values[at].data_ptr()
-        if _recorder.launches is None:
-            self._target.launch(self._function, self.block_size, self._pack(*values))
-        else:
-            _recorder.launches.append(Launch(self._function, self.block_size, self._pack(*values), arguments))
+        return self._pack(*values)
+
+
+def seconds_spent_building() -> float:
+    """How long this thread has waited for modules to be compiled and loaded, in all."""
+    return _recorder.seconds_building
 
 
 @cache
@@ -82,25 +98,27 @@ def load(header: str, device: torch.device, **parameters: str | int | torch.dtyp
 
     @cache
     def functions() -> dict[str, Any]:
+        start = time.perf_counter()
         builder.join()
         loaded = target.load(build_module(), [f"launch_{kernel.name}" for kernel in kernels])
+        _recorder.seconds_building += time.perf_counter() - start
         return {kernel.name: function for kernel, function in zip(kernels, loaded, strict=True)}
 
     return SimpleNamespace(**{kernel.name: Kernel(target, functions, kernel) for kernel in kernels})
 
 
 class Replay:
-    """Repeats the launches that a function makes; from the second time, as a CUDA graph on the GPU.
+    """Repeats the launches that a function makes; after `plain_runs` times, as a CUDA graph on the GPU.
 
     The function runs once, when the object is made, with its launches noted and not run. So it may only
     launch kernels. Sizes and settings that change between replays belong in device memory.
     """
 
-    def __init__(self, device: torch.device, launch_all: Callable[[], None]) -> None:
+    def __init__(self, device: torch.device, launch_all: Callable[[], None], plain_runs: int = 1) -> None:
         self._target = target_for(device)
         self._launches: list[Launch] = []
         self._bundle: Callable[[], None] | None = None
-        self._has_run = False
+        self._plain_runs = plain_runs
         outer, _recorder.launches = _recorder.launches, self._launches
         try:
             launch_all()
@@ -108,8 +126,11 @@ class Replay:
             _recorder.launches = outer
 
     def __call__(self) -> None:
-        if not self._has_run:
-            self._has_run = True
+        if _recorder.launches is not None:
+            _recorder.launches += self._launches
+            return
+        if self._plain_runs:
+            self._plain_runs -= 1
             for launch in self._launches:
                 self._target.launch(launch.function, launch.block_size, launch.arguments)
             return

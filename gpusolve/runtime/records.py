@@ -39,10 +39,20 @@ class Records:
     def data_ptr(self) -> int:
         return self._address
 
+    def clear(self) -> "Records":
+        self._memory.zero_()
+        return self
+
     def write(self, value: Any) -> None:
         """Set the first record, in stream order."""
         assert type(value) is self._type
         self._target.write(self._address, ctypes.addressof(value), ctypes.sizeof(value))
+
+    def read(self) -> Any:
+        """Wait for the queued kernels, and return the first record."""
+        value = self._type()
+        self._target.read(ctypes.addressof(value), self._address, ctypes.sizeof(value))
+        return value
 
     def read_array(self) -> Any:
         """Wait for the queued kernels, and return all the records as a structured NumPy array."""

@@ -38,6 +38,9 @@ class Target(Protocol):
     def launch(self, function: Any, block_size: int, arguments: Any) -> None:
         """Queue a kernel on torch's current stream, without holding the GIL."""
 
+    def launch_together(self, function: Any, block_size: int, arguments: Any) -> None:
+        """The same, on no more blocks than can all be under way at once."""
+
     def bundle(self, launches: Sequence[Launch]) -> Callable[[], None]:
         """A function that queues all the launches, as cheaply as the device allows."""
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from gpusolve.linear import DampedSystem, make_solver, refinement
+from gpusolve.linear import DampedSystem, make_dense_solver, refinement
 
 
 def systems(device, conditions, size=20, scale=1.0):
@@ -19,9 +19,9 @@ def systems(device, conditions, size=20, scale=1.0):
 
 
 def solved(system, name, precision):
-    solver = make_solver(system, name, precision)
+    solver = make_dense_solver(system, name, precision)
     solver.prepare()
-    solver.solve()
+    solver.solve(0)
     return solver.solution.cpu().numpy(), solver.outcomes.tolist()
 
 

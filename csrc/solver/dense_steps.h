@@ -1,9 +1,10 @@
-// The stages of a Levenberg-Marquardt iteration, one block for each item.
-// Parameters: Manifold; kSmallSize, the tangent size if the whole iteration runs in one kernel, or else 0.
-#include "linear/products.h"
+// The stages of a Levenberg-Marquardt iteration on a dense J^T J, one block for each item.
+// Parameters: MANIFOLD, the source of the struct Manifold; kSmallSize, the tangent size if the whole
+// iteration runs in one kernel, or else 0.
 #include "linear/small.h"
 #include "solver/iterate.h"
-#include "solver/manifolds.h"
+
+MANIFOLD
 
 // (matrix + diag(damping)^2) solution = right_side, in variables that give the matrix a unit diagonal.
 GS_RECORD ScaledSystem {
@@ -82,29 +83,24 @@ struct Item {
     for (Index i : block.threads(0, stored)) sums[kPointNorm] += square(point[i]);
     block.store_sums(sums, totals);
 
-    const double predicted = stretch * (totals[kSlope] - totals[kCurvature] / 2);
-    const bool has_failed = outcome == kFailed || !(predicted >= 0 && is_finite(predicted));
+    const Proposal proposal{outcome,
+                            totals[kSlope],
+                            totals[kCurvature],
+                            totals[kScaledNorm],
+                            totals[kSlope],
+                            sqrt(totals[kStepNorm] / totals[kPointNorm]),
+                            totals[kTermNorm]};
     for (Index b : block.threads(0, n / Manifold::kTangent)) {
       double step[Manifold::kTangent];
       GS_UNROLL for (int k = 0; k < Manifold::kTangent; ++k) {
         const Index i = b * Manifold::kTangent + k;
-        step[k] = has_failed ? 0 : stretch * y[i] * system.scales[i];
+        step[k] = proposal.is_descent() ? stretch * y[i] * system.scales[i] : 0;
       }
       Manifold::plus(point + b * Manifold::kStored, step, own(all.trial, stored) + b * Manifold::kStored);
     }
-    if (!block.is_leader()) return;
-    state.outcome = has_failed ? kFailed : outcome;
-    state.predicted = has_failed ? 0 : predicted;
-    state.curvature = has_failed || predicted == 0 ? 0 : totals[kCurvature] / totals[kScaledNorm];
-    state.relative_size = sqrt(totals[kStepNorm] / totals[kPointNorm]);
-    state.rounding = Limits<double>::epsilon * sqrt(totals[kTermNorm]);
+    if (block.is_leader()) proposal.note(state);
   }
 };
-
-GS_KERNEL(256)
-void reset(Block block, StepState* states, Index items) {
-  block.for_each(items, [&](Index i) { states[i] = {}; });
-}
 
 // The stages before the linear solver. A stopped item gets a system whose solution is zero.
 GS_KERNEL(256)
@@ -133,15 +129,15 @@ void iterate_small(Block block, Iterate iterate) {
   if (!item.settle()) return;
   item.scale(system);
   if (block.is_leader()) {
-    double a[n][n], x[n];
-    GS_UNROLL for (int i = 0; i < n; ++i) {
-      GS_UNROLL for (int j = 0; j < n; ++j)
-        a[i][j] = matrix[i * n + j];
-      a[i][i] += square(damping[i]), x[i] = right_side[i];
-    }
-    outcome = solve_cholesky(a, x) ? kSolved : kFailed;
+    const auto root = Root<double, n>::of(
+        [&](int r, int c) { return matrix[c * n + r] + (r == c ? square(damping[r]) : 0); });
+    double x[n][1];
     GS_UNROLL for (int i = 0; i < n; ++i)
-      solution[i] = x[i];
+      x[i][0] = right_side[i];
+    root.solve(x);
+    outcome = root.is_definite() ? kSolved : kFailed;
+    GS_UNROLL for (int i = 0; i < n; ++i)
+      solution[i] = x[i][0];
   }
   block.sync();
   item.propose(system, outcome);

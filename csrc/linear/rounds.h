@@ -1,0 +1,12 @@
+// One round of a sparse elimination: nodes that share no tile, and so are factored side by side.
+
+// All zero at first.
+GS_RECORD Round {
+  Index first_node;  // the nodes and the tiles below the diagonal of all earlier rounds
+  Index first_tile;
+  Index tiles;
+  Index products;
+  int chosen;
+  int alive;
+  int slack;  // kHub less the least degree
+};

@@ -1,0 +1,89 @@
+// Steps on an array of parameter blocks. Parameters: MANIFOLD, the source of the struct Manifold; FLAT, for
+// each tangent component the stored one that it is simply added to, or -1. Only those can have bounds.
+#include "solver/parts.h"
+#include "solver/step_rule.h"
+
+MANIFOLD
+
+constexpr int kStored = Manifold::kStored, kTangent = Manifold::kTangent;
+
+GS_RECORD ParameterBlocks {
+  Index count;
+  const int* places;    // the number of each block among the free ones, or -1; null if all are free
+  Index stride;         // unknowns from one free block to the next
+  double* trial;        // before `advance`, the current point
+  double* point;        // after it, likewise
+  double* reach;        // the largest size that each component has had
+  const double* lower;  // null if there are no bounds
+  const double* upper;
+  double* scales;  // these four start at the first block's unknowns
+  const double* gradient;
+  double* right_side;  // null for eliminated blocks
+  double* solution;
+};
+
+GS_FUNCTION Index first_unknown(const ParameterBlocks& all, Index i) {
+  return (all.places ? all.places[i] : i) * all.stride;
+}
+
+// A component that the gradient presses against its bound takes no part in the step.
+GS_KERNEL(64)
+void hold_at_bounds(Block block, ParameterBlocks all) {
+  constexpr int kFlat[] = {FLAT};
+  block.for_each(all.count, [&](Index i) {
+    const Index first = first_unknown(all, i);
+    GS_UNROLL for (int k = 0; k < kTangent; ++k) {
+      if (kFlat[k] < 0 || first < 0) continue;
+      const Index at = i * kStored + kFlat[k];
+      const double x = all.trial[at], gradient = all.gradient[first + k];
+      if (!((x <= all.lower[at] && gradient >= 0) || (x >= all.upper[at] && gradient <= 0))) continue;
+      all.scales[first + k] = 0;
+      if (all.right_side) all.right_side[first + k] = 0;
+    }
+  });
+}
+
+// Moves the trial point by the solution, which is cut at the bounds first.
+GS_KERNEL(64)
+void advance(Block block, ParameterBlocks all, const StepState* state, Stopwatch* stopwatch, double* parts) {
+  constexpr int kFlat[] = {FLAT};
+  if (block.index == 0 && block.is_leader()) stopwatch->started = nanoseconds();
+  for (Index part : block.tiles(ceil_divide(all.count, kPart))) {
+    double sums[kStepSums] = {}, maxima[kStepMaxima] = {};
+    for (Index i : part_of(block, part, all.count)) {
+      const Index first = first_unknown(all, i);
+      double x[kStored], step[kTangent], moved[kStored], block_size = 0;
+      GS_UNROLL for (int k = 0; k < kStored; ++k) {
+        x[k] = all.point[i * kStored + k] = all.trial[i * kStored + k];
+        block_size = greatest(block_size, fabs(x[k]));
+      }
+      if (first < 0) continue;
+      GS_UNROLL for (int k = 0; k < kTangent; ++k) {
+        const double scale = all.scales[first + k], right_side = -scale * all.gradient[first + k];
+        const double size = kFlat[k] < 0 ? block_size : fabs(x[greatest(kFlat[k], 0)]);
+        double y = all.solution[first + k], &reach = all.reach[i * kTangent + k];
+        step[k] = scale > 0 ? state->stretch * scale * y : 0;
+        reach = state->iterations ? greatest(reach, size) : size;
+        if (!(scale > 0)) continue;
+        if (step[k] != 0) {
+          maxima[0] = greatest(maxima[0], fabs(step[k]) / size);
+          maxima[1] = greatest(maxima[1], fabs(step[k]) / reach);
+        }
+        sums[kUnboundedSlopePart] += right_side * y, sums[kTermsPart] += square(size / scale);
+        if (kFlat[k] >= 0 && all.lower) {
+          const Index at = i * kStored + kFlat[k];
+          const double room = clamp(step[k], all.lower[at] - all.point[at], all.upper[at] - all.point[at]);
+          if (room != step[k]) y = all.solution[first + k] = room / scale;
+        }
+        sums[kSlopePart] += right_side * y, sums[kNormPart] += square(y);
+      }
+      Manifold::plus(x, step, moved);
+      GS_UNROLL for (int k = 0; k < kStored; ++k) {
+        const Index at = i * kStored + k;
+        all.trial[at] = all.lower ? clamp(moved[k], all.lower[at], all.upper[at]) : moved[k];
+      }
+    }
+    block.store_sums(sums, parts + part * kStepParts);
+    block.store_reduced(maxima, parts + part * kStepParts + kStepSums, Greatest());
+  }
+}

@@ -1,0 +1,57 @@
+"""Terms grouped by a key, for the ordered sums of `csrc/linear/segments.h`."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import torch
+
+from gpusolve.runtime import record, target_for
+
+# A GPU thread waits out the memory's latency for each term, so it gets few while there are threads to spare.
+_GPU_CHUNKS, _LEAST_SHIFT, _MOST_SHIFT = 1 << 17, 3, 10
+_LEAST_KEYS_TO_NARROW = 1 << 18
+
+
+class Segments(NamedTuple):
+    """Segment i has the terms `terms[starts[i]:starts[i + 1]]`."""
+
+    starts: torch.Tensor
+    terms: torch.Tensor
+
+    @property
+    def size(self) -> int:
+        return self.starts.numel() - 1
+
+    def record(self, width: int) -> Any:
+        """The record for sums of up to `width` values in each segment."""
+        terms, shift = self.terms.numel(), _MOST_SHIFT
+        if target_for(self.terms.device).is_asynchronous:
+            shift = min(max((terms // _GPU_CHUNKS).bit_length() - 1, _LEAST_SHIFT), _MOST_SHIFT)
+        chunks = -(-terms >> shift)
+        partials = self.starts.new_empty(chunks * width, dtype=torch.float64)
+        return record(
+            "Segments", count=self.size, chunks=chunks, shift=shift, partials=partials, **self._asdict()
+        )
+
+
+def by_node(nodes: torch.Tensor, count: int) -> Segments:
+    """The positions in `nodes` of each number below `count`."""
+    ordered, positions = nodes.sort(stable=True)
+    numbers = torch.arange(count + 1, dtype=nodes.dtype, device=nodes.device)
+    return Segments(torch.searchsorted(ordered, numbers), positions)
+
+
+def by_key(keys: torch.Tensor, none: int) -> tuple[torch.Tensor, Segments]:
+    """The distinct keys, ascending, and the positions of each. The highest is `none`, and is left out."""
+    if none <= torch.iinfo(torch.int32).max and keys.numel() > _LEAST_KEYS_TO_NARROW:
+        keys = keys.int()
+    keys, positions = keys.sort(stable=True)
+    distinct = keys.unique_consecutive().clone()  # the result holds on to as much memory as the input
+    return distinct[:-1].long(), Segments(torch.searchsorted(keys, distinct), positions)
+
+
+def launch_sums(kernel: Callable[..., None], segments: Any, lanes: int, *arguments: Any) -> None:
+    """Both passes of a kernel whose last arguments are a Segments or Pattern record, and the pass."""
+    inner = getattr(segments, "pairs", segments)
+    kernel(inner.chunks * lanes, *arguments, segments, True)
+    kernel(inner.count * lanes, *arguments, segments, False)

@@ -1,0 +1,47 @@
+"""Whether normal equations kept enough digits for their minimum to be the problem's."""
+
+import torch
+
+from gpusolve.linear import SOLVED, SparseCholesky, spectrum
+from gpusolve.runtime import record
+from gpusolve.solver.problem.plan import SMALL, Plan
+from gpusolve.solver.problem.steps import SparseSteps
+
+# The least curvature, on a unit diagonal, of which J^T J keeps a few digits.
+_LEAST_CURVATURE = {"single": 1e-6, "mixed": 1e-13, "double": 1e-13}
+_LARGEST_DENSE = 2000  # unknowns
+_MOST_JACOBIAN_ENTRIES = 1 << 28
+
+
+def set_damping(plan: Plan, damping: float) -> None:
+    plan.lm.states.write(record("StepState", damping=damping))
+
+
+def hides_weak_directions(plan: Plan) -> Plan | None:
+    """If the residuals see directions that the plan's solver cannot, a plan on which QR can go on.
+
+    Directions that the residuals do not see at all, such as a free gauge, do no harm. Telling the two
+    apart takes a dense Jacobian, so large problems are not checked.
+    """
+    is_affordable = plan.unknowns <= (_LARGEST_DENSE if plan.name == "cholesky" else SMALL)
+    is_exact = plan.name == "qr" and plan.precision != "single"
+    if (
+        is_exact
+        or not is_affordable
+        or not 0 < plan.unknowns * plan.normal.structure.rows <= _MOST_JACOBIAN_ENTRIES
+    ):
+        return None
+    least = _LEAST_CURVATURE[plan.precision]
+    if plan.normal.structure.eliminated.number:
+        plan = Plan(plan.groups, plan.kinds, "cholesky", "double", plan.device)
+        steps = SparseSteps(plan, plan.linear)
+        steps.linearize()
+    # The matrix less the least curvature is definite just if no direction is weaker than that.
+    factor = plan.linear if isinstance(plan.linear, SparseCholesky) else plan.solver("cholesky", "double")
+    set_damping(plan, -least)
+    SparseSteps(plan, factor).reduce()
+    factor.prepare()
+    factor.solve(0)
+    if factor.outcomes.item() == SOLVED and torch.isfinite(factor.solution).all():
+        return None
+    return plan if spectrum(plan.normal).values[-1] ** 2 < least else None

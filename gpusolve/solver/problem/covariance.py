@@ -1,0 +1,96 @@
+"""Marginal covariances, (J^T J)^-1 in each block's tangent space, with the directions that have none."""
+
+import numpy as np
+import torch
+
+from gpusolve.linear import SparseCholesky, spectrum
+from gpusolve.solver.problem.conditioning import set_damping
+from gpusolve.solver.problem.diagnosis import refuse_start
+from gpusolve.solver.problem.parameters import Parameters
+from gpusolve.solver.problem.plan import SMALL, Plan
+from gpusolve.solver.problem.steps import SparseSteps
+
+_LEAST_FREE_SHARE = 1e-12  # of a unit vector's square that lies in the null space, if any does
+# A large problem is inverted at two small dampings. An unobserved direction's variance goes as their
+# inverse; any other barely changes, and is extrapolated to no damping.
+_DAMPING, _DAMPING_RATIO, _MOST_CHANGE = 1e-14, 4, 0.05
+
+
+class RankWarning(RuntimeWarning):
+    """The residuals leave some combinations of the parameters undetermined."""
+
+
+class Uncertainty:
+    """At the present values, on a plan with a sparse FP64 factorisation. `blocks` covers the free blocks."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan, normal = plan, plan.normal
+        SparseSteps(plan, plan.linear).linearize()
+        normal.gather()
+        if not (normal.gradient.isfinite().all() and normal.residuals.isfinite().all()):
+            refuse_start(plan.kinds, plan.device)
+        self._scales = normal.scales.cpu().numpy()
+        self._unknowns = {}
+        for group in plan.layout.columns:
+            first, stride = plan.layout.unknowns(group)
+            self._unknowns[group] = (
+                first + stride * np.arange(group.free_count)[:, None] + np.arange(group.manifold.tangent_size)
+            )
+        self.free_count = sum(np.count_nonzero(~group.constant) for group in plan.groups)
+        self._scaled: dict[
+            Parameters, tuple[np.ndarray, np.ndarray]
+        ] = {}  # blocks, and which components are free
+        self.rank = 0
+        if plan.unknowns:
+            self.rank = self._from_spectrum() if plan.unknowns <= SMALL else self._from_factor()
+        del self._plan
+
+    def _from_spectrum(self) -> int:
+        values, directions, _ = spectrum(self._plan.normal)
+        for group, unknowns in self._unknowns.items():
+            parts = directions[:, unknowns]
+            is_loose = 1 - np.square(parts).sum(axis=0) > _LEAST_FREE_SHARE
+            self._scaled[group] = np.einsum("kbi,k,kbj->bij", parts, values**-2.0, parts), is_loose
+        return len(values)
+
+    def _inverse(self, damping: float) -> dict[Parameters, np.ndarray]:
+        factor = self._plan.linear
+        assert isinstance(factor, SparseCholesky)
+        set_damping(self._plan, damping)
+        factor.prepare()
+        inverse = factor.selected_inverse()
+        return {
+            group: inverse(torch.from_numpy(unknowns[:, 0].copy()).to(self._plan.device), unknowns.shape[1])
+            .cpu()
+            .numpy()
+            for group, unknowns in self._unknowns.items()
+        }
+
+    def _from_factor(self) -> int:
+        damping, weak = _DAMPING, self._inverse(_DAMPING)
+        while not all(np.isfinite(blocks).all() for blocks in weak.values()):
+            damping *= _DAMPING_RATIO  # rounding has outweighed it
+            weak = self._inverse(damping)
+        strong, nullity = self._inverse(_DAMPING_RATIO * damping), 0.0
+        for group, blocks in weak.items():
+            change = blocks - strong[group]
+            changes, variances = (x.diagonal(axis1=1, axis2=2) for x in (change, blocks))
+            nullity += changes.sum() * damping * _DAMPING_RATIO / (_DAMPING_RATIO - 1)
+            self._scaled[group] = blocks + change / (_DAMPING_RATIO - 1), changes > _MOST_CHANGE * variances
+        has_loose = any(is_loose.any() for _, is_loose in self._scaled.values())
+        return np.count_nonzero(self._scales) - max(round(nullity), has_loose)
+
+    def of(self, group: Parameters, indices: np.ndarray) -> np.ndarray:
+        """Zero for a constant component. An undetermined one has infinite variance, and NaN beside it."""
+        size = group.manifold.tangent_size
+        if group not in self._scaled:
+            return np.zeros((len(indices), size, size))
+        places = indices if group.places is None else group.places.tensor.numpy()[indices]
+        is_held, (blocks, is_loose) = group.constant[indices], (x[places] for x in self._scaled[group])
+        scales = self._scales[self._unknowns[group][places]]
+        is_loose = (is_loose | (scales == 0)) & ~is_held
+        blocks = blocks * scales[:, :, None] * scales[:, None, :]
+        blocks[is_loose[:, :, None] | is_loose[:, None, :]] = np.nan
+        blocks[is_loose[:, :, None] & np.eye(size, dtype=bool)] = np.inf
+        blocks[is_held[:, :, None] | is_held[:, None, :]] = 0
+        return blocks

@@ -1,0 +1,91 @@
+"""How parameter blocks become the nodes of a block-sparse Jacobian."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from gpusolve.linear import Columns, Nodes, Rows, Structure
+from gpusolve.solver.problem.parameters import Parameters
+from gpusolve.solver.problem.residuals import Residuals
+
+_WIDEST_NODE = 12  # a tile of any more columns does not fit in registers
+_TILE_OVERHEAD = 16  # what a tile's indices cost, in entries
+
+
+def eliminable(groups: Sequence[Parameters], kinds: Sequence[Residuals]) -> list[Parameters]:
+    """The groups with the most blocks, all of one size, of which no residual block joins any two."""
+    chosen: list[Parameters] = []
+    for group in sorted(groups, key=lambda group: -group.free_count):
+        size, together = group.manifold.tangent_size, [*chosen, group]
+        if not (group.free_count and size <= _WIDEST_NODE and size == together[0].manifold.tangent_size):
+            continue
+        if all(sum(used in together for used, _ in kind.uses) <= 1 for kind in kinds):
+            chosen = together
+    return chosen
+
+
+def _width(kept: Sequence[Parameters], kinds: Sequence[Residuals]) -> int:
+    """Narrower blocks are padded to the width, and wider ones split, so it is that which wastes least."""
+    sizes = {group.manifold.tangent_size for group in kept}
+    if len(sizes) == 1 and max(sizes) <= _WIDEST_NODE:
+        return max(sizes)
+
+    def work(width: int) -> int:
+        slots = (
+            sum(-(-g.manifold.tangent_size // width) for g, _ in kind.uses if g in kept) for kind in kinds
+        )
+        return sum(len(kind) * n**2 for kind, n in zip(kinds, slots, strict=True)) * (
+            width**2 + _TILE_OVERHEAD
+        )
+
+    return min(range(1, _WIDEST_NODE + 1), key=work)
+
+
+class Layout:
+    """`columns` has the groups with free blocks. The analyses of `like` are reused if they hold here too."""
+
+    def __init__(
+        self,
+        groups: Sequence[Parameters],
+        kinds: Sequence[Residuals],
+        eliminated: Sequence[Parameters],
+        device: torch.device,
+        like: "Layout | None",
+    ) -> None:
+        free = [group for group in groups if group.free_count]
+        widths = (
+            _width([group for group in free if group not in eliminated], kinds),
+            eliminated[0].manifold.tangent_size if eliminated else 1,
+        )
+        self.columns: dict[Parameters, Columns] = {}
+        counts = [0, 0]
+        for group in free:
+            side = group in eliminated
+            nodes_per_block = -(-group.manifold.tangent_size // widths[side])
+            places = group.places and group.places.on(device)
+            self.columns[group] = Columns(counts[side], nodes_per_block, side, places)
+            counts[side] += group.free_count * nodes_per_block
+        uses = [[(group, indices) for group, indices in kind.uses if group.free_count] for kind in kinds]
+        self._links: list[Any] = [str(device), *counts]
+        for kind, used in zip(kinds, uses, strict=True):
+            self._links += [len(kind), len(used)]
+            for group, indices in used:
+                self._links += [self.columns[group][:3], group.places and group.places.tensor, indices.tensor]
+        self._analyses: dict[Any, Any] = like._analyses if like and self._is_linked_as(like) else {}
+        rows = [
+            Rows(len(kind), kind.size, [(self.columns[group], indices.on(device)) for group, indices in used])
+            for kind, used in zip(kinds, uses, strict=True)
+        ]
+        kept, rest = map(Nodes, counts, widths)
+        self.structure = Structure(kept, rest, rows, device, self._analyses)
+
+    def _is_linked_as(self, other: "Layout") -> bool:
+        return len(self._links) == len(other._links) and all(map(np.array_equal, self._links, other._links))
+
+    def unknowns(self, group: Parameters) -> tuple[int, int]:
+        """The group's first unknown, among the kept or the eliminated ones, and its blocks' stride."""
+        first_node, nodes_per_block, is_eliminated, _ = self.columns[group]
+        width = (self.structure.eliminated if is_eliminated else self.structure.kept).width
+        return first_node * width, nodes_per_block * width

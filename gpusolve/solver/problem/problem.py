@@ -1,0 +1,169 @@
+"""The public face of a general problem."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from gpusolve.runtime import Array, DeviceLike, choose_device, to_home
+from gpusolve.solver.manifolds import Manifold
+from gpusolve.solver.problem.covariance import RankWarning, Uncertainty
+from gpusolve.solver.problem.diagnosis import DerivativeCheck, check_derivatives
+from gpusolve.solver.problem.minimize import Clock, Minimization
+from gpusolve.solver.problem.options import Options
+from gpusolve.solver.problem.parameters import Parameters, Selection
+from gpusolve.solver.problem.plan import Plan
+from gpusolve.solver.problem.residuals import LEAST_ROWS_FOR_THE_GPU, Residuals
+from gpusolve.solver.problem.steps import kernels_for
+from gpusolve.solver.problem.summary import Iteration, Summary
+
+
+class Problem:
+    """Minimises half the sum, over residual blocks, of loss(r^T information r).
+
+    `like` is a problem that has been solved. If the two link their blocks in the same way, whatever the
+    blocks' sizes and functions, this one reuses its analysis.
+    """
+
+    def __init__(self, like: "Problem | None" = None) -> None:
+        if not (like is None or isinstance(like, Problem)):
+            raise ValueError(f"like must be a Problem, not {like!r}.")
+        self._like = like
+        self._groups: list[Parameters] = []
+        self._kinds: list[Residuals] = []
+        self._plan: Plan | None = None
+        self._plan_key: object = None
+        self._uncertainty: tuple[object, Uncertainty] | None = None
+
+    def add_parameters(
+        self, initial: Array, manifold: Manifold | None = None, *, bounds: Any = None, constant: Any = False
+    ) -> Parameters:
+        """Add a block for each row of `initial`; with no manifold, plain vectors.
+
+        `bounds` is (lower, upper). `constant` is a bool, a mask of blocks, or a mask of tangent components.
+        """
+        self._groups.append(Parameters(initial, manifold, bounds, constant))
+        return self._groups[-1]
+
+    def add_residuals(
+        self, function: Callable[..., Any], *arguments: Any, loss: Any = None, information: Array = None
+    ) -> Residuals:
+        """Add a block for each row of the arguments. `function` is written for one block.
+
+        An argument is `parameters[indices]`, an array, or `manifold.wrap(rows)`; one with a single row serves
+        every block. `loss` is one loss or one for each block. `information` is a weight or a matrix, or one
+        for each block.
+        """
+        kind = Residuals(function, arguments, loss, information)
+        for at, operand in enumerate(kind.operands):
+            if operand.parameters is not None and operand.parameters not in self._groups:
+                raise ValueError(f"{kind.argument_name(at)} belongs to another Problem.")
+        if len(kind):
+            self._kinds.append(kind)
+        return kind
+
+    def solve(
+        self,
+        linear_solver: str = "auto",
+        precision: str = "mixed",
+        *,
+        device: DeviceLike = None,
+        max_iterations: int = 200,
+        max_time: float | None = None,
+        function_tolerance: float | None = None,
+        step_tolerance: float = 1e-12,
+        gradient_tolerance: float = 0.0,
+        linear_tolerance: float | None = None,
+        initial_damping: float = 1e-4,
+        callback: Callable[[Iteration], Any] | None = None,
+        progress: bool = False,
+    ) -> Summary:
+        """Move the parameters to a minimum by Levenberg-Marquardt. docs/problems.md explains the options.
+
+        The parameters keep the best point that was found, whether or not the solve succeeds.
+        """
+        clock = Clock()
+        options = Options(
+            linear_solver,
+            precision,
+            max_iterations,
+            max_time,
+            function_tolerance,
+            step_tolerance,
+            gradient_tolerance,
+            linear_tolerance,
+            initial_damping,
+            callback,
+            progress,
+        )
+        options.check()
+        for group in self._groups:
+            group.check_bounds("value")
+        device = self._prepare(device)
+        key = (linear_solver, precision, device, self._shape())
+        if self._plan is None or key != self._plan_key:
+            self._plan = None  # its memory serves the next
+            like = self._like and self._like._plan
+            self._plan = Plan(self._groups, self._kinds, linear_solver, precision, device, like)
+            self._plan_key, self._like = key, None
+        return Minimization(options, clock).run(self._plan)
+
+    def cost(self, device: DeviceLike = None) -> float:
+        """At the present values."""
+        return sum((float(kind.table(device)[:, -1].sum()) for kind in self._kinds), 0.0)
+
+    def covariance(self, blocks: Parameters | Selection, device: DeviceLike = None) -> Array:
+        """The marginal covariance of each chosen block, in its tangent space at the present values.
+
+        It takes the information matrices at their word. A component that the residuals do not determine has
+        an infinite variance, and a RankWarning gives the rank.
+        """
+        selection = blocks[:] if isinstance(blocks, Parameters) else blocks
+        if not (isinstance(selection, Selection) and selection.parameters in self._groups):
+            raise ValueError("blocks must be parameters of this Problem, such as parameters[7].")
+        group, indices, uncertainty = selection.parameters, selection.indices("blocks"), self._inspect(device)
+        if uncertainty.rank < uncertainty.free_count:
+            message = f"The Jacobian has rank {uncertainty.rank} for {uncertainty.free_count} unknowns."
+            warnings.warn(
+                f"{message} Those that it does not determine have infinite variance.", RankWarning, 2
+            )
+        matrices = torch.from_numpy(uncertainty.of(group, indices.ravel()))
+        is_single = not indices.ndim or (blocks is group and group.is_single)
+        return to_home(matrices[0] if is_single else matrices, group.home)
+
+    def rank(self, device: DeviceLike = None) -> int:
+        """How many independent combinations of the free parameters the residuals determine here."""
+        return self._inspect(device).rank
+
+    def check_derivatives(self, tolerance: float = 1e-5, device: DeviceLike = None) -> DerivativeCheck:
+        """Compare every derivative with central differences, at the present values."""
+        return check_derivatives(self._kinds, self._prepare(device), tolerance)
+
+    def _prepare(self, device: DeviceLike) -> torch.device:
+        """Trace afresh, choose the device, and set the compilers going."""
+        if not self._kinds:
+            raise ValueError("The problem has no residual blocks. Add some with add_residuals.")
+        for kind in self._kinds:
+            kind.retrace()
+        homes = (operand.home for kind in self._kinds for operand in kind.operands)
+        rows = sum(len(kind) * kind.size for kind in self._kinds)
+        chosen = choose_device(device, homes, rows >= LEAST_ROWS_FOR_THE_GPU)
+        for kind in self._kinds:
+            kind.kernels(chosen)
+        for group in self._groups:
+            kernels_for(group.manifold, chosen)
+        return chosen
+
+    def _shape(self) -> object:
+        """All that a plan depends on."""
+        return [group.places for group in self._groups], [kind.size for kind in self._kinds]
+
+    def _inspect(self, device: DeviceLike) -> Uncertainty:
+        device = self._prepare(device)
+        values = [(group.stored, group.held) for group in self._groups]
+        key = (device, self._shape(), values, [kind.contents() for kind in self._kinds])
+        if self._uncertainty is None or self._uncertainty[0] != key:
+            plan = Plan(self._groups, self._kinds, "sparse", "double", device, self._plan)
+            self._uncertainty = key, Uncertainty(plan)
+        return self._uncertainty[1]

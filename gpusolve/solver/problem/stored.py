@@ -1,0 +1,40 @@
+"""Users' arrays as a Problem keeps them."""
+
+import numpy as np
+import torch
+
+from gpusolve.runtime import Array, as_tensor, send
+
+_MOST_BYTES_FOR_ONE_THREAD = 1 << 23  # see runtime/transfer.py
+
+
+class Stored:
+    """A private, contiguous tensor, and its copy on the device that last asked for one."""
+
+    def __init__(self, tensor: torch.Tensor | np.ndarray) -> None:
+        self.tensor = self._copy = torch.from_numpy(tensor) if isinstance(tensor, np.ndarray) else tensor
+
+    def on(self, device: torch.device) -> torch.Tensor:
+        if self._copy.device != device:
+            self._copy = send(self.tensor, device)
+        return self._copy
+
+
+def snapshot(values: Array, name: str) -> torch.Tensor:
+    """An FP64 copy where the values lie, so that later changes to them are never half seen."""
+    tensor = as_tensor(values, name).detach()
+    if tensor.is_cpu and tensor.nbytes <= _MOST_BYTES_FOR_ONE_THREAD:
+        return torch.from_numpy(np.array(tensor.numpy(force=True), np.float64, order="C"))
+    return torch.empty(tensor.shape, dtype=torch.float64, device=tensor.device).copy_(tensor)
+
+
+def on_host(values: Array, name: str) -> np.ndarray:
+    """For indices and masks, whose type matters."""
+    try:
+        return values.numpy(force=True) if isinstance(values, torch.Tensor) else np.asarray(values)
+    except ValueError as error:
+        raise ValueError(f"{name} is not a rectangular array: {error}") from None
+
+
+def first_true(mask: np.ndarray) -> list[int]:
+    return [int(at) for at in np.unravel_index(mask.argmax(), mask.shape)]
