@@ -59,8 +59,8 @@ class GroupElement(Element):
 
     @property
     def _state(self) -> State:
-        if self._known_state is None:
-            self._known_state = evaluate(self.manifold.state_of, split(np.asarray(self._values)))
+        if self._known_state is None:  # not kept, since the user may write to `values`
+            return evaluate(self.manifold.state_of, split(np.asarray(self._values)))
         if self._session is not session.current and _holds_nodes(self._known_state):
             raise session.refuse(refusals.LEAK)
         return self._known_state

@@ -37,7 +37,7 @@ def nodes_of(vector: np.ndarray) -> tuple[Node, ...]:
 
 
 def split(array: np.ndarray) -> Vector:
-    return nodes_of(array) if array.dtype == object else tuple(np.moveaxis(array, -1, 0))
+    return nodes_of(array) if array.dtype == object else tuple(np.moveaxis(array, -1, 0).copy())
 
 
 def joined(components: Sequence[Any], shape: tuple[int, ...] | None = None) -> Any:

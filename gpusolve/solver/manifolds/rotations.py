@@ -74,15 +74,11 @@ def cosine_ratio(square: Any) -> Any:
     return half * half / 2
 
 
-def sine_defect(square: Any, sine_over_angle: Any) -> Any:
-    """(a - sin a) / a^3."""
+def exp_coefficients(square: Any, q: Vector) -> tuple[Any, Any]:
+    """(1 - cos a) / a^2 and (a - sin a) / a^3, from the half angle whose sine and cosine `q` already took."""
     series = polynomial(square, 1 / 6, -1 / 120, 1 / 5040, -1 / 362880, 1 / 39916800)
-    return select(square < SMALL_SQUARE, series, (1 - sine_over_angle) / square)
-
-
-def full_sine_ratio(square: Any, q: Vector) -> Any:
-    """sin(a) / a, from the sine and cosine of half the angle that the exponential `q` already took."""
-    return sine_ratio(square / 4) * q[0]
+    closed = (1 - sine_ratio(square / 4) * q[0]) / square
+    return cosine_ratio(square), select(square < SMALL_SQUARE, series, closed)
 
 
 def log_coefficient(square: Any, half_cotangent: Any) -> Any:

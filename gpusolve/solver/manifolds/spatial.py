@@ -19,6 +19,8 @@ from gpusolve.solver.manifolds.algebra import (
 from gpusolve.solver.manifolds.group import Group
 from gpusolve.solver.manifolds.group_element import State
 from gpusolve.solver.manifolds.rotations import swept
+from gpusolve.solver.tracing.derivatives import Linearization
+from gpusolve.solver.tracing.graph import Node
 
 
 class Spatial(Group):
@@ -81,6 +83,15 @@ class SO3(Spatial):
     def exponential(self, tangent: Vector) -> Vector:
         return rotations.exponential(tangent)
 
+    def exp_state(self, tangent: Vector) -> State:
+        if not any(type(x) is Node and x.moves for x in tangent):
+            return super().exp_state(tangent)
+        turn = tuple(Linearization(tangent).values)
+        square, q = dot(turn, turn), rotations.exponential(turn)
+        first, second = rotations.exp_coefficients(square, q)
+        jacobian = _skew_plus_symmetric(scaled(-first, turn), scaled(second, turn), turn, 1)
+        return State(q, times(jacobian, added(tangent, scaled(-1, turn))))
+
     def logarithm(self, x: Vector) -> Vector:
         return rotations.logarithm(x)[0]
 
@@ -122,9 +133,8 @@ class SE3(Spatial):
 
     def exponential(self, tangent: Vector) -> Vector:
         slide, turn = tangent[:3], tangent[3:]
-        square, q = dot(turn, turn), rotations.exponential(turn)
-        second = rotations.sine_defect(square, rotations.full_sine_ratio(square, q))
-        return *added(slide, swept(turn, rotations.cosine_ratio(square), second, slide)), *q
+        q = rotations.exponential(turn)
+        return *added(slide, swept(turn, *rotations.exp_coefficients(dot(turn, turn), q), slide)), *q
 
     def logarithm(self, x: Vector) -> Vector:
         turn, half_cotangent = rotations.logarithm(x[3:])

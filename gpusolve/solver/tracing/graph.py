@@ -2,7 +2,7 @@
 
 The leaves are constants, inputs and steps. A step is a tangent component of a parameter: its value is zero,
 and derivatives are taken with respect to it. Simplification keeps every finite result, but not the sign of a
-zero; and zero times anything is zero.
+zero; and `0 * x` and `x - x` are zero even if x is not finite.
 """
 
 import math
@@ -15,8 +15,8 @@ import numpy as np
 
 from gpusolve.solver.tracing.primitives import PRIMITIVES
 
-_MOST_ENTRIES = 600_000
-_KEPT_ENTRIES = 100_000  # between traces
+_MOST_ENTRIES = 500_000
+_KEPT_ENTRIES = 200_000  # between traces
 _COMMUTATIVE = {"add", "multiply", "equal", "not_equal", "logical_and", "logical_or"}
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -79,12 +79,16 @@ def leaves(operation: str, first: int, count: int) -> tuple[Node, ...]:
     return tuple(_known.get(key) or _known.setdefault(key, Node(operation, index=key[1])) for key in keys)
 
 
+def check_size() -> None:
+    if len(_known) > _MOST_ENTRIES:
+        raise GraphTooLarge
+
+
 def build(*key: Any) -> Node:
     """`build(operation, *operands)` is the simplest node that has that value."""
     node = _known.get(key)
     if node is None:
-        if len(_known) > _MOST_ENTRIES:
-            raise GraphTooLarge
+        check_size()
         node = _known[key] = _simplest(*key)
     return node
 
@@ -125,6 +129,8 @@ def _add(a: Node, b: Node) -> Node | None:
 def _subtract(a: Node, b: Node) -> Node | None:
     if b.value == 0 or a.value == 0:
         return a if b.value == 0 else -b
+    if a is b:
+        return as_node(0)
     return a + -b if _is_negated(b) else -(-a + b) if _is_negated(a) else None
 
 

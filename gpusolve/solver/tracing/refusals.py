@@ -1,10 +1,9 @@
 """Errors that name the user's line and say what to write instead."""
 
-import inspect
 import linecache
 import traceback
 from collections.abc import Callable, Iterable
-from types import FrameType
+from types import FrameType, TracebackType
 from typing import Any
 
 _LIBRARIES = ("numpy.", "torch.", "scipy.", "gpusolve.solver.", "functools.", "copy.")
@@ -45,6 +44,7 @@ _SCIPY = (
     "SciPy cannot compute with traced values. Write the formula with NumPy's functions; for rotations, use "
     "gs.SO3().exp(vector) or gs.SO3().wrap(quaternion)."
 )
+_STACK = "Make arrays of traced values with np.stack([...]), not with np.array([...]) or np.asarray."
 # What NumPy and torch say when they reject a traced value without asking it anything.
 _ADVICE_BY_SYMPTOM = {
     "arrays used as indices": INDEX,
@@ -53,9 +53,10 @@ _ADVICE_BY_SYMPTOM = {
     "numpy.object_": NUMBER,
     "TracedScalar' has no len": NUMBER,
     "can't assign a": STORE,
-    "Cannot cast ufunc": "Make arrays of traced values with np.stack([...]), not with np.array([...]).",
-    "loop of ufunc": "Make arrays of traced values with np.stack([...]), not with np.array([...]).",
-    "not supported for the input types": "Make arrays of traced values with np.stack([...]).",
+    "dtype('O')": _STACK,
+    "loop of ufunc": _STACK,
+    "not supported for the input types": _STACK,
+    "not supported on traced values": "",
     "torch.dtype": "Leave out dtype=: the solve's precision sets the type.",
 }
 
@@ -76,31 +77,50 @@ def _located(file: str, line: int, advice: str) -> TraceError:
     return TraceError(f"Cannot trace {file}, line {line}:\n" + f"    {text}\n" * bool(text) + advice)
 
 
+def _is_in(frame: FrameType, packages: str | tuple[str, ...]) -> bool:
+    return f"{frame.f_globals.get('__name__')}.".startswith(packages)
+
+
+def is_users(frame: FrameType) -> bool:
+    return not _is_in(frame, _LIBRARIES)
+
+
 def at_frames(frames: Iterable[tuple[FrameType, int]], advice: str) -> TraceError | None:
     """The error at the first of the frames, innermost first, that is the user's."""
     for frame, line in frames:
-        module = f"{frame.f_globals.get('__name__')}."
-        if not module.startswith(_LIBRARIES):
+        if is_users(frame):
             return _located(frame.f_code.co_filename, line, advice)
-        if module.startswith("scipy."):
+        if _is_in(frame, "scipy."):
             advice = _SCIPY
     return None
 
 
+def code_of(function: Callable[..., Any]) -> Any:
+    """That of a function, of a partial one or of a callable object; None for a built-in."""
+    inner = getattr(function, "func", function)
+    inner = getattr(inner, "__wrapped__", inner)
+    return getattr(inner, "__code__", None) or getattr(type(inner).__call__, "__code__", None)
+
+
 def at_function(function: Callable[..., Any], advice: str) -> TraceError:
-    """The error at the first line of a function, of a partial one or of a callable object."""
-    inner = inspect.unwrap(getattr(function, "func", function))
-    code = getattr(inner, "__code__", None) or getattr(type(inner).__call__, "__code__", None)
+    code = code_of(function)
     if code is None:
         return TraceError(f"Cannot trace {function!r}:\n{advice}")
     return _located(code.co_filename, code.co_firstlineno, advice)
 
 
-def explain(error: Exception) -> str:
-    said = f"{type(error).__name__}: {error}"
-    return "\n".join([said, *[advice for sign, advice in _ADVICE_BY_SYMPTOM.items() if sign in said][:1]])
+def _frames(stack: TracebackType | None) -> list[tuple[FrameType, int]]:
+    return list(traceback.walk_tb(stack))[::-1]
+
+
+def from_rejection(error: BaseException, stack: TracebackType | None) -> TraceError | None:
+    """The refusal for a library's error, if a stand-in is its cause."""
+    said, frames = f"{type(error).__name__}: {error}", _frames(stack)
+    remedies = [advice for symptom, advice in _ADVICE_BY_SYMPTOM.items() if symptom in said]
+    remedies += [_SCIPY for frame, _ in frames if _is_in(frame, "scipy.")]
+    return at_frames(frames, f"{said}\n{remedies[0]}".strip()) if remedies else None
 
 
 def from_exception(function: Callable[..., Any], error: Exception) -> TraceError:
-    frames = reversed(list(traceback.walk_tb(error.__traceback__)))
-    return at_frames(frames, explain(error)) or at_function(function, explain(error))
+    said, stack = f"{type(error).__name__}: {error}", error.__traceback__
+    return from_rejection(error, stack) or at_frames(_frames(stack), said) or at_function(function, said)

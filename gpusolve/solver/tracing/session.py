@@ -2,11 +2,13 @@
 
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from types import FrameType
 from typing import Any
 
 from gpusolve.solver.tracing import refusals
-from gpusolve.solver.tracing.graph import GraphTooLarge
+from gpusolve.solver.tracing.graph import GraphTooLarge, check_size
 from gpusolve.solver.tracing.refusals import TraceError
 
 
@@ -32,7 +34,30 @@ class Session:
             current = outer
         if self.refusal:
             raise self.refusal
+        check_size()
         return result
+
+
+@contextmanager
+def watching() -> Iterator[None]:
+    """Refuses the errors that NumPy, SciPy or torch raise over a stand-in without asking it anything.
+
+    The function may catch one and go on to a fallback that real numbers would never reach. Only a debugger's
+    hook can see that, and it is slow, so it serves the first trace alone.
+    """
+
+    def watch(frame: FrameType, event: str, detail: Any) -> Any:
+        if event == "exception" and current and not current.refusal:
+            current.refusal = refusals.from_rejection(detail[1], detail[2])
+        frame.f_trace_lines = False
+        return watch if refusals.is_users(frame) else None
+
+    outer = sys.gettrace()
+    sys.settrace(watch)
+    try:
+        yield
+    finally:
+        sys.settrace(outer)
 
 
 current: Session | None = None

@@ -12,7 +12,7 @@ from gpusolve.solver.tracing.elementwise import ELEMENTWISE
 from gpusolve.solver.tracing.matrices import apply, fold
 from gpusolve.solver.tracing.numpy_functions import filled
 from gpusolve.solver.tracing.session import refuse
-from gpusolve.solver.tracing.values import NUMPY, TORCH, traced
+from gpusolve.solver.tracing.values import TORCH, on_objects, traced
 
 _KEYWORDS = {"dim": "axis", "dims": "axis", "keepdim": "keepdims", "p": "ord", "diagonal": "k"}
 _ELEMENTWISE_NAMES = (
@@ -22,9 +22,9 @@ _ELEMENTWISE_NAMES = (
     "gt:greater ge:greater_equal eq:equal ne:not_equal and:logical_and or:logical_or xor:logical_xor"
 )
 _SHARED_NAMES = (
-    "sum mean prod cumsum cumprod diff stack concatenate hstack vstack column_stack reshape ravel squeeze "
+    "cumsum cumprod diff stack concatenate hstack vstack column_stack reshape ravel squeeze "
     "swapaxes moveaxis flip roll tile broadcast_to dot inner outer kron matmul einsum trace diag tril triu "
-    "where clip round isclose any all amax amin zeros_like ones_like empty_like full_like atleast_1d "
+    "where clip round isclose zeros_like ones_like empty_like full_like atleast_1d "
     "cat:concatenate concat:concatenate mm:matmul mv:matmul bmm:matmul unsqueeze:expand_dims clamp:clip "
     "clone:copy t:transpose numel:size dim:ndim"
 )
@@ -36,10 +36,8 @@ def _pairs(names: str) -> list[tuple[str, str]]:
 
 
 def _with_torch_keywords(function: Any) -> Callable[..., Any]:
-    own = NUMPY.get(function) or getattr(function, "_implementation", function)
-
     def call(*arguments: Any, dtype: Any = None, **keywords: Any) -> Any:
-        return own(*arguments, **{_KEYWORDS.get(key, key): value for key, value in keywords.items()})
+        return function(*arguments, **{_KEYWORDS.get(key, key): value for key, value in keywords.items()})
 
     return call
 
@@ -51,11 +49,38 @@ class _Extremes(NamedTuple):
     indices: None = None
 
 
-def _extreme(name: str, x: Any, axis: Any = None, *, dim: Any = None, **keywords: Any) -> Any:
-    if isinstance(axis, np.ndarray):  # torch.max(a, b)
-        return apply(name, x, axis)
-    result = _with_torch_keywords(fold)(name, x, axis if dim is None else dim, **keywords)
-    return result if dim is None else _Extremes(traced(result))
+def _extreme(name: str, x: Any, dim: Any = None, keepdim: bool = False) -> Any:
+    if isinstance(dim, np.ndarray):  # torch.max(a, b)
+        return apply(name, x, dim)
+    return fold(name, x) if dim is None else _Extremes(traced(fold(name, x, dim, keepdim)))
+
+
+def _extreme_method(name: str, x: Any, *arguments: Any, **keywords: Any) -> Any:
+    if any(isinstance(argument, int) for argument in arguments):
+        raise refuse("NumPy and torch return different things here. Name the axis: axis=... or dim=....")
+    return (
+        _extreme(name, x, *arguments, **keywords)
+        if arguments or "dim" in keywords
+        else fold(name, x, **keywords)
+    )
+
+
+def _reduction(function: Any) -> Callable[..., Any]:
+    """torch's third argument is keepdim, where NumPy's is a dtype."""
+
+    def call(x: Any, axis: Any = None, keepdims: Any = False) -> Any:
+        return function(x, axis=tuple(axis) if isinstance(axis, list) else axis, keepdims=keepdims is True)
+
+    return _with_torch_keywords(call)
+
+
+def _logsumexp(x: Any, dim: int, keepdim: bool = False) -> Any:
+    return fold("logaddexp", x, dim, keepdim)
+
+
+def _expand(x: np.ndarray, *sizes: Any) -> np.ndarray:
+    shape = [1 if size == -1 else size for size in np.ravel(sizes)]
+    return np.broadcast_to(x, np.broadcast_shapes(x.shape, shape))
 
 
 def _sizes(sizes: tuple[Any, ...]) -> Any:
@@ -77,11 +102,11 @@ def _convert(x: Any, kind: Any = float, *_: Any, **keywords: Any) -> Any:
     return apply("trunc" if np.dtype(kind).kind in "iu" else "positive", x)
 
 
-def _cross(a: Any, b: Any, dim: int = -1) -> Any:
-    return np.cross(a, b, axis=dim)
+def _cross(a: Any, b: Any, dim: int | None = None) -> Any:
+    return np.cross(a, b, axis=np.shape(a).index(3) if dim is None else dim)
 
 
-def _normalize(x: Any, p: float = 2, dim: int = 1, eps: float = 1e-12, out: None = None) -> Any:
+def _normalize(x: Any, p: float = 2, dim: int = 1, eps: float = 1e-12) -> Any:
     return x / apply("maximum", matrices.vector_norm(x, p, dim, True), eps)
 
 
@@ -91,7 +116,11 @@ def _item(x: Any) -> NoReturn:
 
 TORCH |= {name: partial(apply, name) for name in ELEMENTWISE if name != "equal"}
 TORCH |= {name: partial(apply, own) for name, own in _pairs(_ELEMENTWISE_NAMES)}
-TORCH |= {name: _with_torch_keywords(getattr(np, own)) for name, own in _pairs(_SHARED_NAMES)}
+TORCH |= {name: _with_torch_keywords(on_objects(getattr(np, own))) for name, own in _pairs(_SHARED_NAMES)}
+TORCH |= {
+    name: _reduction(on_objects(getattr(np, name)))
+    for name in ("sum", "mean", "prod", "any", "all", "amax", "amin")
+}
 TORCH |= {
     f"r{name}": partial(lambda own, a, b: TORCH[own](b, a), name)
     for name in ("sub", "div", "truediv", "pow", "matmul", "mod", "floordiv")
@@ -102,8 +131,14 @@ TORCH |= {
     "det": matrices.det,
     "solve": matrices.solve,
     "cholesky": matrices.cholesky,
-    "max": partial(_extreme, "maximum"),
-    "min": partial(_extreme, "minimum"),
+    "max": partial(_extreme_method, "maximum"),
+    "min": partial(_extreme_method, "minimum"),
+    "torch_max": partial(_extreme, "maximum"),
+    "torch_min": partial(_extreme, "minimum"),
+    "logsumexp": _logsumexp,
+    "softmax": lambda x, dim, _stacklevel=0: apply("exp", x - _logsumexp(x, dim, True)),
+    "lerp": lambda a, b, weight: a + weight * (b - a),
+    "torch_linalg_cross": lambda a, b, dim=-1: _cross(a, b, dim),
     "transpose": _transpose,
     "cross": _cross,
     "normalize": _normalize,
@@ -112,7 +147,7 @@ TORCH |= {
     "contiguous": lambda x: x,
     "permute": lambda x, *axes: x.transpose(*axes),
     "view": lambda x, *sizes: x.reshape(*sizes),
-    "expand": lambda x, *sizes: np.broadcast_to(x, _sizes(sizes)),
+    "expand": _expand,
     "unbind": lambda x, dim=0: tuple(np.moveaxis(x, dim, 0)),
     "new_zeros": lambda x, *sizes: filled(x, 0, shape=_sizes(sizes)),
     "new_ones": lambda x, *sizes: filled(x, 1, shape=_sizes(sizes)),

@@ -60,23 +60,26 @@ class _Leaves(NamedTuple):
 def trace(function: Callable[..., Any], arguments: tuple[Argument, ...]) -> Traced:
     """Calls `function` on stand-ins, so it sees the present globals. All else is cached on its graph."""
     with _lock:
-        if session.current is None:
-            graph.trim()
         try:
             outputs = _outputs(function, arguments)
-            slot = _slot(arguments, outputs)
-            if not slot:
-                if _outputs(function, arguments) != outputs:
-                    raise refusals.at_function(function, refusals.UNSTEADY)
-                slot.append(_generate(arguments, outputs))
+            checked, code = _checked_code(outputs), refusals.code_of(function)
+            if code not in checked:
+                with session.watching():
+                    if _outputs(function, arguments) != outputs:
+                        raise refusals.at_function(function, refusals.UNSTEADY)
+                checked.add(code)
+            return _generate(arguments, outputs)
         except GraphTooLarge:
             raise refusals.at_function(function, refusals.TOO_LARGE) from None
-        return slot[0]
+        finally:
+            if session.current is None:
+                graph.trim()
 
 
 @remembered
-def _slot(arguments: tuple[Argument, ...], outputs: tuple[Node, ...]) -> list[Traced]:
-    return []
+def _checked_code(outputs: tuple[Node, ...]) -> set[Any]:
+    """The code of the functions that gave these outputs twice in a row, and caught no error on the way."""
+    return set()
 
 
 @remembered
@@ -129,6 +132,7 @@ def _flattened(function: Callable[..., Any], result: Any) -> list[Node]:
     return nodes
 
 
+@remembered
 def _generate(arguments: tuple[Argument, ...], outputs: tuple[Node, ...]) -> Traced:
     found = _leaves(arguments)
     inputs = [f"in[{node.index}]" for argument in found for node in argument.inputs]

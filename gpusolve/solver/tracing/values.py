@@ -10,12 +10,12 @@ import torch
 
 from gpusolve.solver.tracing import refusals, session
 from gpusolve.solver.tracing.elementwise import ELEMENTWISE
-from gpusolve.solver.tracing.graph import GraphTooLarge, Node, as_node
+from gpusolve.solver.tracing.graph import Node, as_node
 from gpusolve.solver.tracing.session import refuse
 
 # Filled by numpy_functions and torch_functions. Their functions take and return plain arrays.
 NUMPY: dict[Any, Callable[..., Any]] = {}  # where NumPy's own code does not serve object arrays
-TORCH: dict[str, Callable[..., Any]] = {}  # functions and methods, by name
+TORCH: dict[str, Callable[..., Any]] = {}  # functions and methods by name; `torch_name` is the function alone
 
 _NATIVE = {"add", "subtract", "multiply", "negative", "matmul", "vecdot", "matvec", "vecmat"}
 _NUMBERS = (float, int, np.bool_, Real)
@@ -68,12 +68,20 @@ def elementwise(name: str, arity: int) -> np.ufunc:
     )
 
 
+def on_objects(function: Any) -> Callable[..., Any]:
+    """A NumPy function without its dispatch, which a list of traced scalars would send back to us."""
+    return NUMPY.get(function) or getattr(function, "_implementation", function)
+
+
 def _call(name: str, function: Callable[..., Any] | None, /, *arguments: Any, **keywords: Any) -> Any:
     if function is None:
         raise refuse(refusals.unsupported(name))
     try:
         return traced(function(*map(plain, arguments), **{key: plain(v) for key, v in keywords.items()}))
-    except (refusals.TraceError, GraphTooLarge):
+    except refusals.TraceError as error:
+        if session.current and str(error).endswith(refusals.BRANCH):  # the library's branch, not the user's
+            session.current.refusal = None
+            raise refuse(refusals.unsupported(name)) from None
         raise
     except (TypeError, AttributeError) as error:
         raise refuse(f"{refusals.unsupported(f'This use of {name}')}\n({error})") from error
@@ -98,18 +106,20 @@ class StandIn:
         return _call(name, getattr(ufunc, method), *inputs, **keywords)
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, keywords: Any) -> Any:
-        # The undispatched code, since a list of traced scalars would bring the call back here.
-        own = NUMPY.get(function) or getattr(function, "_implementation", function)
-        return _call(f"{function.__module__}.{function.__name__}", own, *arguments, **keywords)
+        return _call(
+            f"{function.__module__}.{function.__name__}", on_objects(function), *arguments, **keywords
+        )
 
     @classmethod
     def __torch_function__(cls, function: Any, types: Any, arguments: Any = (), keywords: Any = None) -> Any:
-        name = function.__name__.removeprefix("linalg_").removeprefix("special_")
+        name = function.__name__.removeprefix("special_")
         if name == "__setitem__" or (name.endswith("_") and not name.endswith("__")):
             raise refuse(refusals.STORE)
         if name == "__getitem__":
             raise refuse(refusals.INDEX)
-        return _call(f"torch.{name}", TORCH.get(name.strip("_")), *arguments, **(keywords or {}))
+        own = TORCH.get(f"torch_{name}") or TORCH.get(name.removeprefix("linalg_").strip("_"))
+        given = {key: value for key, value in (keywords or {}).items() if value is not None}
+        return _call(f"torch.{name}", own, *arguments, **given)
 
     def __getattr__(self, name: str) -> Any:
         if name in TORCH:

@@ -1,5 +1,5 @@
 // Runs the generated structs in the macro Source on rows of inputs.
-Source
+Source;
 
 GS_KERNEL(64)
 void evaluate(Block block, const Real* in, Real* values, Real* residuals, Real* jacobians, Index count) {
