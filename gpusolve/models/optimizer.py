@@ -1,0 +1,47 @@
+"""A pose graph as a `Problem`, and its start."""
+
+import math
+
+import numpy as np
+
+from gpusolve.models.chordal import chordal_rotations
+from gpusolve.models.graph import Graph
+from gpusolve.models.parts import find_parts
+from gpusolve.runtime import DeviceLike
+from gpusolve.solver import Problem
+
+
+class GraphProblem:
+    def __init__(self, graph: Graph, device: DeviceLike) -> None:
+        self.graph, self.device, self.parts = graph, device, find_parts(graph)
+        self._relaxation = Problem()  # solved first, and it links the poses alike
+        self.problem = Problem(like=self._relaxation)
+        self.poses = self.problem.add_parameters(graph.poses, graph.space.manifold, constant=self.parts.held)
+        ends = (self.poses[end] for end in graph.edges.T)
+        self.errors = self.problem.add_residuals(
+            graph.space.error, *ends, graph.measured, information=graph.information
+        )
+
+    def start_chordal(self, weights: np.ndarray | float = 1.0) -> float:
+        """Move to the chordal start, and return its cost."""
+        graph, parts, dimension = self.graph, self.parts, self.graph.space.dimension
+        start = graph.poses.take(parts.leaders[parts.labels], axis=0)
+        start[parts.held] = graph.poses[parts.held]
+        start[:, dimension:] = chordal_rotations(self._relaxation, graph, parts.held, weights, self.device)
+        del self._relaxation  # frees its memory once the analysis is handed on
+        self.poses.value = start
+        # With the rotations held, the error is linear in the positions, so one step finds them.
+        self.poses.constant = parts.held[:, None] | (np.arange(graph.space.freedom) >= dimension)
+        cost = self.problem.solve(device=self.device, max_iterations=1, initial_damping=0).cost
+        self.poses.constant = parts.held
+        return cost
+
+    def choose_start(self, start: str) -> tuple[str, float]:
+        """Move to a start. Returns its name, and the cost of the given poses: NaN if any is missing."""
+        given_cost = self.problem.cost(self.device) if self.graph.known.all() else math.nan
+        if start == "given":
+            return "given", given_cost
+        if given_cost <= self.start_chordal():
+            self.poses.value = self.graph.poses
+            return "given", given_cost
+        return "chordal", given_cost
