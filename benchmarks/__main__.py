@@ -8,6 +8,7 @@ import torch
 from benchmarks.harness import Row
 
 GROUPS = ["registration", "accuracy", "interfaces", "align", "neighbors", "kernels", "first_call"]
+GROUPS += ["graphs", "bundles", "problems", "large"]
 
 
 def _line(row: Row) -> str:
@@ -19,7 +20,10 @@ def _line(row: Row) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "groups", nargs="*", metavar="GROUP", help=f"any of {', '.join(GROUPS)}; all by default"
+        "groups",
+        nargs="*",
+        metavar="GROUP",
+        help=f"any of {', '.join(GROUPS)}; by default all, but large on a GPU only",
     )
     parser.add_argument(
         "--device", choices=["cpu", "cuda"], default="cuda" if torch.cuda.is_available() else "cpu"
@@ -30,7 +34,8 @@ def main() -> None:
     name = torch.cuda.get_device_name() if arguments.device == "cuda" else "CPU"
     print(f"{name}, {torch.get_num_threads()} threads, torch {torch.__version__}\n")
     print("| Work | ms | Peer, ms | Peer / ours | Peak MB | Note |\n|---|---|---|---|---|---|")
-    for group in arguments.groups or GROUPS:
+    usual = [group for group in GROUPS if group != "large" or arguments.device == "cuda"]
+    for group in arguments.groups or usual:
         for row in import_module(f"benchmarks.{group}").run(arguments.device):
             print(_line(row), flush=True)
 

@@ -81,3 +81,7 @@ def measure(solve: Callable[[], Any], device: str, budget: float = 1.0) -> tuple
     peak = peak_memory(solve, device)
     repeats = min(max(int(budget / (time.perf_counter() - began)), 3), 30)
     return result, median_time(solve, device, repeats, warm_up=0), peak
+
+
+def against(cost: float, reference: float, name: str = "that from the truth") -> str:
+    return f"cost {cost:.7g}, {cost / reference - 1:+.3%} on {name}"
