@@ -11,6 +11,8 @@ from gpusolve.solver.tracing.matrices import apply, fold
 from gpusolve.solver.tracing.session import refuse
 from gpusolve.solver.tracing.values import NUMPY, plain, traced
 
+_LARGEST = float(np.finfo(float).max)
+
 
 def where(condition: Any, a: Any, b: Any) -> Any:
     """`a` where the condition holds and `b` elsewhere: a residual's `if`.
@@ -64,6 +66,11 @@ def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> An
     return where(np.isnan(x), x, where(x < knots[0], heights[0] if left is None else left, result))
 
 
+def _nan_to_num(x: Any, *, nan: float = 0, posinf: float = _LARGEST, neginf: float = -_LARGEST) -> Any:
+    x = traced(np.asarray(x))
+    return where(np.isnan(x), nan, where(x == np.inf, posinf, where(x == -np.inf, neginf, x)))
+
+
 def _isclose(a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8) -> Any:
     a, b = traced(np.asarray(a, object)), traced(np.asarray(b, object))
     return abs(a - b) <= atol + rtol * abs(b)
@@ -74,7 +81,8 @@ def filled(a: Any, fill_value: Any, dtype: Any = None, *, shape: Any = None, dev
     return apply("positive", np.broadcast_to(fill_value, np.shape(a) if shape is None else shape))
 
 
-NUMPY |= {
+_REPLACEMENTS: dict[Any, Any] = {
+    np.nan_to_num: _nan_to_num,
     np.where: _where,
     np.select: _select,
     np.clip: _clip,
@@ -83,6 +91,8 @@ NUMPY |= {
     np.sinc: partial(apply, "sinc"),
     np.full_like: filled,
     np.ones_like: lambda a, *rest, **keywords: filled(a, 1, *rest, **keywords),
+    np.zeros_like: lambda a, *rest, **keywords: filled(a, 0, *rest, **keywords),
+    np.empty_like: lambda a, *rest, **keywords: filled(a, 0, *rest, **keywords),
     np.any: lambda a, axis=None, keepdims=False: fold("logical_or", apply("not_equal", a, 0), axis, keepdims),
     np.all: lambda a, axis=None, keepdims=False: fold(
         "logical_and", apply("not_equal", a, 0), axis, keepdims
@@ -93,9 +103,9 @@ NUMPY |= {
     np.linalg.inv: matrices.inv,
     np.linalg.solve: matrices.solve,
     np.linalg.cholesky: matrices.cholesky,
-    **dict.fromkeys((np.zeros_like, np.empty_like), lambda a, *rest, **named: filled(a, 0, *rest, **named)),
     np.round: _round,
     np.around: _round,
     **dict.fromkeys((np.max, np.amax), partial(fold, "maximum")),
     **dict.fromkeys((np.min, np.amin), partial(fold, "minimum")),
 }
+NUMPY.update(_REPLACEMENTS)

@@ -11,11 +11,18 @@ class Primitive(NamedTuple):
     template: str  # the C++ expression
     evaluate: Callable[..., Any]  # for constant operands
     is_boolean: bool = False
+    is_long: bool = False  # whether a GPU expands it into many instructions and branches
+
+
+_INSTRUCTIONS = ("fabs", "floor", "ceil", "trunc", "rint")
 
 
 def _calls(arity: int, **names: str) -> dict[str, Primitive]:
     operands = ", ".join(["{}"] * arity)
-    return {name: Primitive(f"{builtin}({operands})", getattr(np, name)) for name, builtin in names.items()}
+    return {
+        name: Primitive(f"{builtin}({operands})", getattr(np, name), is_long=builtin not in _INSTRUCTIONS)
+        for name, builtin in names.items()
+    }
 
 
 def _operators(is_boolean: bool, **templates: str) -> dict[str, Primitive]:
@@ -25,7 +32,7 @@ def _operators(is_boolean: bool, **templates: str) -> dict[str, Primitive]:
 _SAME_NAME = "sqrt cbrt floor ceil trunc rint sin cos tan sinh cosh tanh exp expm1 log log1p log2 log10"
 
 PRIMITIVES = {
-    **_operators(False, add="{} + {}", subtract="{} - {}", multiply="{} * {}", divide="{} / {}"),
+    **_operators(False, add="{} + {}", subtract="{} - {}", multiply="{} * {}"),
     **_operators(False, negative="-{}", where="{} ? {} : {}"),
     **_operators(True, less="{} < {}", less_equal="{} <= {}", equal="{} == {}", not_equal="{} != {}"),
     **_operators(True, logical_and="{} && {}", logical_or="{} || {}", logical_not="!{}"),
@@ -33,6 +40,7 @@ PRIMITIVES = {
     **_calls(1, absolute="fabs", arcsin="asin", arccos="acos", arctan="atan"),
     **_calls(1, arcsinh="asinh", arccosh="acosh", arctanh="atanh"),
     **_calls(2, arctan2="atan2", hypot="hypot", power="pow", fmod="fmod"),
-    "erf": Primitive("erf({})", math.erf),
-    "erfc": Primitive("erfc({})", math.erfc),
+    "erf": Primitive("erf({})", math.erf, is_long=True),
+    "erfc": Primitive("erfc({})", math.erfc, is_long=True),
+    "divide": Primitive("{} / {}", np.divide, is_long=True),
 }

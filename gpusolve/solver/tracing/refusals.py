@@ -11,7 +11,7 @@ _LIBRARIES = ("numpy.", "torch.", "scipy.", "gpusolve.solver.", "functools.", "c
 BRANCH = (
     "This needs the truth of a traced value, which differs from block to block. For if, while or "
     "`a if c else b`, write gs.where(c, a, b); for and, or, not and `a < x < b`, write &, | and ~; for min "
-    "and max, np.minimum and np.maximum. An array made by np.array([...]) cannot be compared: make it with "
+    "and max, np.minimum and np.maximum. NumPy cannot compare a list or an np.array([...]): make it with "
     "np.stack([...])."
 )
 NUMBER = (
@@ -57,6 +57,7 @@ _ADVICE_BY_SYMPTOM = {
     "loop of ufunc": _STACK,
     "not supported for the input types": _STACK,
     "not supported on traced values": "",
+    "'GroupElement'": "An element is not an array. Use @, .translation, .log(), .matrix() or .values.",
     "torch.dtype": "Leave out dtype=: the solve's precision sets the type.",
 }
 

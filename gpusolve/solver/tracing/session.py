@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from types import FrameType
 from typing import Any
 
+import numpy as np
+
 from gpusolve.solver.tracing import refusals
 from gpusolve.solver.tracing.graph import GraphTooLarge, check_size
 from gpusolve.solver.tracing.refusals import TraceError
@@ -23,7 +25,8 @@ class Session:
         global current
         outer, current = current, self
         try:
-            result = call()
+            with np.errstate(invalid="ignore"):  # NumPy's object loops would warn of our own tests for NaN
+                result = call()
         except GraphTooLarge:
             raise
         except Exception as error:

@@ -137,6 +137,7 @@ TORCH |= {
     "torch_min": partial(_extreme, "minimum"),
     "logsumexp": _logsumexp,
     "softmax": lambda x, dim, _stacklevel=0: apply("exp", x - _logsumexp(x, dim, True)),
+    "linear": lambda x, weight, bias=None: x @ weight.T + (0 if bias is None else bias),
     "lerp": lambda a, b, weight: a + weight * (b - a),
     "torch_linalg_cross": lambda a, b, dim=-1: _cross(a, b, dim),
     "transpose": _transpose,

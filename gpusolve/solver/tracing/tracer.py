@@ -11,19 +11,19 @@ import numpy as np
 from gpusolve.solver.tracing import graph, refusals, session
 from gpusolve.solver.tracing.derivatives import Linearization, operation_count
 from gpusolve.solver.tracing.graph import GraphTooLarge, Node, leaves, remembered
-from gpusolve.solver.tracing.source import statements
+from gpusolve.solver.tracing.source import compile_cost, outlined_definitions, outlined_operations, statements
 from gpusolve.solver.tracing.values import node_of, plain, stand_in
 
 if TYPE_CHECKING:
     from gpusolve.solver.manifolds import Manifold
 
-MOST_OPERATIONS = 20_000  # a compiler's time grows faster than the length of straight-line code
+_MOST_COST = 25_000  # a compiler's time grows faster than the length of straight-line code
 
 _lock = threading.RLock()  # tracing holds the GIL anyway
 
 _RESIDUAL = """struct Residual {{
   static constexpr int kSize = {size}, kInputs = {inputs}, kTangent = {tangent};
-  template <class T> GS_FUNCTION static void value(const T* in, T* r) {{
+{outlined}  template <class T> GS_FUNCTION static void value(const T* in, T* r) {{
 {value}
   }}
   template <class T> GS_FUNCTION static void linearize(const T* in, T* r, T* jacobian) {{
@@ -87,7 +87,7 @@ def _leaves(arguments: tuple[Argument, ...]) -> list[_Leaves]:
     found, inputs, steps = [], 0, 0
     for shape, manifold, is_parameter in arguments:
         size, tangent = prod(shape), manifold.tangent_size if manifold and is_parameter else 0
-        if size > MOST_OPERATIONS:
+        if size > _MOST_COST:
             raise GraphTooLarge
         found.append(_Leaves(leaves("input", inputs, size), leaves("step", steps, tangent)))
         inputs, steps = inputs + size, steps + tangent
@@ -137,20 +137,22 @@ def _generate(arguments: tuple[Argument, ...], outputs: tuple[Node, ...]) -> Tra
     found = _leaves(arguments)
     inputs = [f"in[{node.index}]" for argument in found for node in argument.inputs]
     tangent = sum(len(argument.steps) for argument in found)
-    if max(operation_count(outputs), len(outputs) * tangent) > MOST_OPERATIONS:
+    if operation_count(outputs) + len(outputs) * tangent > _MOST_COST:
         raise GraphTooLarge
     linearization = Linearization(outputs)
     values, jacobian = linearization.values, linearization.jacobian(tangent)
-    operations = operation_count(values), operation_count(values + jacobian)
-    if operations[1] > MOST_OPERATIONS:
+    if compile_cost(values + jacobian) > _MOST_COST:
         raise GraphTooLarge
+    outlined = outlined_operations(values + jacobian)
     source = _RESIDUAL.format(
         size=len(values),
         inputs=len(inputs),
         tangent=tangent,
-        value=statements(inputs, {"r": values}),
-        linearize=statements(inputs, {"r": values, "jacobian": jacobian}),
+        value=statements(inputs, {"r": values}, outlined),
+        outlined=outlined_definitions(outlined),
+        linearize=statements(inputs, {"r": values, "jacobian": jacobian}, outlined),
     )
+    operations = operation_count(values), operation_count(values + jacobian)
     used = set(graph.in_order(values))
     return Traced(len(values), source, tuple(not used.isdisjoint(a.inputs) for a in found), operations)
 

@@ -108,6 +108,7 @@ NUMPY = [
     ),
     lambda x, m: (np.sqrt(np.stack([x[0], 4.0])), np.exp(np.zeros_like(x)), np.atleast_1d(x[0]), len(x)),
     lambda x, m: (copy.deepcopy(x), copy.copy(x[0]), x.tolist(), np.isclose(x, 0.3), np.flip(x), x.size),
+    lambda x, m: np.nan_to_num(x + np.array([0, np.nan, np.inf]), nan=2, posinf=3),
     assigned,
 ]
 TORCH = [
@@ -158,6 +159,7 @@ TORCH = [
     lambda x, m: (torch.nn.functional.softplus(x), x.expand(2, 3), (x * m).permute(1, 0), x[None].squeeze(0)),
     lambda x, m: (x.expand(2, -1), torch.softmax(x, 0), torch.logsumexp(x, 0), torch.lerp(x, m[0], 0.3)),
     lambda x, m: (torch.max(x * m, 0)[0], torch.linalg.cross(x * m, m), torch.cross(x * m, m, dim=0)),
+    lambda x, m: torch.nn.functional.linear(x, TENSOR, m[0]),
     assigned_by_torch,
 ]
 ARGUMENTS = [parameter(3), plain(3, 3)]

@@ -66,6 +66,7 @@ LINES = [
     (lambda x: SE2().exp(x) @ SO3().exp(x), "cannot be multiplied"),
     (lambda x: SO3().exp(np.eye(3)) @ x, "one element at a time"),
     (lambda x: SO3().exp(x), ".log()"),
+    (lambda x: SE2().exp(x)[:2], ".translation"),
     (lambda x: None, "returns None"),
     (lambda x: [], "empty"),
     (lambda x: {"x": x}, "returns a dict"),

@@ -108,9 +108,15 @@ def test_the_generated_plus_is_the_manifolds_own(device):
 def test_nvrtc_compiles_every_primitive_and_manifold():
     def residual(x):
         arities = {name: primitive.template.count("{}") for name, primitive in PRIMITIVES.items()}
-        return [apply(name, *x[:arity]) for name, arity in arities.items()], np.inf, np.nan
+        return (
+            [apply(name, *np.stack([x, 2 * x], 1)[:arity]) for name, arity in arities.items()],
+            np.inf,
+            np.nan,
+        )
 
-    compiler, source = CudaCompiler("sm_90"), trace(residual, (parameter(3),)).source
-    modules = [(HEADER, {"Source": source, "Real": real}) for real in ("float", "double")]
+    compiler = CudaCompiler("sm_90")
+    sources = [trace(residual, (parameter(3),)).source, trace(edge, EDGE).source]
+    assert ["noinline" in source for source in sources] == [True, False]
+    modules = [(HEADER, {"Source": text, "Real": real}) for text in sources for real in ("float", "double")]
     for header, macros in [*modules, (PLUS_HEADER, {"Source": plus_source(EVERY_MANIFOLD)})]:
         assert compiler.compile(translation_unit(header, compiler.schedule, macros)).startswith(b"\x7fELF")
