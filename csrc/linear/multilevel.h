@@ -12,7 +12,7 @@ GS_RECORD Transfer {
   const int* rows;        // of each tile
   const int* groups;
   const int* distances;  // from the seed
-  Segments by_group;  // the nodes
+  Segments by_group;     // the nodes
   Real* motions;         // a tile for each node: its unknowns as a function of its group's
   double* coarse_scales;
 };

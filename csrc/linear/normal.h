@@ -1,4 +1,4 @@
-// The damped normal equations of a block-sparse Jacobian J, scaled to a unit diagonal, with the eliminated
+// The damped normal equations of a block-sparse Jacobian J, with its columns scaled by S and the eliminated
 // nodes taken out: (S J^T P J S + damping) y = -S J^T P r on the kept nodes, where P = I - Je V^-1 Je^T and
 // V is the damped Je^T Je. An unknown whose scale is zero is held, and has the equation y = 0.
 //
@@ -15,6 +15,7 @@ GS_RECORD Normal {
   const double* damping;
   double* gradient;  // this and `scales` cover the kept nodes and then the eliminated ones
   double* scales;
+  double* largest;  // squared norm that each column has had; zero at first
   double* right_side;
   EliminatedRoot* roots;  // of V; the undamped V itself between gather_eliminated and factor_eliminated
   double* pulls;          // V^-1 Je^T times some rows

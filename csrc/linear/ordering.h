@@ -45,7 +45,7 @@ GS_RECORD Ordering {
 };
 
 GS_FUNCTION Key priority(const Ordering& o, int node) {
-  return Key(o.vertices[node].degree) << 52 | Key(scrambled(node) >> 12) << 32 | unsigned(node);
+  return Key(o.vertices[node].degree) << 48 | Key(scrambled(node) >> 16) << 32 | unsigned(node);
 }
 
 // Gives a list room to double. False if the pool is spent.
@@ -59,7 +59,9 @@ GS_FUNCTION bool make_room(const Ordering& o, Vertex& vertex, int degree) {
 
 GS_FUNCTION void enter(const Ordering& o, Index round, int node) {
   o.alive[round % 2 * o.nodes + add_to(o.rounds[round].alive, 1)] = node;
-  raise_to(o.rounds[round].slack, kHub - o.vertices[node].degree);
+  const int degree = o.vertices[node].degree;
+  raise_to(o.rounds[round].slack, kHub - degree);
+  degree == kHub ? add_to(o.rounds[round].hubs, 1) : add_to(o.rounds[round].degrees, Index(degree));
 }
 
 GS_FUNCTION void list_neighbours(const Grid& grid, const Ordering& o, const Index* keys, Index tiles) {
@@ -104,52 +106,65 @@ GS_FUNCTION void contend(const Ordering& o, Team team, int node, int round, int 
   add_to(o.rounds[round].products, Index(vertex.degree) * (vertex.degree + 1) / 2);
 }
 
-// Replaces the node's chosen neighbours by their own neighbours.
-GS_FUNCTION void absorb(const Ordering& o, Team team, int node, int round, int* slots, int* chosen) {
-  constexpr int kEmpty = -1;
+// A team's hash set of nodes, which is empty between uses.
+struct NodeSet {
+  static constexpr int kEmpty = -1;
+  int slots[kSlots];
+  short filled[kSlots];  // the slots in use
+
+  // Every lane must call it. `size` counts the set's members.
+  GS_FUNCTION void insert(Team team, bool is_wanted, int node, int& size) {
+    int held = node, at = scrambled(node) % kSlots;
+    while (is_wanted && ((held = team.claim(slots[at], kEmpty, node)) != kEmpty) & (held != node))
+      at = (at + 1) % kSlots;
+    team.append(held == kEmpty, short(at), filled, size);
+  }
+
+  // Empties the set into `to`, unless that is null.
+  GS_FUNCTION void drain(Team team, int size, int* to) {
+    for (Index i : team.lanes(0, size)) {
+      if (to) to[i] = slots[filled[i]];
+      slots[filled[i]] = kEmpty;
+    }
+  }
+};
+
+// Replaces the node's chosen neighbours by their own neighbours. `chosen` is work space.
+GS_FUNCTION void absorb(const Ordering& o, Team team, int node, int round, NodeSet& set, short* chosen) {
   Vertex vertex = o.vertices[node];
   const int* neighbours = o.pool + vertex.start;
-  int chosen_count = 0, bound = 0, degree = 0;
-  for (int first = 0; first < vertex.degree; first += Team::kSize)
-    for (Index i : team.lanes(first, first + Team::kSize)) {
-      const bool is_chosen = i < vertex.degree && o.round_of[neighbours[i]] == round;
-      const int at = team.take_position(is_chosen, chosen_count);
-      if (is_chosen) chosen[at] = neighbours[i], bound += o.vertices[neighbours[i]].degree;
-    }
-  const int size = least(1 << bit_width(Key(vertex.degree + team.sum(bound)) * 5 / 4 | Team::kSize), kSlots);
-  for (Index i : team.lanes(0, size)) slots[i] = kEmpty;
+  int chosen_count = 0, degree = 0;
+  team.for_each_in_step(vertex.degree, [&](int i, bool is_there) {
+    const int other = is_there ? neighbours[i] : node;
+    const bool is_chosen = o.round_of[other] == round;
+    team.append(is_chosen, short(i), chosen, chosen_count);
+    set.insert(team, is_there && !is_chosen, other, degree);
+  });
   team.sync();
-  for (int list = -1; list < chosen_count && degree <= kMostDegree; ++list) {
-    const Vertex& from = o.vertices[list < 0 ? node : chosen[list]];
-    int added = 0;
-    for (Index i : team.lanes(from.start, from.start + from.degree)) {
-      const int other = o.pool[i];
-      if (other == node || (list < 0 && o.round_of[other] == round)) continue;
-      int held, at = scrambled(other) & (size - 1);
-      while ((held = team.claim(slots[at], kEmpty, other)) != kEmpty && held != other)
-        at = (at + 1) & (size - 1);
-      added += held == kEmpty;
-    }
-    degree += team.sum(added);
+  for (int k = 0; k < chosen_count && degree <= kMostDegree; ++k) {
+    const Vertex from = o.vertices[neighbours[chosen[k]]];
+    team.for_each_in_step(from.degree, [&](int i, bool is_there) {
+      const int other = is_there ? o.pool[from.start + i] : node;
+      set.insert(team, other != node, other, degree);
+    });
   }
   team.sync();
   if (team.is_leader()) {
     vertex.degree = degree <= kMostDegree && make_room(o, vertex, degree) ? degree : kHub;
     o.vertices[node] = vertex;
   }
-  if (team.from_leader(vertex.degree) == kHub) return;
-  int *to = o.pool + team.from_leader(vertex.start), taken = 0;
-  for (Index i : team.lanes(0, size)) {
-    const int at = team.take_position(slots[i] != kEmpty, taken);
-    if (slots[i] != kEmpty) to[at] = slots[i];
-  }
+  const Index start = team.from_leader(vertex.start);
+  set.drain(team, degree, team.from_leader(vertex.degree) == kHub ? nullptr : o.pool + start);
 }
 
 // `keys` are the tiles of the lower triangle.
-GS_KERNEL(224)
+GS_KERNEL(192)
 void find_rounds(Block block, Ordering o, const Index* keys, Index tiles) {
-  constexpr int kPasses = 2, kTeams = Team::in_block_of(224);
-  GS_SHARED int slots[kTeams][kSlots], chosen[kTeams][kMostDegree];
+  // A second pass gives fewer rounds, which is what counts on the GPU, and somewhat more fill.
+  constexpr int kPasses = kHasWarps ? 2 : 1, kTeams = Team::in_block_of(192);
+  GS_SHARED NodeSet sets[kTeams];
+  GS_SHARED short chosen[kTeams][kHub];
+  for (Index i : block.threads(0, kTeams * kSlots)) sets[i / kSlots].slots[i % kSlots] = NodeSet::kEmpty;
   const Grid grid{block, &o.tally->gate};
   list_neighbours(grid, o, keys, tiles);
   Index eliminated = 0, factor_tiles = 0, products = 0;
@@ -159,7 +174,8 @@ void find_rounds(Block block, Ordering o, const Index* keys, Index tiles) {
     const int *alive = o.alive + round % 2 * o.nodes, first_pass = 1 + round * kPasses;
     if (least_degree == kHub || least_degree > o.most_density * left || products > o.most_products) break;
     if (round > 0 && left <= o.small_tail && o.rounds[round - 1].chosen < o.least_chosen) break;
-    const int limit = least(2 * least_degree + 2, kMostDegree);
+    const int mean_degree = o.rounds[round].degrees / (left - o.rounds[round].hubs);
+    const int limit = least(mean_degree + 1, kMostDegree);
     for (int pass = first_pass; pass < first_pass + kPasses; ++pass)
       grid.for_each_team(
           left, [&](Index i, Team team) { contend(o, team, alive[i], round, first_pass, pass, limit); });
@@ -167,7 +183,7 @@ void find_rounds(Block block, Ordering o, const Index* keys, Index tiles) {
       const int node = alive[i];
       if (o.round_of[node] == round) return;
       if (o.vertices[node].blocked_in >= first_pass && o.vertices[node].degree != kHub)
-        absorb(o, team, node, round, slots[team.index], chosen[team.index]);
+        absorb(o, team, node, round, sets[team.index], chosen[team.index]);
       if (team.is_leader()) enter(o, round + 1, node);
     });
     eliminated += o.rounds[round].chosen, factor_tiles += o.rounds[round].tiles;

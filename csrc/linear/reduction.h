@@ -2,9 +2,15 @@
 #include "linear/normal.h"
 
 // Jacobi scaling makes the damping, and so every step, independent of the parameters' units.
+// A column that vanishes at the minimum would drive up the damping until no other parameter could move. So
+// as the damping nears 1, each goes by the largest norm that it has had since the last undamped step.
 GS_FUNCTION double note_column(const Normal& normal, Index unknown, double gradient, double squared_norm) {
   normal.gradient[unknown] = gradient;
-  return normal.scales[unknown] = squared_norm > 0 ? inverse_sqrt(squared_norm) : 0;
+  double& largest = normal.largest[unknown];
+  largest = *normal.damping > Limits<double>::epsilon ? greatest(largest, squared_norm) : squared_norm;
+  return normal.scales[unknown] =
+             squared_norm > 0 ? inverse_sqrt(greatest(squared_norm, least(*normal.damping, 1.0) * largest))
+                              : 0;
 }
 
 GS_KERNEL(64)
@@ -58,7 +64,7 @@ void factor_eliminated(Block block, Normal normal) {
     const double* scales = normal.scales + first;
     EliminatedRoot root = EliminatedRoot::of([&](int r, int c) -> double {
       if (!(scales[r] > 0 && scales[c] > 0)) return r == c;
-      return normal.roots[node].l[c][r] * (r == c ? 1 + *normal.damping : 1);
+      return normal.roots[node].l[c][r] + (r == c ? *normal.damping / square(scales[c]) : 0);
     });
     double pull[n][1];
     GS_UNROLL for (int c = 0; c < n; ++c) {

@@ -6,7 +6,9 @@ GS_RECORD Round {
   Index first_tile;
   Index tiles;
   Index products;
+  Index degrees;  // of the nodes that are left, hubs aside
   int chosen;
   int alive;
+  int hubs;
   int slack;  // kHub less the least degree
 };

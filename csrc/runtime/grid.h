@@ -26,12 +26,18 @@ struct Team {
     return from_leader(Block::reduce_warp(value, Sum()));
   }
 
-  // The next free position for each lane that `needs` one. Every lane must call it.
-  GS_FUNCTION int take_position(bool needs, int& taken) const {
-    const unsigned lanes = __ballot_sync(Block::kAllLanes, needs);
-    const int position = taken + __popc(lanes & ((1u << lane()) - 1));
-    taken += __popc(lanes);
-    return position;
+  // Calls f(i, i < n) on all lanes alike, for each i below n and perhaps a few more.
+  template <class F>
+  GS_FUNCTION void for_each_in_step(int n, F f) const {
+    for (int first = 0; first < n; first += kSize) f(first + lane(), first + lane() < n);
+  }
+
+  // Appends the value of each lane that `has_one` to a list with room to spare. Every lane must call it.
+  template <class T>
+  GS_FUNCTION void append(bool has_one, T value, T* list, int& size) const {
+    const unsigned lanes = __ballot_sync(Block::kAllLanes, has_one);
+    if (has_one) list[size + __popc(lanes & ((1u << lane()) - 1))] = value;
+    size += __popc(lanes);
   }
 
   // Puts `value` in a slot of the team's GS_SHARED memory if that holds `empty`; returns what it held.
@@ -106,11 +112,19 @@ struct Team {
     return value;
   }
 
-  GS_FUNCTION int take_position(bool needs, int& taken) const { return (taken += needs) - needs; }
+  template <class F>
+  GS_FUNCTION void for_each_in_step(int n, F f) const {
+    for (int i = 0; i < n; ++i) f(i, true);
+  }
+
+  template <class T>
+  GS_FUNCTION void append(bool has_one, T value, T* list, int& size) const {
+    list[size] = value, size += has_one;
+  }
 
   GS_FUNCTION int claim(int& slot, int empty, int value) const {
     const int held = slot;
-    if (held == empty) slot = value;
+    slot = held == empty ? value : held;
     return held;
   }
 };

@@ -54,7 +54,8 @@ void advance(Block block, ParameterBlocks all, const StepState* state, Stopwatch
       const Index first = first_unknown(all, i);
       double x[kStored], step[kTangent], moved[kStored], block_size = 0;
       GS_UNROLL for (int k = 0; k < kStored; ++k) {
-        x[k] = all.point[i * kStored + k] = all.trial[i * kStored + k];
+        x[k] = all.trial[i * kStored + k];
+        if (!state->is_venturing) all.point[i * kStored + k] = x[k];
         block_size = greatest(block_size, fabs(x[k]));
       }
       if (first < 0) continue;
@@ -72,7 +73,7 @@ void advance(Block block, ParameterBlocks all, const StepState* state, Stopwatch
         sums[kUnboundedSlopePart] += right_side * y, sums[kTermsPart] += square(size / scale);
         if (kFlat[k] >= 0 && all.lower) {
           const Index at = i * kStored + kFlat[k];
-          const double room = clamp(step[k], all.lower[at] - all.point[at], all.upper[at] - all.point[at]);
+          const double room = clamp(step[k], all.lower[at] - all.trial[at], all.upper[at] - all.trial[at]);
           if (room != step[k]) y = all.solution[first + k] = room / scale;
         }
         sums[kSlopePart] += right_side * y, sums[kNormPart] += square(y);

@@ -96,7 +96,7 @@ GS_FUNCTION Weighed weigh(const ResidualBlocks& all, Index i, double* residual) 
   double chi_squared = 0;
   GS_UNROLL for (int r = 0; r < m; ++r)
     chi_squared += square(residual[r]);
-  chi_squared *= weight;
+  chi_squared *= weight < 0 ? 0 * infinity<double>() : weight;
   const Loss<double> loss{int(all.losses ? all.losses[2 * i] : all.loss_kind),
                           all.losses ? all.losses[2 * i + 1] : all.loss_squared_scale};
   const auto value = loss(chi_squared);

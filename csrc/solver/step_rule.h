@@ -12,6 +12,7 @@ GS_RECORD StepRules {
   double initial_damping;     // dampings are relative to the diagonal of J^T J
   double least_damping;
   double most_stretch;  // of a step; 1 for none
+  Index may_venture;    // the model can step on from a rejected trial, and still return to its point
 };
 
 // What a model found at the trial point. A model may renew its terms there, as registration does its
@@ -35,6 +36,8 @@ GS_RECORD StepState {
   double growth;         // of the damping at the next rejection
   double stretch;        // the factor on the step under trial
   Index needs_damping;   // an undamped step has failed since the last real progress
+  Index is_venturing;    // the next step starts from the rejected trial, and the two are judged as one
+  Index is_walled_in;    // the last rejected trial had no finite cost
   Index outcome;         // of the linear solve that gave the step under trial
   double predicted;      // that step's decrease of the cost, by the quadratic model
   double unbounded;      // the same, had no bound cut the step short
@@ -59,6 +62,7 @@ struct Proposal {
     constexpr double kAfterFailure =
         64;  // a failed solve tells nothing of the curvature but that it is higher
     state.outcome = is_descent() ? outcome : kFailed;
+    if (state.is_venturing) return;
     state.predicted = is_descent() ? state.stretch * decrease() : 0;
     state.unbounded =
         slope == unbounded_slope ? state.predicted : greatest(state.predicted, unbounded_slope / 2);
@@ -103,14 +107,21 @@ GS_FUNCTION bool judge_step(StepState& state, const Evaluation& trial, const Ste
   const double decrease = state.cost - trial.comparable_cost + noise;
   const bool is_accepted = is_valid && decrease >= kLeastGainRatio * state.predicted;
   const bool was_undamped = state.damping <= rules.least_damping;
+  // In a curved valley a Gauss-Newton step lands on the wall and the next one far down the floor, where
+  // damped steps would creep (the watchdog of Chamberlain, Powell, Lemarechal and Pedersen, 1982).
+  state.is_venturing =
+      rules.may_venture && !state.is_venturing && was_undamped && is_valid && !is_accepted && !is_negligible;
+  if (state.is_venturing) return false;
 
   if (is_negligible && !trial.is_changing && (was_undamped || state.needs_damping) &&
       state.outcome == kSolved) {
-    state.stop = kConverged;
+    // A step that had to be damped this much to stay finite is small because the domain ends here.
+    state.stop = state.is_walled_in && state.damping > 1 ? kNumericalFailure : kConverged;
   } else if (!is_accepted && state.stretch > 1) {
     state.stretch = 1;
   } else if (!is_accepted && (was_undamped || !is_negligible || trial.is_changing)) {
     state.needs_damping |= was_undamped;
+    state.is_walled_in = !is_finite(trial.cost);
     raise_damping(state);
   } else if (is_negligible) {
     // Damping alone can make a step small, far from the minimum of an ill-conditioned problem.

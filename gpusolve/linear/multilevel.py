@@ -60,7 +60,7 @@ class _Level:
         self.one_sided = torch.empty_like(matrix.tiles)
         self._weight = _RELAXATION / max(2, *(kind.slots for kind in normal.structure.kinds))
         self._sources = grouping.sources.record(matrix.width**2)
-        self._residual = matrix.tiles.new_empty(self.size)
+        self._residual = matrix.tiles.new_empty(self.size if depth else 0)
         self._coarse_residual, self._correction = matrix.tiles.new_empty((2, self._below.size))
         self._transfer: Any = record(
             "Transfer",
@@ -93,21 +93,28 @@ class _Level:
 
     def cycle(self, right_side: torch.Tensor, x: torch.Tensor) -> None:
         """Relax, correct from the level below, and relax again."""
-        matrix, below, kernels = self.matrix, self._below, self._kernels
-        if below is None:
-            kernels.multiply_dense.on_blocks(self.size, self._inverse, self.size, right_side, x)
+        matrix = self.matrix
+        if self._below is None:
+            self._kernels.multiply_dense.on_blocks(self.size, self._inverse, self.size, right_side, x)
             return
         matrix.relax(right_side, x, self._weight)
         matrix.multiply(x, self._residual, subtract_from=right_side)
-        kernels.carry_down(below.size, self._transfer, self._residual, self._coarse_residual)
-        below.cycle(self._coarse_residual, self._correction)
-        kernels.carry_up(matrix.work, self._transfer, _OVERCORRECTION, self._correction, x)
+        self.correct(self._residual, x, _OVERCORRECTION)
         matrix.multiply(x, self._residual, subtract_from=right_side)
         matrix.relax(self._residual, x, self._weight, is_added=True)
 
+    def correct(self, residual: torch.Tensor, x: torch.Tensor, weight: float) -> None:
+        assert self._below
+        self._kernels.carry_down(self._below.size, self._transfer, residual, self._coarse_residual)
+        self._below.cycle(self._coarse_residual, self._correction)
+        self._kernels.carry_up(self.matrix.work, self._transfer, weight, self._correction, x)
+
 
 class Multilevel(BlockJacobi):
-    """The normal equations, with no node eliminated, preconditioned by a V-cycle."""
+    """Adds a V-cycle over the coarser levels to block-Jacobi. No node may be eliminated.
+
+    Taking the finest level into the cycle would save a third of the steps, at three times their cost.
+    """
 
     def __init__(self, normal: NormalEquations, dtype: torch.dtype) -> None:
         super().__init__(normal, dtype)
@@ -119,4 +126,5 @@ class Multilevel(BlockJacobi):
         self._finest.prepare()
 
     def precondition(self, x: torch.Tensor, result: torch.Tensor) -> None:
-        self._finest.cycle(x, result)
+        super().precondition(x, result)
+        self._finest.correct(x, result, 1.0)

@@ -46,7 +46,7 @@ class NormalEquations:
             numbers(unknowns),
             numbers(1, self.size),
         )
-        self.eliminated_solution = numbers(unknowns - self.size)
+        self.largest, self.eliminated_solution = numbers(unknowns), numbers(unknowns - self.size)
         values = {"kept": self.kept, "eliminated": self.eliminated, "residuals": self.residuals}
         self.record = record(
             "Normal",
@@ -54,6 +54,7 @@ class NormalEquations:
             damping=damping,
             gradient=self.gradient,
             scales=self.scales,
+            largest=self.largest,
             right_side=self.right_side,
             roots=numbers(eliminated.number, eliminated.width**2),
             pulls=self.eliminated_solution,

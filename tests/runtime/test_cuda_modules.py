@@ -6,11 +6,18 @@ from gpusolve.registration.icp import FACTORS
 from gpusolve.runtime.nvrtc import CudaCompiler, nvrtc_version
 from gpusolve.runtime.sources import CSRC, declarations
 from gpusolve.runtime.target import build
+from gpusolve.solver import SE3, Euclidean
+from gpusolve.solver.tracing import Argument, plus_source, trace
 
 PLAIN = [{}]
 REAL = [{"Real": "float"}, {"Real": "double"}]
 POINTS = [{**real, "kDimension": 3} for real in REAL]
 ANY_POINTS = [*POINTS, {"Real": "float", "kDimension": 1}, {"Real": "double", "kDimension": 8}]
+TILES = [
+    dict(zip(("Real", "kTile", "kRows", "kEliminated", "kHasEliminated"), shape, strict=True))
+    for shape in (("double", 6, 6, 1, 0), ("float", 1, 0, 1, 0), ("float", 9, 2, 3, 1))
+]
+POSE = Argument((7,), SE3(), True)
 VARIANTS = {
     "kernels/fold.h": REAL,
     "kernels/permute.h": [{"kElementBytes": size} for size in (1, 2, 4, 8, 16)],
@@ -19,7 +26,14 @@ VARIANTS = {
     "kernels/vector.h": REAL,
     "linear/cg.h": REAL,
     "linear/dense.h": REAL,
-    "linear/refinement.h": PLAIN,
+    "linear/block_jacobi.h": TILES,
+    "linear/grouping.h": PLAIN,
+    "linear/multilevel.h": TILES[:2],
+    "linear/ordering.h": PLAIN,
+    "linear/reduction.h": TILES,
+    "linear/selected_inverse.h": TILES[:2],
+    "linear/sparse_cholesky.h": TILES,
+    "linear/structure.h": PLAIN,
     "neighbors/build.h": ANY_POINTS,
     "neighbors/nearest.h": [{**points, "kListSize": size} for points in POINTS for size in (1, 32)],
     "neighbors/queries.h": ANY_POINTS,
@@ -31,10 +45,22 @@ VARIANTS = {
     "registration/normals.h": POINTS,
     "registration/thin.h": [{**points, "kHasNormals": given} for points in POINTS for given in (0, 1)],
     "registration/verdict.h": POINTS,
-    "solver/lm.h": [
-        {"Manifold": name, "kSmallSize": size}
-        for name, size in (("SE3", 6), ("SE3", 0), ("SO3", 3), ("Scalar", 8))
+    "solver/dense_steps.h": [
+        {"MANIFOLD": plus_source(manifold), "kSmallSize": size}
+        for manifold, size in ((SE3(), 6), (SE3(), 0), (Euclidean(1), 8))
     ],
+    "solver/information.h": PLAIN,
+    "solver/parameters.h": [
+        {"MANIFOLD": plus_source(SE3()), "FLAT": "-1, -1, -1, -1, -1, -1"},
+        {"MANIFOLD": plus_source(Euclidean(2)), "FLAT": "0, 1"},
+    ],
+    "solver/residuals.h": [
+        {
+            "RESIDUAL": trace(lambda a, b: (a.inverse() @ b).log(), (POSE, POSE)).source,
+            "ARGUMENTS": "Argument<0, 0, 7, 0, 6>, Argument<1, 7, 7, 6, 6>",
+        }
+    ],
+    "solver/sparse_steps.h": PLAIN,
 }
 
 

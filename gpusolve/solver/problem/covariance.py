@@ -26,6 +26,7 @@ class Uncertainty:
     def __init__(self, plan: Plan) -> None:
         self._plan, normal = plan, plan.normal
         SparseSteps(plan, plan.linear).linearize()
+        set_damping(plan, 0)
         normal.gather()
         if not (normal.gradient.isfinite().all() and normal.residuals.isfinite().all()):
             refuse_start(plan.kinds, plan.device)

@@ -29,8 +29,8 @@ _WEAK = (
     "The problem is too ill-conditioned for {} in {} precision. Use linear_solver='qr' in mixed precision."
 )
 _STUCK = (
-    "No step could be computed or evaluated from this point, although it is no minimum. "
-    "Check that the residuals are finite and smooth near it, or bound the parameters."
+    "The way downhill leads to where the residuals are not finite, so this may be no minimum. "
+    "Give the parameters bounds that keep them finite."
 )
 
 
@@ -89,12 +89,13 @@ class Minimization:
         halted: Status | None = None
         began = callbacks = 0.0
         linear.restart()
+        plan.normal.largest.zero_()
 
         def advance() -> None:
             if state is None:
                 steps.judge_start()
             else:
-                steps.step(options.forcing(plan.unknowns, state["damping"] <= rules.least_damping))
+                steps.step(options.forcing(plan.unknowns, name, state["damping"] <= rules.least_damping))
 
         def should_stop(states: Any) -> bool:
             nonlocal state, halted, began, callbacks
@@ -107,7 +108,7 @@ class Minimization:
                     return False
                 self._times["setup"] = began
             is_accepted = last is None or bool(state["accepted"] > last["accepted"])
-            if not is_accepted:
+            if not (is_accepted or state["is_venturing"]):
                 steps.go_back()
             cost, damping = float(state["cost"]), float(state["damping"])
             self._history.append(
@@ -116,12 +117,16 @@ class Minimization:
             before = time.perf_counter()
             halted = self._tell(steps)
             callbacks += time.perf_counter() - before
-            if options.gradient_tolerance and _largest_gradient(plan, steps) <= options.gradient_tolerance:
+            if (
+                is_accepted
+                and options.gradient_tolerance
+                and _largest_gradient(plan, steps) <= options.gradient_tolerance
+            ):
                 halted = Status.CONVERGED
             return halted is not None
 
         plan.lm.solve(advance, rules, should_stop=should_stop)
-        steps.publish(is_final=True)
+        steps.publish(self._history[-1].accepted or not state["iterations"])
         residuals = steps.stopwatch.read().total * 1e-9
         self._times["residuals"] += residuals
         self._times["callback"] += callbacks
@@ -135,7 +140,7 @@ class Minimization:
         if options.progress:
             print(*[HEADING][iteration.iteration :], iteration, sep="\n", file=sys.stderr, flush=True)
         if options.callback is not None:
-            steps.publish(is_final=False)
+            steps.publish(iteration.accepted)
             if options.callback(iteration):
                 return Status.STOPPED
         is_late = options.max_time is not None and self._clock.running() >= options.max_time

@@ -10,7 +10,8 @@ from gpusolve.solver.lm import Rules
 
 _MOST_UNKNOWNS_FOR_FULL_ACCURACY = 1000
 _TIGHT, _LOOSE = 1e-14, 1e-6  # function tolerances; the second is Ceres's
-# Of an iterative linear solve, on a large problem. An undamped step may end the solve, so it gets more care.
+# Of an iterative linear solve, on a large problem. An undamped step may end the solve, so it gets more care
+# where the preconditioner does not see the smooth errors.
 _DAMPED_FORCING, _UNDAMPED_FORCING = 1e-2, 1e-4
 _LEAST_DAMPING_OF_QR = 1e-32
 
@@ -52,13 +53,14 @@ class Options(NamedTuple):
             default if self.function_tolerance is None else self.function_tolerance,
             self.step_tolerance,
             0 if iterations_done else self.initial_damping,
+            may_venture=True,
         )
         return rules._replace(least_damping=_LEAST_DAMPING_OF_QR) if solver == "qr" else rules
 
-    def forcing(self, unknowns: int, is_undamped: bool) -> float:
+    def forcing(self, unknowns: int, solver: str, is_undamped: bool) -> float:
         """The tolerance of the next linear solve."""
         if self.linear_tolerance is not None:
             return self.linear_tolerance
         if unknowns <= _MOST_UNKNOWNS_FOR_FULL_ACCURACY:
             return 0
-        return _UNDAMPED_FORCING if is_undamped else _DAMPED_FORCING
+        return _UNDAMPED_FORCING if is_undamped and solver != "multilevel" else _DAMPED_FORCING

@@ -111,7 +111,7 @@ class Problem:
 
     def cost(self, device: DeviceLike = None) -> float:
         """At the present values."""
-        return sum((float(kind.table(device)[:, -1].sum()) for kind in self._kinds), 0.0)
+        return sum((kind.cost(device) for kind in self._kinds), 0.0)
 
     def covariance(self, blocks: Parameters | Selection, device: DeviceLike = None) -> Array:
         """The marginal covariance of each chosen block, in its tangent space at the present values.

@@ -1,9 +1,9 @@
 """Arrays of residual blocks that share a function."""
 
 import inspect
+import math
 from collections.abc import Callable, Sequence
 from functools import cache
-from math import prod
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -59,7 +59,7 @@ def _operand(value: Any, name: str) -> Operand:
 def _argument_types(arguments: tuple[Argument, ...]) -> str:
     types, inputs, columns = [], 0, 0
     for position, (shape, manifold, is_parameter) in enumerate(arguments):
-        size, tangent = prod(shape), manifold.tangent_size if manifold and is_parameter else 0
+        size, tangent = math.prod(shape), manifold.tangent_size if manifold and is_parameter else 0
         types.append(f"Argument<{position}, {inputs}, {size}, {columns}, {tangent}>")
         inputs, columns = inputs + size, columns + tangent
     return ", ".join(types)
@@ -149,6 +149,14 @@ class Residuals:
     def chi_squared(self, device: DeviceLike = None) -> Array:
         """r^T W r of each block at the present values, before the loss."""
         return to_home(self.table(device)[:, -2], self._home())
+
+    def cost(self, device: DeviceLike = None) -> float:
+        """Of these blocks, at the present values."""
+        costs = self.table(device)[:, -1]
+        total = float(costs.sum())
+        if not math.isfinite(total):
+            self.weighting.check_values(costs.device, self.name)
+        return total
 
     def _home(self) -> torch.device | None:
         return next((operand.home for operand in self.operands if operand.home is not None), None)

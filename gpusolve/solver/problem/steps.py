@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import cache
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -28,9 +28,14 @@ def kernels_for(manifold: Manifold, device: torch.device) -> SimpleNamespace:
     return load("solver/parameters.h", device, MANIFOLD=plus_source(manifold), FLAT=flat)
 
 
-def _at(vector: torch.Tensor, first: int) -> int:
-    """The address of an FP64 entry. The plan keeps the tensor alive."""
-    return vector.data_ptr() + 8 * first
+class _From(NamedTuple):
+    """A pointer into an FP64 tensor, which is several times quicker to make than a slice."""
+
+    vector: torch.Tensor
+    first: int
+
+    def data_ptr(self) -> int:
+        return self.vector.data_ptr() + 8 * self.first
 
 
 class SparseSteps:
@@ -52,7 +57,7 @@ class SparseSteps:
             residual_count=residual_parts,
             step_count=step_parts,
             residuals=parts,
-            steps=_at(parts, first_step_part),
+            steps=_From(parts, first_step_part),
             outcome=linear.outcomes,
         )
         moving = {group: self._parameter_record(group) for group in plan.layout.columns}
@@ -62,8 +67,8 @@ class SparseSteps:
             for kind, rows in zip(plan.kinds, normal.structure.kinds, strict=True):
                 members = self._operand_members(kind, rows)
                 blocks = kind.record(device, lambda _: next(members))  # noqa: B023
-                vectors = (_at(normal.rows, rows.first_row), _at(normal.residuals, rows.first_row))
-                kind.kernels(device).linearize(len(kind), blocks, *vectors, _at(parts, first_part))
+                vectors = (_From(normal.rows, rows.first_row), _From(normal.residuals, rows.first_row))
+                kind.kernels(device).linearize(len(kind), blocks, *vectors, _From(parts, first_part))
                 first_part += -(-len(kind) // PART) * RESIDUAL_PARTS
 
         def judge() -> None:
@@ -84,7 +89,7 @@ class SparseSteps:
             first_part = first_step_part
             for group, blocks in moving.items():
                 advance = kernels_for(group.manifold, device).advance
-                advance(len(group), blocks, plan.lm.states, self.stopwatch, _at(parts, first_part))
+                advance(len(group), blocks, plan.lm.states, self.stopwatch, _From(parts, first_part))
                 first_part += -(-len(group) // PART) * _STEP_PARTS
             normal.apply(linear.solution, normal.eliminated_solution)
             self.judge_start()
@@ -107,9 +112,10 @@ class SparseSteps:
             self.trials[group].copy_(point)
         self.linearize()
 
-    def publish(self, *, is_final: bool) -> None:
-        for group in self._points:
-            group.stored = Stored(self.trials[group] if is_final else self.trials[group].clone())
+    def publish(self, is_accepted: bool) -> None:
+        """Give the parameters the last accepted point."""
+        for group, point in self._points.items():
+            group.stored = Stored((self.trials[group] if is_accepted else point).clone())
 
     def _operand_members(self, kind: Residuals, rows: Any) -> Iterator[dict[str, Any]]:
         plan, row = self._plan, rows.first_jacobian_row
@@ -125,7 +131,7 @@ class SparseSteps:
                 members |= {
                     "places": columns.places,
                     "held": group.held and group.held.on(plan.device),
-                    "jacobian": _at(memory, first * width),
+                    "jacobian": _From(memory, first * width),
                     "width": width,
                     "jacobian_stride": slots * kind.size * width,
                 }
@@ -146,10 +152,10 @@ class SparseSteps:
             reach=normal.residuals.new_empty((len(group), group.manifold.tangent_size)),
             lower=lower,
             upper=upper,
-            scales=_at(normal.scales, among_all),
-            gradient=_at(normal.gradient, among_all),
-            right_side=None if columns.is_eliminated else _at(normal.right_side, first),
-            solution=_at(
+            scales=_From(normal.scales, among_all),
+            gradient=_From(normal.gradient, among_all),
+            right_side=None if columns.is_eliminated else _From(normal.right_side, first),
+            solution=_From(
                 normal.eliminated_solution if columns.is_eliminated else self._linear.solution, first
             ),
         )
