@@ -1,13 +1,13 @@
 """The commands and their options. Each imports its work only when it runs."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
 from gpusolve import __version__
-from gpusolve.choices import LINEAR_SOLVERS, LOSSES, METHODS, PRECISIONS
+from gpusolve.choices import LINEAR_SOLVERS, LOSSES, METHODS, PRECISIONS, PROBLEM_SOLVERS
 from gpusolve.cli.outcome import Outcome
 
 app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
@@ -15,11 +15,18 @@ app = typer.Typer(add_completion=False, context_settings={"help_option_names": [
 Json = Annotated[bool, Option("--json", help="Print one JSON object, and nothing else, on standard output.")]
 Output = Annotated[
     Path | None,
-    Option("--output", "-o", readable=False, help="Write the moved source here, if the solve succeeds."),
+    Option(
+        "--output",
+        "-o",
+        readable=False,
+        help="Write the moved source or the solved problem here, if the solve succeeds.",
+    ),
 ]
 Device = Annotated[
     str | None, Option(help="cpu, cuda or cuda:N. By default, the GPU if the job gains from it.")
 ]
+MaxIterations = Annotated[int | None, Option(help="Give up after this many.")]
+Precision = Annotated[str | None, Option(help=f"{', '.join(PRECISIONS)}.")]
 
 
 def _print_version(asked: bool) -> None:
@@ -32,7 +39,10 @@ def _print_version(asked: bool) -> None:
 def root(
     version: Annotated[bool, Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
-    """Register point clouds on the GPU or the CPU. Exit status: 0 solved, 1 not solved, 2 bad input."""
+    """Register point clouds, and solve pose graphs and bundle adjustments, on the GPU or the CPU.
+
+    Exit status: 0 solved, 1 not solved, 2 bad input.
+    """
 
 
 @app.command()
@@ -53,9 +63,9 @@ def register(
     loss_scale: Annotated[
         float | None, Option(help="Where outliers begin. By default, from the data.")
     ] = None,
-    max_iterations: Annotated[int | None, Option(help="Give up after this many.")] = None,
+    max_iterations: MaxIterations = None,
     linear_solver: Annotated[str | None, Option(help=f"{', '.join(LINEAR_SOLVERS)}.")] = None,
-    precision: Annotated[str | None, Option(help=f"{', '.join(PRECISIONS)}.")] = None,
+    precision: Precision = None,
     device: Device = None,
     output: Output = None,
     json: Json = False,
@@ -82,18 +92,62 @@ def register(
 
 @app.command()
 def solve(
-    file: Annotated[Path, Argument(help="A .toml problem file.")],
+    file: Annotated[
+        Path,
+        Argument(
+            help="A .toml problem file, a .g2o pose graph, or a BAL file (.bal, .txt); also .gz or .bz2."
+        ),
+    ],
+    robust: Annotated[bool, Option("--robust", help="g2o: find and reject false loop closures.")] = False,
+    repair_information: Annotated[
+        bool, Option("--repair-information", help="g2o: set negative eigenvalues of information to zero.")
+    ] = False,
+    loss: Annotated[str | None, Option(help=f"BAL: {', '.join(LOSSES)}.")] = None,
+    loss_scale: Annotated[
+        float | None, Option(help="BAL: where outliers begin, in pixels. By default, 1.")
+    ] = None,
+    max_iterations: MaxIterations = None,
+    max_time: Annotated[float | None, Option(help="g2o, BAL: give up after this many seconds.")] = None,
+    function_tolerance: Annotated[
+        float | None, Option(help="g2o, BAL: stop once a step lowers the cost by less than this share.")
+    ] = None,
+    linear_solver: Annotated[str | None, Option(help=f"{', '.join(PROBLEM_SOLVERS)}.")] = None,
+    precision: Precision = None,
     device: Device = None,
     output: Output = None,
     json: Json = False,
+    verbose: Annotated[
+        bool, Option("--verbose", "-v", help="g2o, BAL: print progress and a report on standard error.")
+    ] = False,
 ) -> Outcome:
-    """Solve the problem that FILE describes."""
+    """Solve the problem, pose graph or bundle adjustment in FILE."""
+    from gpusolve.cli.file_kinds import BUNDLE, GRAPH, kind_of
     from gpusolve.cli.jobs import run
+    from gpusolve.cli.keywords import check_options
+    from gpusolve.cli.models import solve_bundle, solve_graph
     from gpusolve.cli.problem_file import read_problem
 
+    options: dict[str, Any] = {
+        "robust": robust or None,
+        "repair_information": repair_information or None,
+        "loss": loss,
+        "loss_scale": loss_scale,
+        "max_iterations": max_iterations,
+        "max_time": max_time,
+        "function_tolerance": function_tolerance,
+        "linear_solver": linear_solver,
+        "precision": precision,
+        "device": device,
+        "verbose": verbose or None,
+    }
+    given = {name: value for name, value in options.items() if value is not None}
+    kind = kind_of(file, given)
+    if kind is GRAPH:
+        return solve_graph(file, output, **given)
+    if kind is BUNDLE:
+        return solve_bundle(file, output, **given)
     job = read_problem(file)
-    if device is not None:
-        job.options["device"] = device
+    job.options.update(check_options(job.kind, given))
     return run(job, output)
 
 

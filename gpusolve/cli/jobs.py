@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 import gpusolve
-from gpusolve.cli.outcome import BAD_INPUT, NOT_SOLVED, SOLVED, Outcome, describe_error, plain
+from gpusolve.cli.outcome import Outcome, plain
+from gpusolve.cli.output import conclude, refuse_inputs
 from gpusolve.cli.summary import summarize_registration
 from gpusolve.io import check_destination, read_cloud, read_pose, read_weights, write_cloud
 
@@ -33,7 +34,8 @@ class Job:
 def run(job: Job, output: Path | None) -> Outcome:
     """Solve the job and, if that succeeds, write the moved source to `output`."""
     if output is not None:
-        _check_output(output, job.inputs())
+        refuse_inputs(output, job.inputs())
+        check_destination(output)
     options: dict[str, Any] = {
         name: _READERS[name](value) if isinstance(value, Path) else value
         for name, value in job.options.items()
@@ -46,22 +48,11 @@ def run(job: Job, output: Path | None) -> Outcome:
             result = gpusolve.register(source, target, **options)
     except ValueError as error:
         raise ValueError(f"{error} (source: {job.source}, target: {job.target})") from None
-    record = plain(result) | {"output": None}
-    exit_status = SOLVED if result.success else NOT_SOLVED
-    if output is not None and result.success:
-        try:
-            write_cloud(output, source.moved(result.T_target_source))
-            record["output"] = str(output)
-        except (ValueError, OSError) as error:
-            # The pose is still worth printing.
-            exit_status = BAD_INPUT
-            message = f"The pose was found, but the moved cloud was not written. {describe_error(error)}"
-            record |= Outcome.failure(exit_status, message).record
-    return Outcome(exit_status, record, summarize_registration(record, output))
-
-
-def _check_output(output: Path, inputs: list[Path]) -> None:
-    for path in inputs:
-        if output.exists() and path.exists() and output.samefile(path):
-            raise ValueError(f"--output {output} is the input {path}. Choose another name.")
-    check_destination(output)
+    record = plain(result)
+    return conclude(
+        record,
+        summarize_registration(record),
+        output,
+        lambda path: write_cloud(path, source.moved(result.T_target_source)),
+        "The pose was found, but the moved cloud was not written.",
+    )

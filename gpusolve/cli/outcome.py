@@ -37,6 +37,8 @@ def plain(value: Any) -> Any:
     if is_dataclass(value):
         value = {each.name: getattr(value, each.name) for each in fields(value) if each.name[0] != "_"}
     elif hasattr(value, "tolist"):
+        if value.dtype.kind in "biuf" and (abs(value) < math.inf).all():
+            return value.tolist()  # spares millions of points the walk below
         value = value.tolist()
     if isinstance(value, Mapping):
         return {str(key): plain(item) for key, item in value.items()}

@@ -16,8 +16,6 @@ _KEYS = (*_REQUIRED, "options")
 def read_problem(path: Path) -> Job:
     """The job that a TOML file describes, with its paths taken from the file's folder."""
     with reading(path):
-        if path.suffix.lower() != ".toml":
-            raise ValueError("a problem file ends in .toml. For two clouds, use 'gpusolve register'.")
         document = _parse(read_text(path))
         _check_keys(document)
         kind = check_choice("kind", document["kind"], KEYWORDS)

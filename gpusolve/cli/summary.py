@@ -1,10 +1,13 @@
 """The lines that follow the verdict on the terminal."""
 
-from pathlib import Path
 from typing import Any
 
+from gpusolve.io import BundleFile, GraphFile
 
-def summarize_registration(record: dict[str, Any], output: Path | None) -> list[tuple[str, str]]:
+_LISTED = 20  # of a longer list, the rest is only in the JSON
+
+
+def summarize_registration(record: dict[str, Any]) -> list[tuple[str, str]]:
     """Labels and values for a `Registration`, given as its JSON record."""
     details = [
         ("T_target_source", _matrix(record["T_target_source"])),
@@ -16,9 +19,57 @@ def summarize_registration(record: dict[str, Any], output: Path | None) -> list[
     ]
     if dropped := [f"{count} of the {cloud}" for cloud, count in record["dropped"].items() if count]:
         details.append(("invalid rows", ", ".join(dropped)))
-    if output is not None:
-        details.append(("output", record["output"] or f"{output} was not written"))
     return details
+
+
+def summarize_graph(record: dict[str, Any], graph: GraphFile, robust: bool) -> list[tuple[str, str]]:
+    """Labels and values for a solved pose graph, with poses named by the file's ids."""
+    parts, rejected = record["connected_parts"], record["rejected_edges"]
+    details = [
+        ("graph", f"{len(graph.ids)} poses, {len(graph.edges)} edges"),
+        ("start", record["start"]),
+        *_summarize_solve(record),
+    ]
+    if len(parts) == 1:
+        details.append(("anchors", _ids(parts[0]["anchors"])))
+    else:
+        heading = f"{len(parts)}, which no edge joins: each is in the frame of its own anchors"
+        named = [f"{_ids(part['ids'])}, anchored at {_ids(part['anchors'])}" for part in parts]
+        details.append(("parts", _listing(heading, named)))
+    if robust:
+        named = [f"line {edge['line']}: {edge['ids'][0]} -> {edge['ids'][1]}" for edge in rejected]
+        details.append(("rejected", _listing(f"{len(rejected)} of the edges", named)))
+    return details
+
+
+def summarize_bundle(record: dict[str, Any], bundle: BundleFile) -> list[tuple[str, str]]:
+    """Labels and values for a bundle adjustment."""
+    size = f"{len(bundle.cameras)} cameras, {len(bundle.points)} points, {len(bundle.pixels)} observations"
+    return [("bundle", size), ("rmse", f"{_value(record['rmse'])} pixels"), *_summarize_solve(record)]
+
+
+def _summarize_solve(record: dict[str, Any]) -> list[tuple[str, str]]:
+    return [
+        *((name, _value(record[name])) for name in ("initial_cost", "cost", "iterations")),
+        ("linear_solver", record["summary"]["linear_solver"]),
+        ("device", record["device"]),
+    ]
+
+
+def _listing(heading: str, items: list[str]) -> str:
+    rest = [f"and {len(items) - _LISTED} more, which --json lists"] if len(items) > _LISTED else []
+    return "\n".join([heading, *items[:_LISTED], *rest])
+
+
+def _ids(ids: list[int]) -> str:
+    """Ascending ids, with each run of them as a range."""
+    members = set(ids)
+    firsts, lasts = ([each for each in ids if each + step not in members] for step in (-1, 1))
+    runs = [
+        str(first) if first == last else f"{first}..{last}" for first, last in zip(firsts, lasts, strict=True)
+    ]
+    shown = " ".join(runs if len(runs) <= 5 else [*runs[:4], "...", runs[-1]])
+    return f"id {shown}" if len(ids) == 1 else f"{len(ids)} ids ({shown})"
 
 
 def _matrix(rows: list[list[float]]) -> str:

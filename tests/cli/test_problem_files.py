@@ -79,6 +79,13 @@ def test_the_device_option_overrides_the_file(gpusolve):
     assert gpusolve("solve", "problem.toml", "--device", "cpu", "--json").record["device"] == "cpu"
 
 
+def test_solver_options_override_the_file_and_are_checked_as_its_own(gpusolve):
+    Path("problem.toml").write_text(ALIGN + 'precision = "single"')
+    record = gpusolve("solve", "problem.toml", "--precision", "double", "--json").record
+    assert record["settings"]["precision"] == "double"
+    assert "Unknown linear_solver" in gpusolve("solve", "problem.toml", "--linear-solver", "schur").stderr
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [

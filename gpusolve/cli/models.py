@@ -1,0 +1,88 @@
+"""A pose graph or a bundle adjustment, from its file to its file."""
+
+import sys
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import gpusolve
+from gpusolve.choices import LOSSES, PRECISIONS, PROBLEM_SOLVERS, check_choice
+from gpusolve.cli.file_kinds import BUNDLE, GRAPH, KINDS, FileKind
+from gpusolve.cli.graph_ids import in_file_ids, rename_rows
+from gpusolve.cli.outcome import Outcome, plain
+from gpusolve.cli.output import conclude, refuse_inputs
+from gpusolve.cli.summary import summarize_bundle, summarize_graph
+from gpusolve.io import GraphFile, read_bal, read_g2o, write_bal, write_g2o
+from gpusolve.io.files import check_writable, named_errors, plain_suffix
+from gpusolve.io.formats import FORMATS
+from gpusolve.io.g2o.information import without_rounding
+
+_CHOICES = {"precision": PRECISIONS, "linear_solver": PROBLEM_SOLVERS, "loss": LOSSES}
+_NOT_WRITTEN = "The problem was solved, but the solution was not written."
+
+
+def solve_graph(file: Path, output: Path | None, repair_information: bool = False, **options: Any) -> Outcome:
+    """Solve a g2o file. `options` are the command's."""
+    _check(GRAPH, file, output, options)
+    graph = read_g2o(file, repair_information)
+    if not len(graph.edges):
+        raise ValueError(f"{file}: there are no EDGE lines, so there is nothing to solve. Is it cut short?")
+    result = _solve(file, partial(_solve_graph, graph), **options)
+    record = plain(result) | in_file_ids(graph, result)
+    write = partial(write_g2o, graph=replace(graph, poses=result.poses))
+    return conclude(
+        record, summarize_graph(record, graph, options.get("robust", False)), output, write, _NOT_WRITTEN
+    )
+
+
+def solve_bundle(file: Path, output: Path | None, **options: Any) -> Outcome:
+    """Solve a BAL file. `options` are the command's."""
+    _check(BUNDLE, file, output, options)
+    if "loss" in options or "loss_scale" in options:
+        options["loss"] = _loss(options.get("loss"), options.pop("loss_scale", None))
+    bundle = read_bal(file)
+    arrays = (bundle.cameras, bundle.points, bundle.camera_index, bundle.point_index, bundle.pixels)
+    result = _solve(file, partial(gpusolve.bundle_adjust, *arrays), **options)
+    record = plain(result)
+    write = partial(write_bal, bundle=replace(bundle, cameras=result.cameras, points=result.points))
+    return conclude(record, summarize_bundle(record, bundle), output, write, _NOT_WRITTEN)
+
+
+def _check(kind: FileKind, file: Path, output: Path | None, options: dict[str, Any]) -> None:
+    """What can be refused before a large file is read."""
+    for name, valid in _CHOICES.items():
+        if name in options:
+            check_choice(name, options[name], valid)
+    if output is None:
+        return
+    refuse_inputs(output, [file])
+    check_writable(output)
+    known = {*FORMATS, *(suffix for each in KINDS for suffix in each.suffixes)}
+    if plain_suffix(output) in known - {*kind.suffixes, ".txt"}:
+        raise ValueError(
+            f"--output {output} would be {kind.name}, whatever its name. End it in {kind.suffixes[0]}."
+        )
+
+
+def _solve_graph(graph: GraphFile, **options: Any) -> Any:
+    arrays = (graph.poses, graph.edges, graph.measurements, without_rounding(graph.information))
+    try:
+        return gpusolve.solve_pose_graph(*arrays, fixed=graph.fixed, **options)
+    except ValueError as error:
+        raise ValueError(rename_rows(str(error), graph)) from None
+
+
+def _loss(name: str | None, scale: float | None) -> Any:
+    from gpusolve.solver.losses import as_loss  # imports torch, which the other checks need not wait for
+
+    return as_loss(name, 1.0 if scale is None and name != "linear" else scale)
+
+
+def _solve(file: Path, solve: Callable[..., Any], verbose: bool = False, **options: Any) -> Any:
+    with named_errors(file):
+        result = solve(progress=verbose, **options)
+    if verbose:
+        print(result.summary.report(), file=sys.stderr)
+    return result
