@@ -11,14 +11,12 @@ from gpusolve.solver import SE2, SE3
 
 
 def planar_error(first: Any, second: Any, measured: Any) -> Any:
-    gap = measured.inverse() @ (first.inverse() @ second)
-    return np.concatenate([gap.translation, gap.rotation.log()])
+    return (measured.inverse() @ (first.inverse() @ second)).values
 
 
 def spatial_error(first: Any, second: Any, measured: Any) -> Any:
-    gap = measured.inverse() @ (first.inverse() @ second)
-    turn = gap.quaternion
-    return np.concatenate([gap.translation, np.where(turn[0] < 0, -1.0, 1.0) * turn[1:]])
+    gap = (measured.inverse() @ (first.inverse() @ second)).values
+    return gap[:3], np.copysign(1.0, gap[3]) * gap[4:]
 
 
 @dataclass(frozen=True)
@@ -78,7 +76,7 @@ def read_graph(poses: Array, edges: Array, measurements: Array, information: Arr
     measurements = space.manifold.rows(measurements, "measurements")
     if poses is None:
         edges = as_indices(edges, "edges", (len(measurements), 2), 2 * len(measurements), "poses")
-        poses, known = np.tile(space.identity, (edges.max() + 1, 1)), np.zeros(edges.max() + 1, bool)
+        poses, known = _unknown_poses(edges.max() + 1, space)
     else:
         poses, known = _given_poses(on_host(poses, "poses"), space)
         edges = as_indices(edges, "edges", (len(measurements), 2), len(poses), "poses")
@@ -90,6 +88,10 @@ def read_graph(poses: Array, edges: Array, measurements: Array, information: Arr
     return Graph(space, poses, known, fixed, edges, measurements, information)
 
 
+def _unknown_poses(count: int, space: Space) -> tuple[np.ndarray, np.ndarray]:
+    return np.tile(space.identity, (count, 1)), np.zeros(count, bool)
+
+
 def _given_poses(poses: np.ndarray, space: Space) -> tuple[np.ndarray, np.ndarray]:
     if _SPACE_OF_SHAPE.get(poses.shape[1:]) is not space or not len(poses):
         raise ValueError(
@@ -97,6 +99,8 @@ def _given_poses(poses: np.ndarray, space: Space) -> tuple[np.ndarray, np.ndarra
             f"{space.dimension}D measurements, but has shape {poses.shape}."
         )
     known, gaps = np.ones(len(poses), bool), np.isnan(poses)
+    if gaps.all():
+        return _unknown_poses(len(poses), space)
     if gaps.any():
         known = ~gaps.reshape(len(poses), -1).all(axis=1)
         poses = poses.copy()

@@ -25,15 +25,18 @@ class GraphProblem:
     def start_chordal(self, weights: np.ndarray | float = 1.0) -> float:
         """Move to the chordal start, and return its cost."""
         graph, parts, dimension = self.graph, self.parts, self.graph.space.dimension
-        start = graph.poses.take(parts.leaders[parts.labels], axis=0)
-        start[parts.held] = graph.poses[parts.held]
-        start[:, dimension:] = chordal_rotations(self._relaxation, graph, parts.held, weights, self.device)
+        start = graph.poses[parts.leaders].take(parts.labels, axis=0)
+        start[:, dimension:] = chordal_rotations(self._relaxation, graph, parts.anchors, weights, self.device)
         del self._relaxation  # frees its memory once the analysis is handed on
+        start[parts.anchors] = graph.poses[parts.anchors]
         self.poses.value = start
-        # With the rotations held, the error is linear in the positions, so one step finds them.
-        self.poses.constant = parts.held[:, None] | (np.arange(graph.space.freedom) >= dimension)
+        # With all positions in one place, turning a pose moves no other. So one linear step both finds the
+        # positions and refines the rotations. Anchors elsewhere spoil that, and the rotations are then held.
+        if is_spread := len(parts.anchors) > len(parts.leaders):
+            self.poses.constant = parts.held[:, None] | (np.arange(graph.space.freedom) >= dimension)
         cost = self.problem.solve(device=self.device, max_iterations=1, initial_damping=0).cost
-        self.poses.constant = parts.held
+        if is_spread:
+            self.poses.constant = parts.held
         return cost
 
     def choose_start(self, start: str) -> tuple[str, float]:

@@ -1,6 +1,7 @@
 """The connected parts of a pose graph, and the poses that hold each in place."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -33,6 +34,10 @@ class Parts:
     labels: np.ndarray
     held: np.ndarray  # a mask of the anchors
     leaders: np.ndarray  # the first anchor of each part
+
+    @cached_property
+    def anchors(self) -> np.ndarray:
+        return np.flatnonzero(self.held)
 
     def describe(self) -> str:
         """A warning to add to the message, if there are several."""

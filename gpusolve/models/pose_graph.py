@@ -79,7 +79,7 @@ def solve_pose_graph(
     arrays = {
         "poses": model.poses.value,
         "parts": model.parts.labels,
-        "anchors": np.flatnonzero(model.parts.held),
+        "anchors": model.parts.anchors,
         "rejected": rejected,
     }
     fields: dict[str, Any] = outcome(summary) | {

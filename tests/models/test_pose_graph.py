@@ -101,6 +101,12 @@ def test_a_generated_sphere_from_odometry(device):
     assert_optimal(gs.solve_pose_graph(*graph.arrays, device=device), graph, device)
 
 
+def test_the_start_of_a_large_sphere_is_near_its_minimum(device):
+    graph = graphs.sphere(100_000)
+    start = gs.solve_pose_graph(*graph.arrays, max_iterations=0, device=device)
+    assert start.cost < 2 * graph_cost(graph.truth, *graph.arrays[1:]) < start.initial_cost / 1e5
+
+
 @both_dimensions
 def test_the_order_of_poses_and_the_direction_of_edges_do_not_matter(device, dimension):
     graph, order = graphs.ring(dimension), np.random.default_rng(0).permutation(200)
@@ -137,9 +143,10 @@ def test_fixed_poses_in_map_coordinates_stay(device, dimension):
     np.testing.assert_allclose(results[1].poses[:, :2] - shift, results[0].poses[:, :2], atol=1e-3)
 
 
-def test_the_start_survives_relaxed_rotations_that_shrink_to_nothing(device):
-    # Two edges that disagree by 60 degrees join each pair: the relaxed rotations fall to 1e-20 or so.
-    edges = np.repeat(np.column_stack([np.arange(80), np.arange(1, 81)]), 2, axis=0)
+@pytest.mark.parametrize("direction", [1, -1], ids=["quaternions", "matrices"])
+def test_the_start_survives_relaxed_rotations_that_shrink_to_nothing(device, direction):
+    # Two edges that disagree by 60 degrees join each pair: the relaxed rotations fall to 1e-10 or less.
+    edges = np.repeat(np.column_stack([np.arange(80), np.arange(1, 81)]), 2, axis=0)[:, ::direction]
     turns = Rotation.from_rotvec([0.3, 0, 0]) * Rotation.from_rotvec(np.radians([[0, 0, 30], [0, 0, -30]]))
     measurements = np.tile(np.hstack([np.zeros((2, 3)), turns.as_quat(scalar_first=True)]), (80, 1))
     result = gs.solve_pose_graph(None, edges, measurements, device=device)
