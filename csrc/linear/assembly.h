@@ -1,9 +1,6 @@
 // The tiles of the matrix of normal.h, summed in FP64 from the pairs of uses that meet in each.
 #include "linear/normal.h"
 
-// A tile is kTile x kTile, by columns. One thread takes a strip of its columns or rows.
-constexpr int kStrip = kHasWarps ? 1 : kTile, kStrips = kTile / kStrip, kTileSize = kTile * kTile;
-
 GS_RECORD Pattern {
   const Index* keys;  // row * nodes + column of each tile, ascending
   Segments pairs;
@@ -12,26 +9,32 @@ GS_RECORD Pattern {
 // sum += a strip of the columns of Ja^T P Jb.
 GS_FUNCTION void add_pair(const Normal& normal, const Use& a, const Use& b, int first_column, double* sum) {
   const Jacobian& j = normal.jacobian;
+  using Strip = Lanes<double, kStrip>;
+  using Column = Lanes<double, kTile>;
   const bool is_reduced = has_partner(j, a);
   double pull[kEliminated][kStrip] = {};
   if (is_reduced) {
-    for (int r = 0; r < rows_of(b); ++r) GS_UNROLL
-      for (int e = 0; e < kEliminated; ++e) GS_LANES
-        for (int k = 0; k < kStrip; ++k)
-          pull[e][k] += eliminated_row(j, b, r)[e] * kept_row(j, b, r)[first_column + k];
+    GS_UNROLL for (int e = 0; e < kEliminated; ++e) {
+      Strip total = {};
+      for (int r = 0; r < rows_of(b); ++r)
+        total.add(Strip::at(kept_row(j, b, r) + first_column), eliminated_row(j, b, r)[e]);
+      total.store(pull[e]);
+    }
     normal.roots[a.partner].solve(pull);
   }
   for (int r = 0; r < rows_of(a); ++r) {
-    double factors[kStrip] = {}, row[kTile];
-    if (!kHasEliminated || a.row == b.row) GS_LANES
-      for (int k = 0; k < kStrip; ++k) factors[k] = kept_row(j, b, r)[first_column + k];
+    Strip projected = {};
+    if (!kHasEliminated || a.row == b.row) projected.load(kept_row(j, b, r) + first_column);
     if (is_reduced) GS_UNROLL
-      for (int e = 0; e < kEliminated; ++e) GS_LANES
-        for (int k = 0; k < kStrip; ++k) factors[k] -= eliminated_row(j, a, r)[e] * pull[e][k];
-    GS_LANES for (int i = 0; i < kTile; ++i)
-      row[i] = kept_row(j, a, r)[i];
-    GS_UNROLL for (int k = 0; k < kStrip; ++k) GS_LANES
-      for (int i = 0; i < kTile; ++i) sum[k * kTile + i] += row[i] * factors[k];
+      for (int e = 0; e < kEliminated; ++e)
+        projected.subtract(Strip::at(pull[e]), eliminated_row(j, a, r)[e]);
+    double factors[kStrip];
+    projected.store(factors);
+    const Column row = Column::at(kept_row(j, a, r));
+    GS_UNROLL for (int k = 0; k < kStrip; ++k) {
+      Column column = Column::at(sum + k * kTile);
+      column.add(row, factors[k]), column.store(sum + k * kTile);
+    }
   }
 }
 

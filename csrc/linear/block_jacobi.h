@@ -33,8 +33,9 @@ void invert_diagonal(Block block, TileMatrix a) {
 GS_KERNEL(128)
 void multiply(Block block, TileMatrix a, const Real* x, const Real* b, Real* y) {
   for_each_strip(block, a.graph.nodes, [&](Index node, int first_row, Real* sum) {
-    for (Index at = a.graph.starts[node], last = a.graph.starts[node + 1]; at < last; ++at)
-      add_tile_times(a.tiles + at * kTileSize, first_row, x + Index(fetch(a.graph.columns[at])) * kTile, sum);
+    GS_UNROLL_FEW for (Index at = a.graph.starts[node], last = a.graph.starts[node + 1]; at < last; ++at)
+        add_tile_times(a.tiles + at * kTileSize, first_row, x + Index(fetch(a.graph.columns[at])) * kTile,
+                       sum);
     const Index first = node * kTile + first_row;
     GS_LANES for (int k = 0; k < kStrip; ++k)
       y[first + k] = b ? b[first + k] - sum[k] : sum[k];

@@ -14,8 +14,7 @@ GS_RECORD Elimination {
   const Index* starts;  // of each column's tiles below the diagonal
   const int* rows;      // this and column_of: of each such tile
   const int* column_of;
-  const Index* by_visit;  // the tiles, sorted by round and then by row
-  const Index* visits;    // equal where both of those are
+  const Visit* visits;
 };
 
 GS_RECORD Factor {
@@ -44,7 +43,7 @@ GS_FUNCTION TileAt locate(const Factor& f, int row, int column, Index& from) {
     return {f.tail + ((column - e.eliminated) * size + row - e.eliminated) * kTile, size};
   }
   if (row == column) return {f.diagonal + Index(column) * kTileSize, kTile};
-  from = greatest(from, e.starts[column]);
+  from = greatest(from, fetch(e.starts[column]));
   if (e.rows[from] != row) from = first_at_least(e.rows, from + 1, e.starts[column + 1], row);
   return {f.tiles + from++ * kTileSize, kTile};
 }

@@ -8,6 +8,9 @@
 #include "linear/segments.h"
 #include "linear/small.h"
 
+// A tile is kTile x kTile, by columns. One thread takes a strip of its columns or rows.
+constexpr int kStrip = kHasWarps ? 1 : kTile, kStrips = kTile / kStrip, kTileSize = kTile * kTile;
+
 using EliminatedRoot = Root<double, kEliminated>;
 
 GS_RECORD Normal {

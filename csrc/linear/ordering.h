@@ -206,7 +206,7 @@ void rank_nodes(Block block, Ordering o, const Index* order, int* rank, Index* l
   });
 }
 
-// The rows of each column of the factor, ascending. A visit is all that one round adds to one later column.
+// The rows of each column of the factor, ascending. `visit_of` is the key to sort visits by.
 GS_KERNEL(224)
 void list_columns(Block block, Ordering o, const Index* order, const int* rank, const Index* starts,
                   int* rows, int* column_of, Index* visit_of) {
@@ -222,5 +222,14 @@ void list_columns(Block block, Ordering o, const Index* order, const int* rank, 
       const Index at = starts[k] + before;
       rows[at] = own[i], column_of[at] = k, visit_of[at] = o.round_of[order[k]] * o.nodes + own[i];
     }
+  });
+}
+
+GS_KERNEL(256)
+void list_visits(Block block, Index tiles, const Index* by_visit, const Index* starts, const int* rows,
+                 const int* column_of, Visit* visits) {
+  block.for_each(tiles, [&](Index i) {
+    const int tile = by_visit[i], column = column_of[tile];
+    visits[i] = {tile, int(starts[column + 1]), rows[tile], column};
   });
 }

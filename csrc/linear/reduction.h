@@ -13,22 +13,24 @@ GS_FUNCTION double note_column(const Normal& normal, Index unknown, double gradi
                               : 0;
 }
 
-GS_KERNEL(64)
+GS_KERNEL(128)
 void gather_kept(Block block, Normal normal, Segments uses, int is_first_pass) {
   const Jacobian& j = normal.jacobian;
-  const auto add = [&](Index, int, Index term, double* sum) {
+  const auto add = [&](Index, int strip, Index term, double* sum) {
     const Use use = fetch(j.uses[term]);
     for (int r = 0; r < rows_of(use); ++r) {
-      const double *row = kept_row(j, use, r), residual = j.residuals[use.row + r];
-      GS_LANES for (int c = 0; c < kTile; ++c)
-        sum[c] += row[c] * residual, sum[kTile + c] += square(row[c]);
+      const double *row = kept_row(j, use, r) + strip * kStrip, residual = j.residuals[use.row + r];
+      GS_LANES for (int k = 0; k < kStrip; ++k)
+        sum[k] += row[k] * residual, sum[kStrip + k] += square(row[k]);
     }
   };
-  sum_segments<2 * kTile>(block, uses, is_first_pass, add, [&](Index node, int, const double* sum) {
-    GS_UNROLL for (int c = 0; c < kTile; ++c)
-      normal.right_side[node * kTile + c] =
-          -sum[c] * note_column(normal, node * kTile + c, sum[c], sum[kTile + c]);
-  });
+  sum_segments<2 * kStrip, kStrips>(
+      block, uses, is_first_pass, add, [&](Index node, int strip, const double* sum) {
+    GS_UNROLL for (int k = 0; k < kStrip; ++k) {
+          const Index i = node * kTile + strip * kStrip + k;
+          normal.right_side[i] = -sum[k] * note_column(normal, i, sum[k], sum[kStrip + k]);
+        }
+      });
 }
 
 GS_KERNEL(64)
@@ -129,27 +131,29 @@ void project(Block block, Normal normal, const double* rows, int is_step, Segmen
 }
 
 // product = S J^T (rows - Je pulls) + damping y; or, if `y` is null, the first term negated.
-GS_KERNEL(64)
+GS_KERNEL(128)
 void pull_back(Block block, Normal normal, const double* rows, const double* y, double* product,
                Segments uses, int is_first_pass) {
   const Jacobian& j = normal.jacobian;
-  const auto add = [&](Index, int, Index term, double* sum) {
+  const auto add = [&](Index, int strip, Index term, double* sum) {
     const Use use = fetch(j.uses[term]);
     for (int r = 0; r < rows_of(use); ++r) {
       double rest = rows[use.row + r];
       if (has_partner(j, use)) GS_UNROLL
         for (int c = 0; c < kEliminated; ++c)
           rest -= eliminated_row(j, use, r)[c] * normal.pulls[Index(use.partner) * kEliminated + c];
-      GS_LANES for (int c = 0; c < kTile; ++c)
-        sum[c] += kept_row(j, use, r)[c] * rest;
+      GS_LANES for (int k = 0; k < kStrip; ++k)
+        sum[k] += kept_row(j, use, r)[strip * kStrip + k] * rest;
     }
   };
-  sum_segments<kTile>(block, uses, is_first_pass, add, [&](Index node, int, const double* sum) {
-    GS_UNROLL for (int c = 0; c < kTile; ++c) {
-      const Index i = node * kTile + c;
-      product[i] = y ? normal.scales[i] * sum[c] + damping_at(normal, i) * y[i] : -normal.scales[i] * sum[c];
-    }
-  });
+  sum_segments<kStrip, kStrips>(
+      block, uses, is_first_pass, add, [&](Index node, int strip, const double* sum) {
+    GS_UNROLL for (int k = 0; k < kStrip; ++k) {
+          const Index i = node * kTile + strip * kStrip + k;
+          product[i] =
+              y ? normal.scales[i] * sum[k] + damping_at(normal, i) * y[i] : -normal.scales[i] * sum[k];
+        }
+      });
 }
 
 // The scaled Jacobian as a dense matrix by columns, which is zero on entry. Nothing is eliminated.

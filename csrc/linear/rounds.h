@@ -12,3 +12,9 @@ GS_RECORD Round {
   int hubs;
   int slack;  // kHub less the least degree
 };
+
+// A visit is all that one round adds to one later column: a run of these, which are sorted by round and row.
+struct alignas(16) Visit {
+  int tile, end;  // the tile at the row, and the end of its column
+  int row, column;
+};

@@ -12,20 +12,20 @@ GS_RECORD Segments {
   double* partials;
 };
 
-// Each segment has Lanes sums of N values. Calls add(segment, lane, term, sum) for each of its terms, and
-// in the second pass finish(segment, lane, sum).
-template <int N, int Lanes = 1, class Add, class Finish>
+// Each segment has Shares sums of N values. Calls add(segment, share, term, sum) for each of its terms, and
+// in the second pass finish(segment, share, sum).
+template <int N, int Shares = 1, class Add, class Finish>
 GS_FUNCTION void sum_segments(Block block, const Segments& s, bool is_first_pass, Add add, Finish finish) {
-  block.for_each((is_first_pass ? s.chunks : s.count) * Lanes, [&](Index task) {
-    const Index own = task / Lanes;
-    const int lane = int(task % Lanes);
+  block.for_each((is_first_pass ? s.chunks : s.count) * Shares, [&](Index task) {
+    const Index own = task / Shares;
+    const int share = int(task % Shares);
     const Index first = is_first_pass ? own << s.shift : s.starts[own];
     const Index segment = is_first_pass ? first_at_least(s.starts, 0, s.count + 1, first + 1) - 1 : own;
     if (is_first_pass && (segment == s.count || s.starts[segment] == first)) return;
     const Index end = s.starts[segment + 1], next_chunk = (first >> s.shift) + 1;
     double sum[N] = {};
-    for (Index at = first, last = least(end, next_chunk << s.shift); at < last; ++at)
-      add(segment, lane, fetch(s.terms[at]), sum);
+    GS_UNROLL_FEW for (Index at = first, last = least(end, next_chunk << s.shift); at < last; ++at)
+        add(segment, share, fetch(s.terms[at]), sum);
     if (is_first_pass) {
       GS_UNROLL for (int i = 0; i < N; ++i)
         s.partials[task * N + i] = sum[i];
@@ -33,7 +33,7 @@ GS_FUNCTION void sum_segments(Block block, const Segments& s, bool is_first_pass
     }
     GS_UNROLL_SOME for (Index chunk = next_chunk; chunk <= (end - 1) >> s.shift; ++chunk)
       GS_LANES
-      for (int i = 0; i < N; ++i) sum[i] += fetch(s.partials[(chunk * Lanes + lane) * N + i]);
-    finish(segment, lane, sum);
+      for (int i = 0; i < N; ++i) sum[i] += fetch(s.partials[(chunk * Shares + share) * N + i]);
+    finish(segment, share, sum);
   });
 }

@@ -1,4 +1,5 @@
 // Factorisations of matrices small enough for one thread's registers.
+#include "runtime/lanes.h"
 
 // The Cholesky factor L of a symmetric matrix. If that is not positive definite, solutions are not finite.
 template <class T, int N>
@@ -36,10 +37,10 @@ struct Root {
   template <int Width>
   GS_FUNCTION void forward(T (&x)[N][Width]) const {
     GS_UNROLL for (int r = 0; r < N; ++r) {
-      GS_UNROLL for (int c = 0; c < r; ++c) GS_LANES
-        for (int k = 0; k < Width; ++k) x[r][k] -= l[c][r] * x[c][k];
-      GS_LANES for (int k = 0; k < Width; ++k)
-        x[r][k] *= l[r][r];
+      auto rest = Lanes<T, Width>::at(x[r]);
+      GS_UNROLL for (int c = 0; c < r; ++c)
+        rest.subtract(Lanes<T, Width>::at(x[c]), l[c][r]);
+      rest.scale(l[r][r]), rest.store(x[r]);
     }
   }
 
@@ -47,10 +48,10 @@ struct Root {
   template <int Width>
   GS_FUNCTION void backward(T (&x)[N][Width]) const {
     GS_UNROLL for (int c = N - 1; c >= 0; --c) {
-      GS_UNROLL for (int r = c + 1; r < N; ++r) GS_LANES
-        for (int k = 0; k < Width; ++k) x[c][k] -= l[c][r] * x[r][k];
-      GS_LANES for (int k = 0; k < Width; ++k)
-        x[c][k] *= l[c][c];
+      auto rest = Lanes<T, Width>::at(x[c]);
+      GS_UNROLL for (int r = c + 1; r < N; ++r)
+        rest.subtract(Lanes<T, Width>::at(x[r]), l[c][r]);
+      rest.scale(l[c][c]), rest.store(x[c]);
     }
   }
 

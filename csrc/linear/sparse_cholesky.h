@@ -14,89 +14,101 @@ void assemble(Block block, Normal normal, Factor f, Pattern pattern, int is_firs
   });
 }
 
-// to -= a b^T
+// to -= a b^T, for a strip of its rows.
 GS_FUNCTION void subtract_product(Real* __restrict__ to, Index stride, const Real* __restrict__ a,
                                   const Real* __restrict__ b) {
-  GS_UNROLL for (int c = 0; c < kTile; ++c) {
-    Real column[kTile];
-    GS_LANES for (int r = 0; r < kTile; ++r)
-      column[r] = to[c * stride + r];
-    GS_UNROLL for (int m = 0; m < kTile; ++m) GS_LANES
-      for (int r = 0; r < kTile; ++r) column[r] -= a[m * kTile + r] * b[m * kTile + c];
-    GS_LANES for (int r = 0; r < kTile; ++r)
-      to[c * stride + r] = column[r];
+  Lanes<Real, kStrip> rest[kTile];
+  GS_UNROLL for (int c = 0; c < kTile; ++c)
+    rest[c].load(to + c * stride);
+  GS_UNROLL for (int m = 0; m < kTile; ++m) {
+    const auto column = Lanes<Real, kStrip>::at(a + m * kTile);
+    GS_UNROLL for (int c = 0; c < kTile; ++c)
+      rest[c].subtract(column, b[m * kTile + c]);
+  }
+  GS_UNROLL for (int c = 0; c < kTile; ++c)
+    rest[c].store(to + c * stride);
+}
+
+// Task i of a round: a strip of one of its `tiles`, or after those a pivot. Each factors the pivot for
+// itself, which is quicker than waiting for it.
+GS_FUNCTION void divide_by_pivot(const Factor& f, const Round& round, Index tiles, Index i) {
+  const Index tile = round.first_tile + i / kStrips;
+  const bool is_pivot = i >= tiles * kStrips;
+  const Index column = is_pivot ? round.first_node + i - tiles * kStrips : f.order.column_of[tile];
+  const Real* pivot = f.diagonal + column * kTileSize;
+  const auto root = TileRoot::of([&](int r, int c) { return pivot[c * kTile + r]; });
+  const auto divide = [&](Real* entries, int stride, auto& x) {
+    using Strip = Lanes<Real, sizeof(x[0]) / sizeof(Real)>;
+    GS_UNROLL for (int c = 0; c < kTile; ++c)
+      Strip::at(entries + c * stride).store(x[c]);
+    root.forward(x);
+    GS_UNROLL for (int c = 0; c < kTile; ++c)
+      Strip::at(x[c]).store(entries + c * stride);
+  };
+  Real strip[kTile][kStrip], vector[kTile][1];
+  if (!is_pivot) return divide(f.tiles + tile * kTileSize + i % kStrips * kStrip, kTile, strip);
+  root.store(f.roots[column]);
+  divide(f.work + column * kTile, 1, vector);
+}
+
+// On the GPU several teams share a long visit, each with a range of the rows that it adds to.
+constexpr int kTilesPerShare = 64 / kTile;
+
+// Makes one share of the visit that begins at a position, if one does.
+GS_FUNCTION void visit(const Factor& f, Team team, const Round& round, Index position, int share, int shares,
+                       bool is_factored) {
+  constexpr int kNoRow = 0x7fffffff;
+  const Elimination& e = f.order;
+  const Visit head = fetch(e.visits[position]);
+  if (position > round.first_tile && fetch(e.visits[position - 1]).row == head.row) return;
+  const auto first_row_of = [&](int any_share) {
+    const int tile = head.tile + any_share * kTilesPerShare;
+    return any_share < shares && tile < head.end ? fetch(e.rows[tile]) : kNoRow;
+  };
+  const int low = first_row_of(share), high = first_row_of(share + 1);
+  if (low == kNoRow) return;
+  for (Index at = position; at < round.first_tile + round.tiles; ++at) {
+    const Visit step = fetch(e.visits[at]);
+    if (step.row != head.row) return;
+    const Real* own = f.tiles + Index(step.tile) * kTileSize;
+    if (share == 0)
+      for (Index r : team.lanes(0, kTile)) {
+        Real rest = f.work[Index(step.row) * kTile + r];
+        GS_UNROLL for (int c = 0; c < kTile; ++c)
+          rest -= own[c * kTile + r] * f.work[Index(step.column) * kTile + c];
+        f.work[Index(step.row) * kTile + r] = rest;
+      }
+    if (is_factored) continue;
+    const auto tile_at = [&](int row, int any_share) -> Index {
+      if (any_share == 0 || row == kNoRow) return any_share ? step.end : step.tile;
+      return at == position ? step.tile + any_share * kTilesPerShare
+                            : first_at_least<int>(e.rows, step.tile, step.end, row);
+    };
+    Index from = 0;
+    for (Index task : team.lanes(tile_at(low, share) * kStrips, tile_at(high, share + 1) * kStrips)) {
+      const Index below = task / kStrips, first_row = task % kStrips * kStrip;
+      const TileAt to = locate(f, fetch(e.rows[below]), step.row, from);
+      subtract_product(to.entries + first_row, to.stride, f.tiles + below * kTileSize + first_row, own);
+    }
+    team.sync();
   }
 }
 
-// Calls f(tile) for each tile of the visit that begins at a position, if one does.
-template <class F>
-GS_FUNCTION void walk_visit(const Elimination& e, Index position, Index first, Index last, F f) {
-  const Index visit = e.visits[position];
-  if (position > first && e.visits[position - 1] == visit) return;
-  do f(e.by_visit[position]);
-  while (++position < last && e.visits[position] == visit);
-}
-
-GS_KERNEL(256)
-void factor_rounds(Block block, Factor f) {
+// Factors the rounds, unless that is done, and substitutes forward on the way. `work` is left with L^-1 b
+// for their nodes, and with the tail's right side.
+GS_KERNEL(512)
+void eliminate(Block block, Factor f, const Real* right_side, int is_factored) {
   const Grid grid{block, f.gate};
-  const Elimination& e = f.order;
-  for (Index round = 0; round < e.round_count; ++round) {
-    const Index first = e.rounds[round].first_tile, tiles = e.rounds[round].tiles;
-    // Each tile's thread factors the pivot for itself, which is quicker than waiting for it.
-    grid.for_each(tiles + e.rounds[round].chosen, [&](Index i) {
-      const Index column = i < tiles ? e.column_of[first + i] : e.rounds[round].first_node + i - tiles;
-      const Real* pivot = f.diagonal + column * kTileSize;
-      const auto root = TileRoot::of([&](int r, int c) { return pivot[c * kTile + r]; });
-      if (i >= tiles) return root.store(f.roots[column]);
-      Real *tile = f.tiles + (first + i) * kTileSize, x[kTile][kTile];
-      GS_UNROLL for (int k = 0; k < kTileSize; ++k)
-        x[k / kTile][k % kTile] = tile[k];
-      root.forward(x);
-      GS_UNROLL for (int k = 0; k < kTileSize; ++k)
-        tile[k] = x[k / kTile][k % kTile];
-    });
-    grid.for_each_team(tiles, [&](Index i, Team team) {
-      walk_visit(e, first + i, first, first + tiles, [&](Index tile) {
-        Index from = 0;
-        for (Index below : team.lanes(tile, e.starts[e.column_of[tile] + 1])) {
-          const TileAt to = locate(f, e.rows[below], e.rows[tile], from);
-          subtract_product(to.entries, to.stride, f.tiles + below * kTileSize, f.tiles + tile * kTileSize);
-        }
-        team.sync();
-      });
-    });
-  }
-}
-
-GS_FUNCTION void solve_pivot(const Factor& f, Index column, Real (&y)[kTile][1]) {
-  GS_UNROLL for (int r = 0; r < kTile; ++r)
-    y[r][0] = f.work[column * kTile + r];
-  f.roots[column].forward(y);
-}
-
-// Leaves in `work` the tail's right side, and for the other nodes their pivot's root times L^-1 b.
-GS_KERNEL(256)
-void solve_forward(Block block, Factor f, const Real* right_side) {
-  const Grid grid{block, f.gate};
-  const Elimination& e = f.order;
   grid.for_each(f.nodes * kTile,
                 [&](Index i) { f.work[rank_of(f, i / kTile) * kTile + i % kTile] = right_side[i]; });
-  for (Index round = 0; round < e.round_count; ++round) {
-    const Index first = e.rounds[round].first_tile, tiles = e.rounds[round].tiles;
-    grid.for_each(tiles, [&](Index i) {
-      Real sum[kTile] = {};
-      Index row = -1;
-      walk_visit(e, first + i, first, first + tiles, [&](Index tile) {
-        Real y[kTile][1];
-        solve_pivot(f, e.column_of[tile], y);
-        row = e.rows[tile];
-        GS_UNROLL for (int c = 0; c < kTile; ++c)
-          GS_LANES
-          for (int r = 0; r < kTile; ++r) sum[r] += f.tiles[tile * kTileSize + c * kTile + r] * y[c][0];
-      });
-      if (row >= 0) GS_UNROLL
-        for (int r = 0; r < kTile; ++r) f.work[row * kTile + r] -= sum[r];
+  for (Index number = 0; number < f.order.round_count; ++number) {
+    const Round round = f.order.rounds[number];
+    const Index tiles = is_factored ? 0 : round.tiles;
+    const int shares = kHasWarps ? 1 + tiles / round.chosen / kTilesPerShare : 1;
+    grid.for_each(tiles * kStrips + round.chosen, [&](Index i) { divide_by_pivot(f, round, tiles, i); });
+    grid.for_each_team(round.tiles * shares, [&](Index i, Team team) {
+      visit(f, team, round, round.first_tile + unsigned(i) / shares, unsigned(i) % shares, shares,
+            is_factored);
     });
   }
 }
@@ -111,7 +123,8 @@ void solve_backward(Block block, Factor f, const int* bad_tail_pivot, Real* solu
     grid.for_each_team(e.rounds[round].chosen, [&](Index i, Team team) {
       const Index column = e.rounds[round].first_node + i;
       Real x[kTile][1], sum[kTile] = {};
-      solve_pivot(f, column, x);
+      GS_UNROLL for (int r = 0; r < kTile; ++r)
+        x[r][0] = f.work[column * kTile + r];
       for (Index tile : team.lanes(e.starts[column], e.starts[column + 1]))
         GS_UNROLL
         for (int c = 0; c < kTile; ++c) GS_UNROLL

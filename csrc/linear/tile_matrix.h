@@ -19,6 +19,9 @@ GS_FUNCTION void for_each_strip(Block block, Index nodes, F f) {
 
 // sum += a strip of the rows of tile * x.
 GS_FUNCTION void add_tile_times(const Real* tile, int first_row, const Real* x, Real* sum) {
-  GS_UNROLL for (int c = 0; c < kTile; ++c) GS_LANES
-    for (int k = 0; k < kStrip; ++k) sum[k] += fetch(tile[c * kTile + first_row + k]) * fetch(x[c]);
+  using Strip = Lanes<Real, kStrip>;
+  Strip total = Strip::at(sum);
+  GS_UNROLL for (int c = 0; c < kTile; ++c)
+    total.add(Strip::at(tile + c * kTile + first_row), fetch(x[c]));
+  total.store(sum);
 }

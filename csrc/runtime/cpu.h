@@ -4,6 +4,7 @@
 #define GS_SHARED
 #define GS_UNROLL _Pragma("GCC unroll 64")
 #define GS_UNROLL_SOME  // where a GPU thread should have several loads in flight
+#define GS_UNROLL_FEW   // the same, for a long loop body
 #define GS_UNROLL_NONE _Pragma("GCC unroll 1")
 #define GS_LANES _Pragma("omp simd")
 

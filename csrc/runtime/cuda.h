@@ -3,6 +3,7 @@
 #define GS_SHARED __shared__
 #define GS_UNROLL _Pragma("unroll")
 #define GS_UNROLL_SOME _Pragma("unroll 8")
+#define GS_UNROLL_FEW _Pragma("unroll 4")
 #define GS_UNROLL_NONE _Pragma("unroll 1")
 #define GS_LANES _Pragma("unroll")
 

@@ -17,7 +17,6 @@ from gpusolve.cli.summary import summarize_bundle, summarize_graph
 from gpusolve.io import GraphFile, read_bal, read_g2o, write_bal, write_g2o
 from gpusolve.io.files import check_writable, named_errors, plain_suffix
 from gpusolve.io.formats import FORMATS
-from gpusolve.io.g2o.information import without_rounding
 
 _CHOICES = {"precision": PRECISIONS, "linear_solver": PROBLEM_SOLVERS, "loss": LOSSES}
 _NOT_WRITTEN = "The problem was solved, but the solution was not written."
@@ -67,7 +66,7 @@ def _check(kind: FileKind, file: Path, output: Path | None, options: dict[str, A
 
 
 def _solve_graph(graph: GraphFile, **options: Any) -> Any:
-    arrays = (graph.poses, graph.edges, graph.measurements, without_rounding(graph.information))
+    arrays = (graph.poses, graph.edges, graph.measurements, graph.information)
     try:
         return gpusolve.solve_pose_graph(*arrays, fixed=graph.fixed, **options)
     except ValueError as error:

@@ -6,7 +6,7 @@ import torch
 
 from gpusolve.kernels import dtdxpy, fp64_to_fp32
 from gpusolve.linear.cg import ConjugateGradients
-from gpusolve.linear.cholesky import DenseFactor
+from gpusolve.linear.cholesky import DenseFactor, as_columns
 from gpusolve.linear.refinement import in_precision
 from gpusolve.linear.system import FAILED, SOLVED, LinearSolver
 from gpusolve.runtime import load
@@ -58,7 +58,7 @@ class _Cholesky(LinearSolver):
         self.outcomes.copy_(torch.where(self._factor.bad_pivots == 0, SOLVED, FAILED))
 
     def solve(self, tolerance: float) -> None:
-        self._factor.solve(self.solution.copy_(self.right_side)[..., None])
+        self._factor.solve(as_columns(self.solution.copy_(self.right_side)))
 
 
 def make_dense_solver(system: DampedSystem, name: str, precision: str) -> LinearSolver:

@@ -74,7 +74,7 @@ class NormalEquations:
 
     def gather(self) -> None:
         """Find the gradient and the scales from a new Jacobian. Scales may then be set to zero."""
-        launch_sums(self._kernels.gather_kept, self._uses, 1, self.record)
+        launch_sums(self._kernels.gather_kept, self._uses, self.strips, self.record)
         if self._eliminated_uses:
             launch_sums(self._kernels.gather_eliminated, self._eliminated_uses, 1, self.record)
 
@@ -83,7 +83,13 @@ class NormalEquations:
         if self._eliminated_uses:
             self._kernels.factor_eliminated(self._eliminated_uses.count, self.record)
             launch_sums(
-                self._kernels.pull_back, self._uses, 1, self.record, self.residuals, 0, self.right_side
+                self._kernels.pull_back,
+                self._uses,
+                self.strips,
+                self.record,
+                self.residuals,
+                0,
+                self.right_side,
             )
 
     def apply(
@@ -99,7 +105,7 @@ class NormalEquations:
         self.apply(x)
         if self._eliminated_uses:
             launch_sums(self._kernels.project, self._eliminated_uses, 1, self.record, self.rows, False)
-        launch_sums(self._kernels.pull_back, self._uses, 1, self.record, self.rows, x, product)
+        launch_sums(self._kernels.pull_back, self._uses, self.strips, self.record, self.rows, x, product)
 
     def substitute_back(self, solution: torch.Tensor) -> None:
         """Complete a solution on the kept nodes with `eliminated_solution`."""

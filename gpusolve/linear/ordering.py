@@ -8,9 +8,9 @@ import torch
 from gpusolve.runtime import Records, constant, load, record, target_for
 
 _POOL_PER_TILE = 64
-# What a round must eliminate on the GPU, in unknowns, to save the dense factorisation as much time as it
+# What a round must eliminate on the GPU to save the dense factorisation as much time as it
 # takes; and the size of tail above which that factorisation is bound by arithmetic instead of by latency.
-_LEAST_UNKNOWNS_PER_ROUND, _SMALL_TAIL = 24, 3000
+_LEAST_NODES_PER_ROUND, _SMALL_TAIL = 4, 3000
 _MOST_DENSITY = 0.4  # beyond it, a dense library outruns the tile products that sparsity would leave
 
 
@@ -33,7 +33,7 @@ class Ordering:
                 pool_size=pool_size,
                 most_products=most_products,
                 small_tail=_SMALL_TAIL // width * is_gpu,
-                least_chosen=_LEAST_UNKNOWNS_PER_ROUND // width,
+                least_chosen=_LEAST_NODES_PER_ROUND,
                 most_density=_MOST_DENSITY,
                 vertices=Records("Vertex", keys.device, nodes).clear(),
                 round_of=self._round_of,
@@ -65,7 +65,8 @@ class Ordering:
         lists = (starts.cumsum_(0), rows, column_of, visit_of)
         self._kernels.list_columns.together(32 * nodes, self._record, order, rank, *lists)
         del self._record
-        visits, by_visit = visit_of.sort(stable=True)
+        visits, by_visit = self._integers(4 * tiles), visit_of.sort(stable=True)[1]
+        self._kernels.list_visits(tiles, tiles, by_visit, starts, rows, column_of, visits)
         return record(
             "Elimination",
             eliminated=self.tally.eliminated,
@@ -75,6 +76,5 @@ class Ordering:
             starts=starts,
             rows=rows,
             column_of=column_of,
-            by_visit=by_visit,
             visits=visits,
         )

@@ -50,8 +50,8 @@ def by_key(keys: torch.Tensor, none: int) -> tuple[torch.Tensor, Segments]:
     return distinct[:-1].long(), Segments(torch.searchsorted(keys, distinct), positions)
 
 
-def launch_sums(kernel: Callable[..., None], segments: Any, lanes: int, *arguments: Any) -> None:
+def launch_sums(kernel: Callable[..., None], segments: Any, shares: int, *arguments: Any) -> None:
     """Both passes of a kernel whose last arguments are a Segments or Pattern record, and the pass."""
     inner = getattr(segments, "pairs", segments)
-    kernel(inner.chunks * lanes, *arguments, segments, True)
-    kernel(inner.count * lanes, *arguments, segments, False)
+    kernel(inner.chunks * shares, *arguments, segments, True)
+    kernel(inner.count * shares, *arguments, segments, False)

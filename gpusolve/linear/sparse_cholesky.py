@@ -4,12 +4,12 @@ from collections.abc import Callable
 
 import torch
 
-from gpusolve.linear.cholesky import DenseFactor
+from gpusolve.linear.cholesky import DenseFactor, as_columns
 from gpusolve.linear.normal import NormalEquations
 from gpusolve.linear.ordering import Ordering
 from gpusolve.linear.segments import launch_sums
 from gpusolve.linear.system import LinearSolver
-from gpusolve.runtime import check_fits, record
+from gpusolve.runtime import check_fits, clear, record
 
 
 class SparseCholesky(LinearSolver):
@@ -27,9 +27,12 @@ class SparseCholesky(LinearSolver):
         self._lengths = lengths = [order.eliminated * width**2, self._tiles * width**2, tail**2]
         advice = "Use linear_solver='auto'."
         check_fits(sum(lengths) * right_side.itemsize, normal.device, "The Cholesky factor", advice)
-        self._memory, work = right_side.new_empty(sum(lengths)), right_side.new_empty((normal.size, 1))
+        self._memory, work = right_side.new_empty(sum(lengths)), right_side.new_empty(normal.size)
         diagonal, tiles, dense = self._memory.split(lengths)
-        self._tail, self._tail_work = DenseFactor(dense.view(tail, tail)), work[normal.size - tail :]
+        self._tail, self._tail_work = (
+            DenseFactor(dense.view(tail, tail)),
+            as_columns(work[normal.size - tail :]),
+        )
         self._factor = record(
             "Factor",
             nodes=nodes,
@@ -39,20 +42,22 @@ class SparseCholesky(LinearSolver):
             tail=dense,
             roots=right_side.new_empty(lengths[0]),
             work=work,
-            gate=right_side.new_zeros(1, dtype=torch.int64),
+            gate=clear(right_side.new_empty(1, dtype=torch.int64)),
         )
 
     def prepare(self) -> None:
-        self._memory.zero_()
+        clear(self._memory)
         launch_sums(
             self._kernels.assemble, self._pattern, self._normal.strips, self._normal.record, self._factor
         )
-        if self._factor.order.round_count:
-            self._kernels.factor_rounds.together(4 * self._tiles, self._factor)
-        self._tail.factor()
+        self._is_factored = False
 
     def solve(self, tolerance: float) -> None:
-        self._kernels.solve_forward.together(self._tiles, self._factor, self.right_side)
+        """The first solve also factors."""
+        self._kernels.eliminate.together(8 * self._tiles, self._factor, self.right_side, self._is_factored)
+        if not self._is_factored:
+            self._tail.factor()
+            self._is_factored = True
         self._tail.solve(self._tail_work)
         self._kernels.solve_backward.together(
             self._tiles, self._factor, self._tail.bad_pivots, self.solution, self.outcomes
@@ -60,6 +65,7 @@ class SparseCholesky(LinearSolver):
 
     def selected_inverse(self) -> Callable[[torch.Tensor, int], torch.Tensor]:
         """Gives the inverse's diagonal blocks, by their first unknowns and size. It spoils the factor."""
+        self.solve(0)
         memory = torch.empty_like(self._memory)
         diagonal, tiles, tail = memory.split(self._lengths)
         inverse = record(

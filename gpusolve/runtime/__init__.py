@@ -6,7 +6,7 @@ from gpusolve.runtime.devices import CPU, DeviceLike, choose_device, describe, t
 from gpusolve.runtime.module import Replay, load, seconds_spent_building
 from gpusolve.runtime.records import Records, record
 from gpusolve.runtime.sources import constant, record_type
-from gpusolve.runtime.transfer import send, start_sending
+from gpusolve.runtime.transfer import clear, send, send_contiguous, start_sending
 
 __all__ = [
     "CPU",
@@ -19,6 +19,7 @@ __all__ = [
     "as_tensor",
     "check_fits",
     "choose_device",
+    "clear",
     "constant",
     "describe",
     "home_of",
@@ -28,6 +29,7 @@ __all__ = [
     "record_type",
     "seconds_spent_building",
     "send",
+    "send_contiguous",
     "start_sending",
     "target_for",
     "to_home",

@@ -112,6 +112,9 @@ class CpuTarget:
     def wait(self) -> None:
         """A CPU launch returns only when it is done."""
 
+    def clear(self, to: int, size: int) -> None:
+        ctypes.memset(to, 0, size)
+
     def write(self, to: int, source: int, size: int) -> None:
         ctypes.memmove(to, source, size)
 

@@ -14,6 +14,7 @@ from gpusolve.runtime.nvrtc import CudaCompiler
 from gpusolve.runtime.target import Launch
 
 _MOST_BLOCKS = 2**31 - 1
+_LEAST_WAVES_TO_CROWD = 16
 
 
 def _checked(result: tuple[Any, ...]) -> Any:
@@ -79,7 +80,10 @@ class CudaTarget:
 
     def launch_together(self, function: Any, block_size: int, arguments: Any) -> None:
         parameters = ctypes.c_void_p(ctypes.addressof(arguments))
-        arguments.blocks_ = min(arguments.blocks_, self._width)
+        most = self._width  # more blocks make each barrier slower, which only long stages repay
+        if arguments.blocks_ >= _LEAST_WAVES_TO_CROWD * self._width:
+            most *= self._call(driver.cuOccupancyMaxActiveBlocksPerMultiprocessor, function, block_size, 0)
+        arguments.blocks_ = min(arguments.blocks_, most)
         shape = (arguments.blocks_, 1, 1, block_size, 1, 1)
         self._call(
             driver.cuLaunchCooperativeKernel,
@@ -138,6 +142,9 @@ class CudaTarget:
 
     def wait(self) -> None:
         self._call(driver.cuStreamSynchronize, self._stream())
+
+    def clear(self, to: int, size: int) -> None:
+        self._call(driver.cuMemsetD8Async, to, 0, size, self._stream())
 
     def write(self, to: int, source: int, size: int) -> None:
         # From pageable memory the driver takes its own copy before it returns.

@@ -40,7 +40,7 @@ class Records:
         return self._address
 
     def clear(self) -> "Records":
-        self._memory.zero_()
+        self._target.clear(self._address, self._memory.nbytes)
         return self
 
     def write(self, value: Any) -> None:

@@ -50,6 +50,9 @@ class Target(Protocol):
     def wait(self) -> None:
         """Return once the queued work is done."""
 
+    def clear(self, to: int, size: int) -> None:
+        """Zero some bytes, in stream order."""
+
     def write(self, to: int, source: int, size: int) -> None:
         """Copy a few bytes to the device, in stream order."""
 

@@ -4,37 +4,29 @@ import numpy as np
 
 # g2o writes six digits, which can leave a singular matrix with an eigenvalue this far below zero.
 _ROUNDING = 3e-5
-_DOUBLE_ROUNDING = 1e-13
 # A diagonal entry this far below the largest counts as a rounded zero.
 _NEGLIGIBLE = 1e-9
 _MATRICES_AT_ONCE = 2048  # to stay in the processor's cache
 
 
-def find_indefinite(information: np.ndarray, slack: float = _ROUNDING) -> np.ndarray:
+def find_indefinite(information: np.ndarray) -> np.ndarray:
     """The rows with a negative eigenvalue, judged against the diagonal so that units play no part."""
     pieces = np.split(information, range(_MATRICES_AT_ONCE, len(information), _MATRICES_AT_ONCE))
-    return np.flatnonzero(np.concatenate([_has_negative_pivot(piece, slack) for piece in pieces]))
+    return np.flatnonzero(np.concatenate([_has_negative_pivot(piece) for piece in pieces]))
 
 
-def _has_negative_pivot(information: np.ndarray, slack: float) -> np.ndarray:
+def _has_negative_pivot(information: np.ndarray) -> np.ndarray:
     """Eliminate all the matrices at once, which is many times as fast as finding their eigenvalues."""
     matrices = information.transpose(1, 2, 0).copy()
     matrices /= np.maximum(np.abs(matrices).max(axis=(0, 1)), np.finfo(float).tiny)
     for index, row in enumerate(matrices):
-        row[index] += slack * np.maximum(np.abs(row[index]), _NEGLIGIBLE)
+        row[index] += _ROUNDING * np.maximum(np.abs(row[index]), _NEGLIGIBLE)
     negative = np.zeros(len(information), bool)
     while len(matrices):
         pivots, row = matrices[0, 0], matrices[0, 1:]
         negative |= pivots <= 0
         matrices = matrices[1:, 1:] - row[:, None] * (row / np.where(negative, np.inf, pivots))
     return negative
-
-
-def without_rounding(information: np.ndarray) -> np.ndarray:
-    """A copy in which the singular matrices that a file's few digits left indefinite no longer are."""
-    rows, cleaned = find_indefinite(information, _DOUBLE_ROUNDING), information.copy()
-    cleaned[rows] = nearest_semidefinite(information[rows])
-    return cleaned
 
 
 def nearest_semidefinite(information: np.ndarray) -> np.ndarray:

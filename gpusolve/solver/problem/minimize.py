@@ -5,7 +5,7 @@ import time
 from typing import Any
 
 from gpusolve.linear import LinearSolver
-from gpusolve.runtime import seconds_spent_building
+from gpusolve.runtime import clear, seconds_spent_building
 from gpusolve.solver.lm import STATUS_OF_CODE
 from gpusolve.solver.problem.conditioning import hides_weak_directions
 from gpusolve.solver.problem.diagnosis import refuse_start
@@ -18,7 +18,7 @@ from gpusolve.status import Status
 _MESSAGES = {
     Status.CONVERGED: "The cost reached a minimum.",
     Status.MAX_ITERATIONS: "No minimum was reached yet. Raise max_iterations, or start closer.",
-    Status.MAX_TIME: "No minimum was reached in time. Raise max_time, or solve again to go on.",
+    Status.MAX_TIME: "No minimum was reached in time. Raise max_time.",
     Status.STOPPED: "The callback stopped the solve.",
 }
 _IGNORED = (
@@ -89,7 +89,7 @@ class Minimization:
         halted: Status | None = None
         began = callbacks = 0.0
         linear.restart()
-        plan.normal.largest.zero_()
+        clear(plan.normal.largest)
 
         def advance() -> None:
             if state is None:

@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from gpusolve.runtime import Array, as_tensor, send
+from gpusolve.runtime import Array, as_tensor, send_contiguous
 
 _MOST_BYTES_FOR_ONE_THREAD = 1 << 23  # see runtime/transfer.py
 
@@ -16,7 +16,7 @@ class Stored:
 
     def on(self, device: torch.device) -> torch.Tensor:
         if self._copy.device != device:
-            self._copy = send(self.tensor, device)
+            self._copy = send_contiguous(self.tensor, device)
         return self._copy
 
 

@@ -220,3 +220,17 @@ def test_the_derivative_check_names_a_block_at_a_jump(device):
     problem.add_residuals(sawtooth, problem.add_parameters([[0.5], [3.0]]))
     check = problem.check_derivatives(device=device)
     assert not check and "block 1 of sawtooth" in check.message
+
+
+def test_singular_information_that_was_printed_to_six_digits_is_accepted(device):
+    rng, problem = np.random.default_rng(0), gs.Problem()
+    roots = rng.normal(size=(500, 6, 4)) * 10 ** rng.uniform(-2, 2, (500, 6, 1))
+    information, goals = (
+        np.strings.mod("%.5e", roots @ roots.mT).astype(float),
+        1 / np.linalg.norm(roots, axis=2),
+    )
+    blocks = problem.add_residuals(
+        offset, problem.add_parameters(np.zeros(6)), goals, information=information
+    )
+    expected = np.einsum("ki,kij,kj->k", goals, information, goals)
+    np.testing.assert_allclose(blocks.chi_squared(device), expected, atol=1e-3)
