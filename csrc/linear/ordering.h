@@ -3,46 +3,8 @@
 // side. The rounds end when a dense factorisation of the rest, the tail, is cheaper.
 //
 // Atomics decide where lists lie and in which order, but never what they hold.
-#include "linear/rounds.h"
+#include "linear/elimination_graph.h"
 #include "neighbors/sampling.h"
-#include "runtime/grid.h"
-
-constexpr int kMostRounds = 4096;
-constexpr int kSlots = kHasWarps ? 1024 : 8192;  // of a team's hash set
-// A node with more neighbours is a hub: its list is not kept up, and it stays for the tail.
-constexpr int kMostDegree = kSlots / 2 - 1, kHub = kMostDegree + 1;
-
-GS_RECORD Vertex {
-  Index start;  // of its neighbours in the pool
-  int room;
-  int degree;
-  int blocked_in;  // the last pass in which a neighbour was chosen; passes count from 1
-  int filled;
-};
-
-GS_RECORD Tally {
-  Key gate;
-  Index pool_used;
-  Index rounds;
-  Index eliminated;
-  Index tiles;
-  Index products;  // of two tiles, in the factorisation of the rounds
-};
-
-GS_RECORD Ordering {
-  Index nodes;
-  Index pool_size;
-  Index most_products;
-  Index small_tail;     // with no more nodes left than this, stop at the first round
-  Index least_chosen;   // that has fewer than this
-  double most_density;  // or stop when the least degree is this share of the nodes left
-  Vertex* vertices;
-  int* round_of;  // kMostRounds until the node is chosen
-  int* alive;     // two lists, for even and odd rounds
-  int* pool;
-  Round* rounds;
-  Tally* tally;
-};
 
 GS_FUNCTION Key priority(const Ordering& o, int node) {
   return Key(o.vertices[node].degree) << 48 | Key(scrambled(node) >> 16) << 32 | unsigned(node);
@@ -188,48 +150,11 @@ void find_rounds(Block block, Ordering o, const Index* keys, Index tiles) {
     });
     eliminated += o.rounds[round].chosen, factor_tiles += o.rounds[round].tiles;
     products += o.rounds[round].products;
+    Round& next = o.rounds[round + 1];
     if (grid.is_leader())
-      o.rounds[round + 1].first_node = eliminated, o.rounds[round + 1].first_tile = factor_tiles;
+      next.first_node = eliminated, next.first_tile = factor_tiles, next.first_product = products;
   }
   if (!grid.is_leader()) return;
   Tally& tally = *o.tally;
   tally.rounds = round, tally.eliminated = eliminated, tally.tiles = factor_tiles, tally.products = products;
-}
-
-// Inverts the order, and notes the length of each column one place on, ready for a running sum.
-GS_KERNEL(256)
-void rank_nodes(Block block, Ordering o, const Index* order, int* rank, Index* lengths) {
-  block.for_each(o.nodes, [&](Index k) {
-    rank[order[k]] = k;
-    lengths[k + 1] = o.round_of[order[k]] < kMostRounds ? o.vertices[order[k]].degree : 0;
-    if (k == 0) lengths[0] = 0;
-  });
-}
-
-// The rows of each column of the factor, ascending. `visit_of` is the key to sort visits by.
-GS_KERNEL(224)
-void list_columns(Block block, Ordering o, const Index* order, const int* rank, const Index* starts,
-                  int* rows, int* column_of, Index* visit_of) {
-  GS_SHARED int ranks[Team::in_block_of(224)][kMostDegree];
-  Grid{block, &o.tally->gate}.for_each_team(o.tally->eliminated, [&](Index k, Team team) {
-    const Vertex vertex = o.vertices[order[k]];
-    int* own = ranks[team.index];
-    for (Index i : team.lanes(0, vertex.degree)) own[i] = rank[o.pool[vertex.start + i]];
-    team.sync();
-    for (Index i : team.lanes(0, vertex.degree)) {
-      int before = 0;
-      for (int other = 0; other < vertex.degree; ++other) before += own[other] < own[i];
-      const Index at = starts[k] + before;
-      rows[at] = own[i], column_of[at] = k, visit_of[at] = o.round_of[order[k]] * o.nodes + own[i];
-    }
-  });
-}
-
-GS_KERNEL(256)
-void list_visits(Block block, Index tiles, const Index* by_visit, const Index* starts, const int* rows,
-                 const int* column_of, Visit* visits) {
-  block.for_each(tiles, [&](Index i) {
-    const int tile = by_visit[i], column = column_of[tile];
-    visits[i] = {tile, int(starts[column + 1]), rows[tile], column};
-  });
 }

@@ -2,8 +2,9 @@
 
 // All zero at first.
 GS_RECORD Round {
-  Index first_node;  // the nodes and the tiles below the diagonal of all earlier rounds
+  Index first_node;  // the nodes, tiles below the diagonal and products of all earlier rounds
   Index first_tile;
+  Index first_product;
   Index tiles;
   Index products;
   Index degrees;  // of the nodes that are left, hubs aside
@@ -13,8 +14,32 @@ GS_RECORD Round {
   int slack;  // kHub less the least degree
 };
 
-// A visit is all that one round adds to one later column: a run of these, which are sorted by round and row.
-struct alignas(16) Visit {
-  int tile, end;  // the tile at the row, and the end of its column
-  int row, column;
+// The pattern of the factor. Nodes are numbered by their rank in the order.
+GS_RECORD Elimination {
+  Index nodes;
+  Index eliminated;
+  Index round_count;
+  const Round* rounds;
+  int* rank;      // of each node; null if there are no rounds
+  Index* starts;  // of each column's tiles below the diagonal
+  int* rows;      // this and column_of: of each such tile
+  int* column_of;
+  struct Product* products;  // by round and then by target
+};
+
+// Where a tile of the factor lies: an index into the diagonal tiles and then those below; or, if it is
+// negative, the complement of 2^15 column + row in the tail.
+constexpr int kTailBits = 15;
+
+GS_FUNCTION int place_of(const Elimination& e, int row, int column) {
+  if (column >= e.eliminated) return ~int((column - e.eliminated) << kTailBits | (row - e.eliminated));
+  return row == column
+             ? column
+             : e.eliminated + first_at_least<int>(e.rows, e.starts[column], e.starts[column + 1], row);
+}
+
+// Eliminating a node subtracts, for each two tiles of its column, below * above^T from a later tile.
+struct alignas(16) Product {
+  int below, above, place;
+  int is_first;  // of its round's products with this place
 };

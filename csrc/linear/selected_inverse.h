@@ -6,10 +6,8 @@ struct SymmetricTile {
   TileAt at;
   bool is_transposed;
 
-  GS_FUNCTION SymmetricTile(const Factor& f, int row, int column) : is_transposed(row < column) {
-    Index from = 0;
-    at = locate(f, greatest(row, column), least(row, column), from);
-  }
+  GS_FUNCTION SymmetricTile(const Factor& f, int row, int column)
+      : at(locate(f, row, column)), is_transposed(row < column) {}
 
   GS_FUNCTION Real operator()(int r, int c) const {
     return is_transposed ? at.entries[r * at.stride + c] : at.entries[c * at.stride + r];

@@ -12,7 +12,7 @@ GS_RECORD StepRules {
   double initial_damping;     // dampings are relative to the diagonal of J^T J
   double least_damping;
   double most_stretch;  // of a step; 1 for none
-  Index may_venture;    // the model can step on from a rejected trial, and still return to its point
+  Index is_smooth;      // the terms never change, and the model can step on from a rejected trial
 };
 
 // What a model found at the trial point. A model may renew its terms there, as registration does its
@@ -38,6 +38,7 @@ GS_RECORD StepState {
   Index needs_damping;   // an undamped step has failed since the last real progress
   Index is_venturing;    // the next step starts from the rejected trial, and the two are judged as one
   Index is_walled_in;    // the last rejected trial had no finite cost
+  double last_gain;      // the decrease by the step before, if that was undamped and accepted; else 0
   Index outcome;         // of the linear solve that gave the step under trial
   double predicted;      // that step's decrease of the cost, by the quadratic model
   double unbounded;      // the same, had no bound cut the step short
@@ -110,10 +111,19 @@ GS_FUNCTION bool judge_step(StepState& state, const Evaluation& trial, const Ste
   // In a curved valley a Gauss-Newton step lands on the wall and the next one far down the floor, where
   // damped steps would creep (the watchdog of Chamberlain, Powell, Lemarechal and Pedersen, 1982).
   state.is_venturing =
-      rules.may_venture && !state.is_venturing && was_undamped && is_valid && !is_accepted && !is_negligible;
+      rules.is_smooth && !state.is_venturing && was_undamped && is_valid && !is_accepted && !is_negligible;
   if (state.is_venturing) return false;
 
-  if (is_negligible && !trial.is_changing && (was_undamped || state.needs_damping) &&
+  // Where Gauss-Newton steps shrink fast and gain what they promise, the next one need not be computed to
+  // know that it is negligible.
+  constexpr double kForesight = 100, kFastShrinking = 1e-3, kMostSurprise = 0.1;
+  const bool is_nearly_done = rules.is_smooth && is_accepted && was_undamped &&
+                              state.unbounded <= kForesight * tolerance &&
+                              state.unbounded <= kFastShrinking * state.last_gain &&
+                              fabs(decrease - state.predicted) <= kMostSurprise * state.predicted;
+  state.last_gain = is_accepted && was_undamped ? decrease : 0;
+
+  if ((is_negligible || is_nearly_done) && !trial.is_changing && (was_undamped || state.needs_damping) &&
       state.outcome == kSolved) {
     // A step that had to be damped this much to stay finite is small because the domain ends here.
     state.stop = state.is_walled_in && state.damping > 1 ? kNumericalFailure : kConverged;

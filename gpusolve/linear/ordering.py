@@ -5,9 +5,10 @@ from typing import Any
 
 import torch
 
-from gpusolve.runtime import Records, constant, load, record, target_for
+from gpusolve.runtime import Records, check_fits, constant, load, record, target_for
 
-_POOL_PER_TILE = 64
+_ADVICE = "Use linear_solver='auto'."
+_POOL_PER_TILE, _BYTES_PER_PRODUCT = 64, 64
 # What a round must eliminate on the GPU to save the dense factorisation as much time as it
 # takes; and the size of tail above which that factorisation is bound by arithmetic instead of by latency.
 _LEAST_NODES_PER_ROUND, _SMALL_TAIL = 4, 3000
@@ -19,12 +20,12 @@ class Ordering:
 
     def __init__(self, keys: torch.Tensor, nodes: int, width: int, most_products: int) -> None:
         self._nodes, self._device = nodes, keys.device
-        self._kernels = load("linear/ordering.h", keys.device)
+        kernels, self._fill = load("linear/ordering.h", keys.device), load("linear/fill.h", keys.device)
         is_gpu, pool_size = target_for(keys.device).is_asynchronous, _POOL_PER_TILE * len(keys)
         self._round_of = self._integers(nodes)
         while True:
             self._rounds = Records(
-                "Round", keys.device, constant("linear/ordering.h", "kMostRounds") + 1
+                "Round", keys.device, constant("linear/elimination_graph.h", "kMostRounds") + 1
             ).clear()
             tally = Records("Tally", keys.device).clear()
             self._record = record(
@@ -42,7 +43,7 @@ class Ordering:
                 rounds=self._rounds,
                 tally=tally,
             )
-            self._kernels.find_rounds.together(32 * nodes, self._record, keys, len(keys))
+            kernels.find_rounds.together(32 * nodes, self._record, keys, len(keys))
             self.tally = tally.read()
             if self.tally.pool_used <= pool_size:
                 return
@@ -54,27 +55,25 @@ class Ordering:
     @cached_property
     def elimination(self) -> Any:
         """The record Elimination: the pattern of the factor."""
-        nodes, tiles, order = self._nodes, self.tally.tiles, self._round_of.sort(stable=True)[1]
-        rank, starts = self._integers(nodes), self._integers(nodes + 1, torch.int64)
-        self._kernels.rank_nodes(nodes, self._record, order, rank, starts)
-        rows, column_of, visit_of = (
-            self._integers(tiles),
-            self._integers(tiles),
-            self._integers(tiles, torch.int64),
-        )
-        lists = (starts.cumsum_(0), rows, column_of, visit_of)
-        self._kernels.list_columns.together(32 * nodes, self._record, order, rank, *lists)
-        del self._record
-        visits, by_visit = self._integers(4 * tiles), visit_of.sort(stable=True)[1]
-        self._kernels.list_visits(tiles, tiles, by_visit, starts, rows, column_of, visits)
-        return record(
+        nodes, (tiles, products), kernels = self._nodes, (self.tally.tiles, self.tally.products), self._fill
+        check_fits(_BYTES_PER_PRODUCT * products, self._device, "Planning the factorisation", _ADVICE)
+        order, starts = self._round_of.sort(stable=True)[1], self._integers(2 * nodes + 1, torch.int64)
+        elimination = record(
             "Elimination",
+            nodes=nodes,
             eliminated=self.tally.eliminated,
             round_count=self.tally.rounds,
             rounds=self._rounds,
-            rank=rank,
+            rank=self._integers(nodes),
             starts=starts,
-            rows=rows,
-            column_of=column_of,
-            visits=visits,
+            rows=self._integers(tiles),
+            column_of=self._integers(tiles),
+            products=self._integers(4 * products),
         )
+        kernels.rank_nodes(nodes, self._record, elimination, order)
+        starts.cumsum_(0)
+        keys, pairs = self._integers(products, torch.int64), self._integers(products, torch.int64)
+        kernels.list_columns.together(32 * tiles, self._record, elimination, order, keys, pairs)
+        del self._record
+        kernels.list_products(products, elimination, products, *keys.sort(stable=True), pairs)
+        return elimination

@@ -9,7 +9,9 @@ from gpusolve.linear.normal import NormalEquations
 from gpusolve.linear.ordering import Ordering
 from gpusolve.linear.segments import launch_sums
 from gpusolve.linear.system import LinearSolver
-from gpusolve.runtime import check_fits, clear, record
+from gpusolve.runtime import check_fits, clear, constant, record
+
+_LARGEST_TAIL = 1 << constant("linear/rounds.h", "kTailBits")  # nodes
 
 
 class SparseCholesky(LinearSolver):
@@ -21,12 +23,15 @@ class SparseCholesky(LinearSolver):
         self._pattern = normal.pattern_record(normal.structure.pattern(is_whole=False))
         (nodes, width), order = (
             normal.structure.kept,
-            ordering.elimination if ordering else record("Elimination"),
+            ordering.elimination if ordering else record("Elimination", nodes=normal.structure.kept.number),
         )
         self._tiles, tail = ordering.tally.tiles if ordering else 0, (nodes - order.eliminated) * width
+        self._products = ordering.tally.products if ordering else 0
         self._lengths = lengths = [order.eliminated * width**2, self._tiles * width**2, tail**2]
         advice = "Use linear_solver='auto'."
         check_fits(sum(lengths) * right_side.itemsize, normal.device, "The Cholesky factor", advice)
+        if nodes - order.eliminated > _LARGEST_TAIL:
+            raise ValueError(f"The Cholesky factor would have a dense part of {tail:,} unknowns. {advice}")
         self._memory, work = right_side.new_empty(sum(lengths)), right_side.new_empty(normal.size)
         diagonal, tiles, dense = self._memory.split(lengths)
         self._tail, self._tail_work = (
@@ -35,7 +40,6 @@ class SparseCholesky(LinearSolver):
         )
         self._factor = record(
             "Factor",
-            nodes=nodes,
             order=order,
             diagonal=diagonal,
             tiles=tiles,
@@ -54,7 +58,7 @@ class SparseCholesky(LinearSolver):
 
     def solve(self, tolerance: float) -> None:
         """The first solve also factors."""
-        self._kernels.eliminate.together(8 * self._tiles, self._factor, self.right_side, self._is_factored)
+        self._kernels.eliminate.together(self._products, self._factor, self.right_side, self._is_factored)
         if not self._is_factored:
             self._tail.factor()
             self._is_factored = True

@@ -26,7 +26,7 @@ class Rules(NamedTuple):
     initial_damping: float = 1e-4
     least_damping: float = 1e-16
     most_stretch: float = 1.0
-    may_venture: bool = False
+    is_smooth: bool = False
 
 
 class LevenbergMarquardt:

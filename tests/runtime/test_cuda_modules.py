@@ -27,6 +27,7 @@ VARIANTS = {
     "linear/cg.h": REAL,
     "linear/dense.h": REAL,
     "linear/block_jacobi.h": TILES,
+    "linear/fill.h": PLAIN,
     "linear/grouping.h": PLAIN,
     "linear/multilevel.h": TILES[:2],
     "linear/ordering.h": PLAIN,

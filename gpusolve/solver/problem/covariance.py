@@ -79,7 +79,7 @@ class Uncertainty:
             nullity += changes.sum() * damping * _DAMPING_RATIO / (_DAMPING_RATIO - 1)
             self._scaled[group] = blocks + change / (_DAMPING_RATIO - 1), changes > _MOST_CHANGE * variances
         has_loose = any(is_loose.any() for _, is_loose in self._scaled.values())
-        return np.count_nonzero(self._scales) - max(round(nullity), has_loose)
+        return int(np.count_nonzero(self._scales)) - max(round(nullity), has_loose)
 
     def of(self, group: Parameters, indices: np.ndarray) -> np.ndarray:
         """Zero for a constant component. An undetermined one has infinite variance, and NaN beside it."""

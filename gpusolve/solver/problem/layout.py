@@ -64,7 +64,7 @@ class Layout:
         for group in free:
             side = group in eliminated
             nodes_per_block = -(-group.manifold.tangent_size // widths[side])
-            places = group.places and group.places.on(device)
+            places = group.places.on(device) if group.places else None
             self.columns[group] = Columns(counts[side], nodes_per_block, side, places)
             counts[side] += group.free_count * nodes_per_block
         uses = [[(group, indices) for group, indices in kind.uses if group.free_count] for kind in kinds]

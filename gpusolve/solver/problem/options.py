@@ -53,7 +53,7 @@ class Options(NamedTuple):
             default if self.function_tolerance is None else self.function_tolerance,
             self.step_tolerance,
             0 if iterations_done else self.initial_damping,
-            may_venture=True,
+            is_smooth=True,
         )
         return rules._replace(least_damping=_LEAST_DAMPING_OF_QR) if solver == "qr" else rules
 

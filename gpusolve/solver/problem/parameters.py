@@ -75,11 +75,13 @@ class Parameters:
         is_by_block = mask.shape in ((), shape[:1])
         mask = mask.reshape(-1, 1).copy() if is_by_block else np.atleast_2d(mask).copy()
         self._constant = np.broadcast_to(mask, shape)
-        is_fixed = mask.all(axis=1, keepdims=True)
-        self.held = Stored(self._constant.copy()) if not is_by_block and (mask & ~is_fixed).any() else None
+        is_fixed = mask[:, 0] if is_by_block else np.asarray(mask.all(axis=1))
+        self.held = (
+            Stored(self._constant.copy()) if not is_by_block and (mask & ~is_fixed[:, None]).any() else None
+        )
         places = None
         if is_fixed.any():
-            is_free = np.broadcast_to(~is_fixed[:, 0], shape[:1])
+            is_free = np.broadcast_to(~is_fixed, shape[:1])
             places = np.where(is_free, is_free.cumsum(dtype=np.int32) - 1, -1)
         if places is None:
             self.free_count, self.places = len(self), None
@@ -117,7 +119,9 @@ def _limits(bounds: Any, manifold: Manifold, count: int) -> Stored | None:
         ) from None
     if (is_empty := ~(limits[0] <= limits[1])).any():
         at = first_true(is_empty)
-        raise ValueError(f"bounds at {at} are {limits[:, *at].tolist()}, but lower must not exceed upper.")
+        raise ValueError(
+            f"bounds at {at} are {limits[:, at[0], at[1]].tolist()}, but lower must not exceed upper."
+        )
     bounded = set(np.flatnonzero(np.isfinite(limits).any(axis=(0, 1))).tolist())
     if not bounded <= set(manifold.flat_components):
         raise ValueError(

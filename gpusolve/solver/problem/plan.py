@@ -35,11 +35,11 @@ class Plan:
         asked: str,
         precision: str,
         device: torch.device,
-        like: "Plan | None" = None,
+        like: Layout | None = None,
     ) -> None:
         self.groups, self.kinds, self.device, self.precision = list(groups), list(kinds), device, precision
         self.unknowns, self._asked = count_unknowns(groups), asked
-        self._lay_out = partial(Layout, self.groups, self.kinds, device=device, like=like and like.layout)
+        self._lay_out = partial(Layout, self.groups, self.kinds, device=device, like=like)
         self.name, self.layout = self._automatic() if asked == "auto" else self._named(asked)
         del self._lay_out
         if self.name not in ("qr", "cg", "schur_cg", "multilevel"):

@@ -10,6 +10,7 @@ from gpusolve.runtime import Array, DeviceLike, choose_device, to_home
 from gpusolve.solver.manifolds import Manifold
 from gpusolve.solver.problem.covariance import RankWarning, Uncertainty
 from gpusolve.solver.problem.diagnosis import DerivativeCheck, check_derivatives
+from gpusolve.solver.problem.layout import Layout
 from gpusolve.solver.problem.minimize import Clock, Minimization
 from gpusolve.solver.problem.options import Options
 from gpusolve.solver.problem.parameters import Parameters, Selection
@@ -104,7 +105,7 @@ class Problem:
         key = (linear_solver, precision, device, self._shape())
         if self._plan is None or key != self._plan_key:
             self._plan = None  # its memory serves the next
-            like = self._like and self._like._plan
+            like = self._like._layout() if self._like else None
             self._plan = Plan(self._groups, self._kinds, linear_solver, precision, device, like)
             self._plan_key, self._like = key, None
         return Minimization(options, clock).run(self._plan)
@@ -155,6 +156,9 @@ class Problem:
             kernels_for(group.manifold, chosen)
         return chosen
 
+    def _layout(self) -> Layout | None:
+        return self._plan.layout if self._plan else None
+
     def _shape(self) -> object:
         """All that a plan depends on."""
         return [group.places for group in self._groups], [kind.size for kind in self._kinds]
@@ -164,6 +168,6 @@ class Problem:
         values = [(group.stored, group.held) for group in self._groups]
         key = (device, self._shape(), values, [kind.contents() for kind in self._kinds])
         if self._uncertainty is None or self._uncertainty[0] != key:
-            plan = Plan(self._groups, self._kinds, "sparse", "double", device, self._plan)
+            plan = Plan(self._groups, self._kinds, "sparse", "double", device, self._layout())
             self._uncertainty = key, Uncertainty(plan)
         return self._uncertainty[1]

@@ -15,7 +15,8 @@ class Information:
     """None, weights, or matrices: one for each block, or one for all."""
 
     def __init__(self, given: Array, count: int) -> None:
-        self._home, self._roots = home_of(given), None
+        self._home = home_of(given)
+        self._roots: torch.Tensor | None = None
         self._stored = None if given is None else Stored(snapshot(given, "information"))
         self._count = count
 
