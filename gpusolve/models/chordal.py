@@ -67,13 +67,8 @@ def _precisions(graph: Graph) -> np.ndarray:
     return np.where(is_usable, traces, _LEAST_SHARE * traces.min(where=is_usable, initial=1))
 
 
-def chordal_rotations(
-    problem: Problem, graph: Graph, anchors: np.ndarray, weights: np.ndarray | float, device: DeviceLike
-) -> np.ndarray:
-    """The rotation columns of each pose, found in the empty `problem`. `weights` scale the information.
-
-    Quaternions may have any length.
-    """
+def chordal_rotations(problem: Problem, graph: Graph, anchors: np.ndarray, device: DeviceLike) -> np.ndarray:
+    """The rotation columns of each pose, found in the empty `problem`. Quaternions have any length."""
     count, anchored = len(graph.poses), graph.poses[anchors]
 
     def relax(
@@ -84,7 +79,7 @@ def chordal_rotations(
         initial[anchors], held[anchors] = at_anchors.reshape(len(anchors), -1), True
         unknowns = problem.add_parameters(initial, constant=held)
         ends = (unknowns[end] for end in graph.edges.T)
-        problem.add_residuals(mismatch, *ends, *data, information=weights * _precisions(graph))
+        problem.add_residuals(mismatch, *ends, *data, information=_precisions(graph))
         problem.solve(device=device, max_iterations=1, initial_damping=0, linear_tolerance=tolerance)
         return unknowns.value
 

@@ -73,9 +73,15 @@ def read_graph(poses: Array, edges: Array, measurements: Array, information: Arr
             "measurements must have a row for each edge, x y heading or x y z qw qx qy qz, or a homogeneous "
             f"matrix for each, but has shape {measurements.shape}."
         )
-    measurements = space.manifold.rows(measurements, "measurements")
+    if measurements.shape == (3, 3):  # three rows, which SE2 could take for one matrix
+        measurements = np.array([space.manifold.rows(row, "measurements") for row in measurements])
+    else:
+        measurements = space.manifold.rows(measurements, "measurements")
     if poses is None:
-        edges = as_indices(edges, "edges", (len(measurements), 2), 2 * len(measurements), "poses")
+        most = 2 * len(measurements)  # ids that are passed for rows must not allocate a pose each
+        edges = as_indices(
+            edges, "edges", (len(measurements), 2), most, "the largest graph with that many edges"
+        )
         poses, known = _unknown_poses(edges.max() + 1, space)
     else:
         poses, known = _given_poses(on_host(poses, "poses"), space)

@@ -22,11 +22,11 @@ class GraphProblem:
             graph.space.error, *ends, graph.measured, information=graph.information
         )
 
-    def start_chordal(self, weights: np.ndarray | float = 1.0) -> float:
+    def start_chordal(self) -> float:
         """Move to the chordal start, and return its cost."""
         graph, parts, dimension = self.graph, self.parts, self.graph.space.dimension
         start = graph.poses[parts.leaders].take(parts.labels, axis=0)
-        start[:, dimension:] = chordal_rotations(self._relaxation, graph, parts.anchors, weights, self.device)
+        start[:, dimension:] = chordal_rotations(self._relaxation, graph, parts.anchors, self.device)
         del self._relaxation  # frees its memory once the analysis is handed on
         start[parts.anchors] = graph.poses[parts.anchors]
         self.poses.value = start

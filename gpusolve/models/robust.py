@@ -3,7 +3,12 @@
 The aim is truncated least squares: an edge whose chi-squared passes a threshold costs no more. A surrogate
 for it starts convex and hardens. At first each closure pulls with the same faint force, however wrong it
 is, so the trusted edges decide the map. The force then grows, and those that stay far off are let go.
+
+False closures that pull the same way can bend a pliant map until they fit. So the first pass has a stricter
+threshold, and the edges that it rejects are then tried again, on a map that the others have stiffened.
 """
+
+from dataclasses import replace
 
 import numpy as np
 
@@ -15,7 +20,8 @@ from gpusolve.runtime import DeviceLike
 _CONFIDENCE = 0.999  # that an edge whose information is right stays under the threshold
 _HARDENING = 1.4  # for each round, as in the paper
 _HARDEST = 1e4  # the surrogate then differs from the truncated cost within 0.01% of the threshold only
-_STEPS = 3  # for each round: the weights change before more would pay
+_STEPS = 2  # for each round: the weights change before more would pay
+_FIRST_STRICTNESS = 4.0  # half as many standard deviations
 _FAINT = 1e-6
 
 
@@ -24,53 +30,65 @@ def _weights(ratios: np.ndarray, hardness: float) -> np.ndarray:
     return np.clip(pull - hardness, 0, 1)
 
 
-class _Search(GraphProblem):
-    def __init__(self, graph: Graph, device: DeviceLike) -> None:
+class _Search:
+    """`graph` has all the edges, and the present poses."""
+
+    def __init__(self, graph: Graph, trusted: np.ndarray, device: DeviceLike) -> None:
         from scipy.special import chdtri  # takes a tenth of a second to import
 
-        super().__init__(graph, device)
+        self.graph, self.trusted, self.device = graph, trusted, device
         self.threshold = chdtri(graph.space.freedom, 1 - _CONFIDENCE)
+        self.whole = GraphProblem(graph, device)
+        # This names any invalid information while the edges still have the user's numbers.
+        self.whole.problem.solve("cg", device=device, max_iterations=0)
+        # Other edges only place the pieces that the trusted ones leave apart.
+        pieces = label_parts(len(graph.poses), graph.edges[trusted])[graph.edges]
+        model = self._weighted(np.where(trusted, 1, _FAINT * (pieces[:, 0] != pieces[:, 1])))
+        model.start_chordal()
+        self._adopt(model)
 
-    def weigh(self, weights: np.ndarray) -> None:
-        self.errors.information = weights[:, None, None] * self.graph.matrices
+    def _weighted(self, weights: np.ndarray) -> GraphProblem:
+        """Edges of no weight are left out, since false closures fill a sparse factor in."""
+        graph = self.graph.with_edges(weights > 0)
+        information = weights[weights > 0, None, None] * graph.information
+        return GraphProblem(replace(graph, information=information), self.device)
 
-    def ratios(self) -> np.ndarray:
-        """Each edge's chi-squared at its full information, over the threshold."""
-        errors = self.errors.evaluate(self.device)
-        return np.einsum("ki,kij,kj->k", errors, self.graph.matrices, errors) / self.threshold
+    def _adopt(self, model: GraphProblem) -> None:
+        self.whole.poses.value = poses = model.poses.value
+        self.graph = replace(self.graph, poses=poses)
+        self.ratios = self.whole.errors.chi_squared(self.device) / self.threshold
 
-    def start_from(self, trusted: np.ndarray) -> None:
-        """Other edges only place the pieces that the trusted ones leave apart."""
-        pieces = label_parts(len(self.graph.poses), self.graph.edges[trusted])[self.graph.edges]
-        weights = np.where(trusted, 1, _FAINT * (pieces[:, 0] != pieces[:, 1]))
-        self.weigh(weights)
-        self.start_chordal(weights)
+    def harden(self, believed: np.ndarray, strictness: float = 1.0) -> tuple[np.ndarray, float]:
+        """Take the other edges from the convex surrogate to the truncated cost.
 
-    def harden(self, believed: np.ndarray) -> np.ndarray:
-        """Take the other edges from the convex surrogate to the truncated cost. Returns the last ratios."""
-        ratios, weights = self.ratios(), believed.astype(float)
-        hardness = 1 / max(2 * ratios[~believed].max() - 1, 1)  # the most at which it is convex for all
+        Returns a mask of the edges that are then trusted or under the threshold, and the truncated cost.
+        """
+        # The most at which the surrogate is convex for them all.
+        hardness, weights = (
+            1 / (2 * strictness * self.ratios.max(where=~believed, initial=1) - 1),
+            np.empty(0),
+        )
         while hardness < _HARDEST:
-            previous, weights = weights, np.where(believed, 1, _weights(ratios, hardness))
-            if np.array_equal(weights, previous) and np.isin(weights, (0, 1)).all():
+            previous, weights = weights, np.where(believed, 1, _weights(strictness * self.ratios, hardness))
+            if not weights.any() or (np.array_equal(weights, previous) and np.isin(weights, (0, 1)).all()):
                 break
-            self.weigh(weights)
-            self.problem.solve(device=self.device, max_iterations=_STEPS, initial_damping=0)
-            ratios, hardness = self.ratios(), hardness * _HARDENING
-        return ratios
+            model = self._weighted(weights)
+            model.problem.solve(device=self.device, max_iterations=_STEPS, initial_damping=0)
+            self._adopt(model)
+            hardness *= _HARDENING
+        kept = self.trusted | (self.ratios <= 1)
+        return kept, np.where(kept, self.ratios, 1).sum()
 
 
 def consistent_edges(graph: Graph, trusted: np.ndarray, device: DeviceLike) -> np.ndarray:
     """A mask of the edges to keep, the trusted ones among them."""
-    search = _Search(graph, device)
-    search.start_from(trusted)
-    kept, least_cost = trusted, np.inf
-    # A true closure can be let go while false ones still bend the map, so the rejected are tried again.
+    search = _Search(graph, trusted, device)
+    kept, cost = search.harden(trusted, _FIRST_STRICTNESS)
     while not kept.all():
-        ratios = search.harden(kept)
-        found = trusted | (ratios <= 1)
-        cost = np.where(found, ratios, 1).sum()
-        if cost >= least_cost or np.array_equal(found, kept):
+        found, found_cost = search.harden(kept)
+        if found_cost >= cost or np.array_equal(found, kept):
             break
-        kept, least_cost = found, cost
+        kept, cost = found, found_cost
+    if not kept.any():
+        raise ValueError("Every edge disagrees with the fixed poses, so robust mode would reject them all.")
     return kept

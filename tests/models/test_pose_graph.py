@@ -188,3 +188,8 @@ def test_public_graphs_reach_their_reference_cost(device, data, name):
     result = gs.solve_pose_graph(graph.poses, *edgewise, device=device)
     assert result.success, result.message
     assert graph_cost(result.poses, *edgewise) <= 1.001 * graphs.REFERENCE_COSTS[name]
+
+
+def test_three_planar_measurements_are_not_taken_for_a_matrix(device):
+    result = gs.solve_pose_graph(None, [[0, 1], [1, 2], [2, 3]], np.eye(3), device=device)
+    np.testing.assert_allclose(result.poses[-1], [1, 1, 1], atol=1e-12)

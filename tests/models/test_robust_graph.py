@@ -6,7 +6,7 @@ from tests import graphs
 
 
 @pytest.mark.parametrize("dimension", [2, 3])
-@pytest.mark.parametrize("false_closures", [0, 2, 20])
+@pytest.mark.parametrize("false_closures", [0, 2, 20, 180])
 @pytest.mark.parametrize("seed", range(3))
 def test_g6_false_closures_are_rejected_and_listed(device, dimension, false_closures, seed):
     graph = graphs.ring(dimension, false_closures=false_closures, seed=seed)
@@ -48,3 +48,23 @@ def test_sessions_that_only_closures_join_become_one_map(device):
     result = gs.solve_pose_graph(None, *edgewise, robust=True, device=device)
     assert result.rejected.tolist() == (graph.false_edges - 2).tolist()
     assert not result.parts.any()
+
+
+def test_false_closures_do_not_bend_a_real_graph(device, data):
+    file, rng = gs.io.read_g2o(data / "pose_graphs/intel.g2o.gz"), np.random.default_rng(0)
+    edgewise = file.edges, file.measurements, file.information
+    first, steps = rng.integers(1728, size=785), rng.integers(1727, size=785)  # as many as it has true ones
+    pairs = np.column_stack([first, (first + rng.integers(100, 1628, 785)) % 1728])
+    false = pairs, file.measurements[steps], file.information[steps]
+    spoiled = map(np.concatenate, zip(edgewise, false, strict=True))
+    result = gs.solve_pose_graph(file.poses, *spoiled, robust=True, device=device)
+    assert result.rejected.min() >= len(file.edges)
+    assert len(result.rejected) >= 0.99 * 785
+    assert graphs.graph_cost(result.poses, *edgewise) < 2 * graphs.REFERENCE_COSTS["intel"]
+
+
+def test_rejecting_every_edge_is_an_error(device):
+    with pytest.raises(ValueError, match="Every edge disagrees with the fixed poses"):
+        gs.solve_pose_graph(
+            np.eye(3)[[0, 0, 1]] * 50, [[0, 2]], [[1, 0, 0]], fixed=[0, 2], robust=True, device=device
+        )
