@@ -85,29 +85,40 @@ void eliminate(Block block, Factor f, const Real* right_side, int is_factored) {
   }
 }
 
+// Takes from a column's right side what its rows in the tail account for; or else what the others do, and
+// then solves for it.
+GS_FUNCTION void substitute(const Factor& f, Team team, Index column, bool is_for_tail) {
+  const Elimination& e = f.order;
+  Real x[kTile][1], sum[kTile] = {};
+  GS_UNROLL for (int r = 0; r < kTile; ++r)
+    x[r][0] = f.work[column * kTile + r];
+  for (Index tile : team.lanes(e.starts[column], e.starts[column + 1])) {
+    const Index row = e.rows[tile];
+    if (row >= e.eliminated && !is_for_tail) break;
+    if (row < e.eliminated && is_for_tail) continue;
+    GS_UNROLL for (int c = 0; c < kTile; ++c) GS_UNROLL
+      for (int r = 0; r < kTile; ++r)
+        sum[c] += f.tiles[tile * kTileSize + c * kTile + r] * f.work[row * kTile + r];
+  }
+  GS_UNROLL for (int c = 0; c < kTile; ++c)
+    x[c][0] -= team.sum(sum[c]);
+  if (!is_for_tail) f.roots[column].backward(x);
+  team.sync();
+  if (team.is_leader()) GS_UNROLL
+    for (int r = 0; r < kTile; ++r) f.work[column * kTile + r] = x[r][0];
+}
+
 // `work` holds the tail's solution. A bad pivot in the rounds shows as a solution that is not finite.
 GS_KERNEL(256)
 void solve_backward(Block block, Factor f, const int* bad_tail_pivot, Real* solution, int* outcome) {
   const Grid grid{block, f.gate};
   const Elimination& e = f.order;
   if (grid.is_leader()) *outcome = *bad_tail_pivot ? kFailed : kSolved;
+  grid.for_each_team(e.eliminated, [&](Index column, Team team) { substitute(f, team, column, true); });
   for (Index round = e.round_count - 1; round >= 0; --round) {
-    grid.for_each_team(e.rounds[round].chosen, [&](Index i, Team team) {
-      const Index column = e.rounds[round].first_node + i;
-      Real x[kTile][1], sum[kTile] = {};
-      GS_UNROLL for (int r = 0; r < kTile; ++r)
-        x[r][0] = f.work[column * kTile + r];
-      for (Index tile : team.lanes(e.starts[column], e.starts[column + 1]))
-        GS_UNROLL
-        for (int c = 0; c < kTile; ++c) GS_UNROLL
-          for (int r = 0; r < kTile; ++r)
-            sum[c] += f.tiles[tile * kTileSize + c * kTile + r] * f.work[Index(e.rows[tile]) * kTile + r];
-      GS_UNROLL for (int c = 0; c < kTile; ++c)
-        x[c][0] -= team.sum(sum[c]);
-      f.roots[column].backward(x);
-      if (team.is_leader()) GS_UNROLL
-        for (int r = 0; r < kTile; ++r) f.work[column * kTile + r] = x[r][0];
-    });
+    const Index first = e.rounds[round].first_node;
+    grid.for_each_team(e.rounds[round].chosen,
+                       [&](Index i, Team team) { substitute(f, team, first + i, false); });
   }
   block.for_each(f.order.nodes * kTile,
                  [&](Index i) { solution[i] = f.work[rank_of(f, i / kTile) * kTile + i % kTile]; });

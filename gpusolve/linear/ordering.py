@@ -7,11 +7,12 @@ import torch
 
 from gpusolve.runtime import Records, check_fits, constant, load, record, target_for
 
+_MOST_ROUNDS = constant("linear/elimination_graph.h", "kMostRounds")
 _ADVICE = "Use linear_solver='auto'."
 _POOL_PER_TILE, _BYTES_PER_PRODUCT = 64, 64
 # What a round must eliminate on the GPU to save the dense factorisation as much time as it
 # takes; and the size of tail above which that factorisation is bound by arithmetic instead of by latency.
-_LEAST_NODES_PER_ROUND, _SMALL_TAIL = 4, 3000
+_LEAST_NODES_PER_ROUND, _SMALL_TAIL = 7, 3000
 _MOST_DENSITY = 0.4  # beyond it, a dense library outruns the tile products that sparsity would leave
 
 
@@ -19,35 +20,42 @@ class Ordering:
     """Rounds of elimination for the tiles `keys`, which stop once they would take `most_products`."""
 
     def __init__(self, keys: torch.Tensor, nodes: int, width: int, most_products: int) -> None:
-        self._nodes, self._device = nodes, keys.device
-        kernels, self._fill = load("linear/ordering.h", keys.device), load("linear/fill.h", keys.device)
-        is_gpu, pool_size = target_for(keys.device).is_asynchronous, _POOL_PER_TILE * len(keys)
-        self._round_of = self._integers(nodes)
-        while True:
-            self._rounds = Records(
-                "Round", keys.device, constant("linear/elimination_graph.h", "kMostRounds") + 1
-            ).clear()
-            tally = Records("Tally", keys.device).clear()
-            self._record = record(
-                "Ordering",
-                nodes=nodes,
-                pool_size=pool_size,
-                most_products=most_products,
-                small_tail=_SMALL_TAIL // width * is_gpu,
-                least_chosen=_LEAST_NODES_PER_ROUND,
-                most_density=_MOST_DENSITY,
-                vertices=Records("Vertex", keys.device, nodes).clear(),
-                round_of=self._round_of,
-                alive=self._integers(2 * nodes),
-                pool=self._integers(pool_size),
-                rounds=self._rounds,
-                tally=tally,
-            )
-            kernels.find_rounds.together(32 * nodes, self._record, keys, len(keys))
-            self.tally = tally.read()
-            if self.tally.pool_used <= pool_size:
-                return
-            pool_size *= 4
+        """Launches the search. Reading `tally` waits for it."""
+        self._keys, self._nodes, self._device = keys, nodes, keys.device
+        self._search, self._fill = (load(f"linear/{name}.h", keys.device) for name in ("ordering", "fill"))
+        self._limits = {
+            "most_products": most_products,
+            "small_tail": _SMALL_TAIL // width * target_for(keys.device).is_asynchronous,
+            "least_chosen": _LEAST_NODES_PER_ROUND,
+            "most_density": _MOST_DENSITY,
+        }
+        self._launch(_POOL_PER_TILE * len(keys))
+
+    def _launch(self, pool_size: int) -> None:
+        nodes, device = self._nodes, self._device
+        self._round_of, self._tally = self._integers(nodes), Records("Tally", device).clear()
+        self._rounds = Records("Round", device, _MOST_ROUNDS + 1).clear()
+        self._record = record(
+            "Ordering",
+            nodes=nodes,
+            pool_size=pool_size,
+            vertices=Records("Vertex", device, nodes).clear(),
+            round_of=self._round_of,
+            alive=self._integers(2 * nodes),
+            pool=self._integers(pool_size),
+            rounds=self._rounds,
+            tally=self._tally,
+            **self._limits,
+        )
+        self._search.find_rounds.together(32 * nodes, self._record, self._keys, len(self._keys))
+
+    @cached_property
+    def tally(self) -> Any:
+        while (tally := self._tally.read()).pool_used > self._record.pool_size:
+            self._launch(4 * self._record.pool_size)
+        if tally.products > self._limits["most_products"]:
+            del self._record  # this order will not be used
+        return tally
 
     def _integers(self, count: int, dtype: torch.dtype = torch.int32) -> torch.Tensor:
         return torch.empty(count, dtype=dtype, device=self._device)

@@ -126,7 +126,7 @@ class Structure:
 
     def reduced_pair_count(self) -> int:
         """The products that forming the Schur complement takes."""
-        return self.analysis("cliques", lambda: self._cliques(True))[2]
+        return self.analysis("pairs", lambda: self.analysis("cliques", lambda: self._cliques(True))[2])
 
     def pattern(self, *, is_whole: bool) -> Pattern:
         """The lower triangle of the Schur complement; or the whole matrix, without the elimination's fill."""

@@ -16,17 +16,22 @@ _TILE_OVERHEAD = 16  # what a tile's indices cost, in entries
 
 def eliminable(groups: Sequence[Parameters], kinds: Sequence[Residuals]) -> list[Parameters]:
     """The groups with the most blocks, all of one size, of which no residual block joins any two."""
-    chosen: list[Parameters] = []
+    kinds_of: dict[Parameters, list[Residuals]] = {group: [] for group in groups}
+    for kind in kinds:
+        for group, _ in kind.uses:
+            kinds_of[group].append(kind)
+    by_size: dict[int, tuple[list[Parameters], set[Residuals]]] = {}
     for group in sorted(groups, key=lambda group: -group.free_count):
-        size, together = group.manifold.tangent_size, [*chosen, group]
-        if not (group.free_count and size <= _WIDEST_NODE and size == together[0].manifold.tangent_size):
-            continue
-        if all(sum(used in together for used, _ in kind.uses) <= 1 for kind in kinds):
-            chosen = together
-    return chosen
+        chosen, taken = by_size.setdefault(group.manifold.tangent_size, ([], set()))
+        own = set(kinds_of[group])
+        if group.free_count and len(own) == len(kinds_of[group]) and taken.isdisjoint(own):
+            chosen.append(group)
+            taken |= own
+    choices = (chosen for size, (chosen, _) in by_size.items() if size <= _WIDEST_NODE)
+    return max(choices, key=lambda chosen: sum(group.free_count for group in chosen), default=[])
 
 
-def _width(kept: Sequence[Parameters], kinds: Sequence[Residuals]) -> int:
+def _width(kept: set[Parameters], kinds: Sequence[Residuals]) -> int:
     """Narrower blocks are padded to the width, and wider ones split, so it is that which wastes least."""
     sizes = {group.manifold.tangent_size for group in kept}
     if len(sizes) == 1 and max(sizes) <= _WIDEST_NODE:
@@ -55,14 +60,15 @@ class Layout:
         like: "Layout | None",
     ) -> None:
         free = [group for group in groups if group.free_count]
+        kept_groups = set(free).difference(eliminated)
         widths = (
-            _width([group for group in free if group not in eliminated], kinds),
+            _width(kept_groups, kinds),
             eliminated[0].manifold.tangent_size if eliminated else 1,
         )
         self.columns: dict[Parameters, Columns] = {}
         counts = [0, 0]
         for group in free:
-            side = group in eliminated
+            side = group not in kept_groups
             nodes_per_block = -(-group.manifold.tangent_size // widths[side])
             places = group.places.on(device) if group.places else None
             self.columns[group] = Columns(counts[side], nodes_per_block, side, places)
@@ -83,6 +89,9 @@ class Layout:
 
     def _is_linked_as(self, other: "Layout") -> bool:
         return len(self._links) == len(other._links) and all(map(np.array_equal, self._links, other._links))
+
+    def is_padded(self) -> bool:
+        return any(self.unknowns(group)[1] != group.manifold.tangent_size for group in self.columns)
 
     def unknowns(self, group: Parameters) -> tuple[int, int]:
         """The group's first unknown, among the kept or the eliminated ones, and its blocks' stride."""

@@ -1,17 +1,25 @@
 """What a Problem keeps between solves: its structure, its linear solver and their memory."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import torch
 
-from gpusolve.linear import LinearSolver, NormalEquations, is_cheap_to_factor, make_solver, ordering_for
-from gpusolve.runtime import Records, record_type
+from gpusolve.linear import (
+    LinearSolver,
+    NormalEquations,
+    Structure,
+    is_cheap_to_factor,
+    make_solver,
+    ordering_for,
+)
+from gpusolve.runtime import Records, clear, record_type
 from gpusolve.solver.lm import LevenbergMarquardt
 from gpusolve.solver.problem.layout import Layout, eliminable
 from gpusolve.solver.problem.parameters import Parameters
 from gpusolve.solver.problem.residuals import Residuals
 
+LayOut = Callable[[list[Parameters]], Layout]  # from the groups to eliminate
 SMALL = 300  # unknowns, up to which an iteration costs next to nothing
 _LEAST_ELIMINATED_SHARE = 0.25
 _MOST_PAIRS_PER_USE = 16  # forming the Schur complement takes the square of each eliminated block's uses
@@ -23,6 +31,35 @@ def count_unknowns(groups: Sequence[Parameters]) -> int:
 
 def _read_damping(states: Records) -> float:
     return states.read().damping
+
+
+def _named(name: str, eliminated: list[Parameters], lay_out: LayOut) -> tuple[str, Layout]:
+    if not name.startswith("schur"):
+        eliminated = []
+    elif not eliminated:
+        name = "sparse" if name == "schur" else "cg"
+    layout = lay_out(eliminated)
+    if name in ("cholesky", "sparse", "schur"):
+        layout.structure.pattern(is_whole=False)  # so its sort is over before the Jacobian takes its memory
+    return name, layout
+
+
+def _automatic_layout(unknowns: int, eliminated: list[Parameters], lay_out: LayOut) -> Layout:
+    """With the Schur complement if it is cheap to form, or else if the whole is too costly to factor."""
+    if count_unknowns(eliminated) < _LEAST_ELIMINATED_SHARE * unknowns:
+        return lay_out([])
+    reduced = lay_out(eliminated)
+    if _is_cheap_to_form(reduced.structure):
+        return reduced
+    whole = lay_out([])
+    return whole if is_cheap_to_factor(whole.structure) else reduced
+
+
+def _is_cheap_to_form(structure: Structure) -> bool:
+    return (
+        not structure.eliminated.number
+        or structure.reduced_pair_count() <= _MOST_PAIRS_PER_USE * structure.uses
+    )
 
 
 class Plan:
@@ -38,43 +75,33 @@ class Plan:
         like: Layout | None = None,
     ) -> None:
         self.groups, self.kinds, self.device, self.precision = list(groups), list(kinds), device, precision
-        self.unknowns, self._asked = count_unknowns(groups), asked
-        self._lay_out = partial(Layout, self.groups, self.kinds, device=device, like=like)
-        self.name, self.layout = self._automatic() if asked == "auto" else self._named(asked)
-        del self._lay_out
-        if self.name not in ("qr", "cg", "schur_cg", "multilevel"):
-            self.layout.structure.pattern(
-                is_whole=False
-            )  # its sort is over before the Jacobian takes its memory
+        self.unknowns, self._is_automatic = count_unknowns(groups), asked == "auto"
+        eliminated, lay_out = (
+            eliminable(groups, kinds),
+            partial(Layout, groups, kinds, device=device, like=like),
+        )
+        if self._is_automatic and self.unknowns > SMALL:
+            self.name, self.layout = "auto", _automatic_layout(self.unknowns, eliminated, lay_out)
+        else:
+            self.name, self.layout = _named("cholesky" if self._is_automatic else asked, eliminated, lay_out)
+        structure = self.layout.structure
+        may_factor = self.name == "auto" and _is_cheap_to_form(structure)
+        is_sparse = may_factor and ordering_for(structure, is_limited=True)  # it runs while the host goes on
+
         self.lm = LevenbergMarquardt(1, device)
         damping = self.lm.states.data_ptr() + record_type("StepState").damping.offset
-        self.normal = NormalEquations(self.layout.structure, damping)
-        if any(
-            self.layout.unknowns(group)[1] != group.manifold.tangent_size for group in self.layout.columns
-        ):
-            self.normal.kept.zero_()
+        self.normal = NormalEquations(structure, damping)
+        if self.layout.is_padded():
+            clear(self.normal.kept)
+        if self.name == "auto":
+            names = (
+                ("schur", "schur_cg")
+                if structure.eliminated.number
+                else ("sparse" if is_sparse else "cholesky", "multilevel")
+            )
+            self.name = names[0] if may_factor and is_cheap_to_factor(structure) else names[1]
         self.linear = self.solver(self.name, precision)
 
     def solver(self, name: str, precision: str) -> LinearSolver:
-        return make_solver(
-            self.normal, name, precision, self._asked == "auto", partial(_read_damping, self.lm.states)
-        )
-
-    def _named(self, name: str) -> tuple[str, Layout]:
-        eliminated = eliminable(self.groups, self.kinds) if name.startswith("schur") else []
-        return name if eliminated else {"schur": "sparse", "schur_cg": "cg"}.get(name, name), self._lay_out(
-            eliminated
-        )
-
-    def _automatic(self) -> tuple[str, Layout]:
-        if self.unknowns <= SMALL:
-            return "cholesky", self._lay_out([])
-        eliminated, reduced = eliminable(self.groups, self.kinds), None
-        if count_unknowns(eliminated) >= _LEAST_ELIMINATED_SHARE * self.unknowns:
-            reduced = self._lay_out(eliminated)
-            if reduced.structure.reduced_pair_count() <= _MOST_PAIRS_PER_USE * reduced.structure.uses:
-                return "schur" if is_cheap_to_factor(reduced.structure) else "schur_cg", reduced
-        whole = self._lay_out([])
-        if is_cheap_to_factor(whole.structure):
-            return "sparse" if ordering_for(whole.structure, is_limited=True) else "cholesky", whole
-        return ("schur_cg", reduced) if reduced else ("multilevel", whole)
+        read_damping = partial(_read_damping, self.lm.states)
+        return make_solver(self.normal, name, precision, self._is_automatic, read_damping)

@@ -31,7 +31,7 @@ class Problem:
         if not (like is None or isinstance(like, Problem)):
             raise ValueError(f"like must be a Problem, not {like!r}.")
         self._like = like
-        self._groups: list[Parameters] = []
+        self._groups: dict[Parameters, None] = {}  # an ordered set
         self._kinds: list[Residuals] = []
         self._plan: Plan | None = None
         self._plan_key: object = None
@@ -44,8 +44,9 @@ class Problem:
 
         `bounds` is (lower, upper). `constant` is a bool, a mask of blocks, or a mask of tangent components.
         """
-        self._groups.append(Parameters(initial, manifold, bounds, constant))
-        return self._groups[-1]
+        group = Parameters(initial, manifold, bounds, constant)
+        self._groups[group] = None
+        return group
 
     def add_residuals(
         self, function: Callable[..., Any], *arguments: Any, loss: Any = None, information: Array = None
@@ -105,9 +106,9 @@ class Problem:
         key = (linear_solver, precision, device, self._shape())
         if self._plan is None or key != self._plan_key:
             self._plan = None  # its memory serves the next
-            like = self._like._layout() if self._like else None
-            self._plan = Plan(self._groups, self._kinds, linear_solver, precision, device, like)
-            self._plan_key, self._like = key, None
+            like, self._like = self._like._layout() if self._like else None, None
+            self._plan = Plan([*self._groups], self._kinds, linear_solver, precision, device, like)
+            self._plan_key = key
         return Minimization(options, clock).run(self._plan)
 
     def cost(self, device: DeviceLike = None) -> float:
@@ -168,6 +169,6 @@ class Problem:
         values = [(group.stored, group.held) for group in self._groups]
         key = (device, self._shape(), values, [kind.contents() for kind in self._kinds])
         if self._uncertainty is None or self._uncertainty[0] != key:
-            plan = Plan(self._groups, self._kinds, "sparse", "double", device, self._layout())
+            plan = Plan([*self._groups], self._kinds, "sparse", "double", device, self._layout())
             self._uncertainty = key, Uncertainty(plan)
         return self._uncertainty[1]
