@@ -81,12 +81,15 @@ class Residuals:
         self.operands = [_operand(value, self.argument_name(at)) for at, value in enumerate(values)]
         if not self.uses:
             raise ValueError(f"{self.name} is given no parameter blocks, such as parameters[indices].")
+        has_single_blocks = all(indices.tensor.shape == (1,) for _, indices in self.uses)
         self._count = next((operand.rows for operand in self.operands if operand.rows != 1), 1)
         for at, operand in enumerate(self.operands):
             self._check_rows(at, operand)
             if operand.parameters is not None and operand.rows != self._count:
                 self.operands[at] = operand._replace(stored=Stored(operand.stored.tensor.repeat(self._count)))
         self.retrace()
+        if has_single_blocks and self.size == len(self) > 1:
+            self._refuse_a_vector_taken_for_blocks()
         self.loss, self.information = loss, information
 
     def __len__(self) -> int:
@@ -107,6 +110,15 @@ class Residuals:
                 f"{self.argument_name(position)} has {operand.rows} rows, but there are "
                 f"{len(self)} residual blocks. Each argument has one row for each block, or one for all."
             )
+
+    def _refuse_a_vector_taken_for_blocks(self) -> None:
+        """A prior `x - goal` would broadcast, and quietly fit the mean of `goal`."""
+        for position, operand in enumerate(self.operands):
+            if operand.argument.shape == () and operand.rows > 1:
+                raise ValueError(
+                    f"{self.argument_name(position)} could be one vector or a number for each of {len(self)} "
+                    "blocks. Pass it as values[None] for the first, or as values[:, None] for the second."
+                )
 
     @property
     def uses(self) -> list[tuple[Parameters, Stored]]:

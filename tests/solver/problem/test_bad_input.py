@@ -112,3 +112,13 @@ def test_blocks_belong_to_their_problem_and_keep_their_shapes():
         blocks.set_argument(2, np.ones((2, 3)))
     with pytest.raises(ValueError, match="position must be that of a data argument"):
         blocks.set_argument(0, np.ones((2, 2)))
+
+
+def test_a_prior_s_vector_is_not_taken_for_three_blocks():
+    problem, goal = gs.Problem(), np.array([1.0, 2, 6])
+    x = problem.add_parameters(np.zeros((5, 3)))
+    with pytest.raises(ValueError, match=r"values\[None\]"):
+        problem.add_residuals(lambda x, goal: x - goal, x[0], goal)
+    problem.add_residuals(lambda x, goal: x - goal, x[0], goal[None])
+    problem.solve(device="cpu")
+    np.testing.assert_allclose(x[0].value, goal)
