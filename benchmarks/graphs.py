@@ -2,22 +2,36 @@
 
 import math
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from importlib.util import find_spec
 
+import torch
+
 import gpusolve as gs
-from benchmarks.harness import CLOSE_ENOUGH, Row, against, measure
+from benchmarks.harness import CLOSE_ENOUGH, Row, against, measure, median_time
 from tests import graphs
 from tests.real_scans import DATA
+
+
+def _on_one_thread(solve: Callable[[], object]) -> float:
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    seconds = median_time(solve, "cpu", 5, warm_up=0)
+    torch.set_num_threads(threads)
+    return seconds
 
 
 def _public(name: str, reference: float, device: str) -> Row:
     graph = gs.io.read_g2o(DATA / f"pose_graphs/{name}.g2o.gz")
     arrays = graph.poses, graph.edges, graph.measurements, graph.information
-    result, seconds, peak = measure(partial(gs.solve_pose_graph, *arrays, device=device), device)
+    solve = partial(gs.solve_pose_graph, *arrays, device=device)
+    result, seconds, peak = measure(solve, device)
     cost = graphs.graph_cost(result.poses, *arrays[1:])
     note = f"{against(cost, reference, 'the reference')}, in {result.iterations} from {result.start}"
+    note += f" by {result.summary.linear_solver}"
+    if device == "cpu":
+        note += f"; {_on_one_thread(solve) * 1e3:.4g} ms on one thread, as GTSAM has"
     row = Row(f"{name}, {len(graph.poses):,} poses", seconds, "", math.nan, peak, note)
     if not find_spec("gtsam"):
         return row._replace(note=f"{note}; gtsam is not installed")
