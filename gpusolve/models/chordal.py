@@ -8,21 +8,22 @@ quaternions need signs, so matrices serve where those are in doubt.
 """
 
 import sys
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from gpusolve.models.graph import PLANAR, SPATIAL, Graph
+from gpusolve.models.graph import SPATIAL, Graph
 from gpusolve.models.signs import consistent_signs
 from gpusolve.runtime import DeviceLike
-from gpusolve.solver import SO3, Problem
+from gpusolve.solver import SO2, SO3, Problem
 
 # Edges that say nothing about rotation still get this share of the others' least weight: a singular system
 # would leave every rotation at zero.
 _LEAST_SHARE = 1e-3
 # Of an iterative linear solver, which must resolve the shrunken unknowns too.
-_QUATERNION_TOLERANCE, _MATRIX_TOLERANCE = 1e-4, 1e-8
+_QUATERNION_TOLERANCE, _MATRIX_TOLERANCE = 1e-4, 1e-6
+_TOO_SMALL, _SOUND = 1e-3, 0.1  # lengths of a relaxed row: one that calls for stages, and one to rely on
+_MOST_STAGES = 12
 
 
 def _quaternion_mismatch(first: Any, second: Any, measured: Any, sign: Any) -> Any:
@@ -67,33 +68,51 @@ def _precisions(graph: Graph) -> np.ndarray:
     return np.where(is_usable, traces, _LEAST_SHARE * traces.min(where=is_usable, initial=1))
 
 
+def _relax(
+    problem: Problem, graph: Graph, anchors: np.ndarray, values: np.ndarray, *residual: Any, **options: Any
+) -> np.ndarray:
+    """The unknowns that best fit `residual`, a mismatch and its data, given their `values` at the anchors."""
+    # Starting from zero, the step is the solution itself, and small rows are not lost to cancellation.
+    initial, held = np.zeros((len(graph.poses), values[0].size)), np.zeros(len(graph.poses), bool)
+    initial[anchors], held[anchors] = values.reshape(len(anchors), -1), True
+    unknowns = problem.add_parameters(initial, constant=held)
+    ends = (unknowns[end] for end in graph.edges.T)
+    problem.add_residuals(residual[0], *ends, *residual[1:], information=_precisions(graph))
+    problem.solve(max_iterations=1, initial_damping=0, **options)
+    return unknowns.value
+
+
+def _project(rows: np.ndarray, device: DeviceLike) -> np.ndarray:
+    if rows.shape[1] == 2:
+        return np.arctan2(-rows[:, 1:], rows[:, :1])
+    problem = Problem()
+    return _usable(problem.add_residuals(_nearest_quaternion, problem.add_parameters(rows)).evaluate(device))
+
+
+def _by_matrices(problem: Problem, graph: Graph, anchors: np.ndarray, device: DeviceLike) -> np.ndarray:
+    """Where they shrink too far, those that have not become anchors too, and the rest are solved again."""
+    dimension, options = graph.space.dimension, {"device": device, "linear_tolerance": _MATRIX_TOLERANCE}
+    group, rotations, least = SO2() if dimension == 2 else SO3(), graph.poses[:, dimension:], _TOO_SMALL
+    for _ in range(_MOST_STAGES):
+        values = group.element(rotations[anchors]).matrix()[:, :-1]
+        rows = _relax(problem, graph, anchors, values, _matrix_mismatch, graph.measured, **options)
+        rotations, squares = _project(rows, device), np.einsum("ij,ij->i", rows, rows) / (dimension - 1)
+        if squares.min() >= least**2:
+            break
+        problem, anchors, least = Problem(), np.flatnonzero(squares >= _SOUND**2), _SOUND
+    return rotations
+
+
 def chordal_rotations(problem: Problem, graph: Graph, anchors: np.ndarray, device: DeviceLike) -> np.ndarray:
     """The rotation columns of each pose, found in the empty `problem`. Quaternions have any length."""
-    count, anchored = len(graph.poses), graph.poses[anchors]
-
-    def relax(
-        mismatch: Callable[..., Any], at_anchors: np.ndarray, tolerance: float, *data: Any
-    ) -> np.ndarray:
-        # Starting from zero, the step is the solution itself, and small rows are not lost to cancellation.
-        initial, held = np.zeros((count, at_anchors[0].size)), np.zeros(count, bool)
-        initial[anchors], held[anchors] = at_anchors.reshape(len(anchors), -1), True
-        unknowns = problem.add_parameters(initial, constant=held)
-        ends = (unknowns[end] for end in graph.edges.T)
-        problem.add_residuals(mismatch, *ends, *data, information=_precisions(graph))
-        problem.solve(device=device, max_iterations=1, initial_damping=0, linear_tolerance=tolerance)
-        return unknowns.value
-
     if graph.space is SPATIAL and len(anchors) == 1:
         measured = graph.measurements[:, 3:]
-        if (signs := consistent_signs(count, graph.edges, measured)) is not None:
-            return _usable(
-                relax(_quaternion_mismatch, anchored[:, 3:], _QUATERNION_TOLERANCE, measured, signs)
+        if (signs := consistent_signs(len(graph.poses), graph.edges, measured)) is not None:
+            values, options = (
+                graph.poses[anchors, 3:],
+                {"device": device, "linear_tolerance": _QUATERNION_TOLERANCE},
             )
-    matrices = graph.space.manifold.element(anchored).rotation.matrix()
-    rows = relax(_matrix_mismatch, matrices[:, :-1], _MATRIX_TOLERANCE, graph.measured)
-    if graph.space is PLANAR:
-        return np.arctan2(-rows[:, 1:], rows[:, :1])
-    projection = Problem()
-    return _usable(
-        projection.add_residuals(_nearest_quaternion, projection.add_parameters(rows)).evaluate(device)
-    )
+            return _usable(
+                _relax(problem, graph, anchors, values, _quaternion_mismatch, measured, signs, **options)
+            )
+    return _by_matrices(problem, graph, anchors, device)
