@@ -26,7 +26,11 @@ void collect(Block block, Iterate iterate, Pairs pairs) {
   const bool is_exact = totals[kCost] <= square(rounding);
   const bool is_changing =
       state.accepted > 0 && !is_exact && is_still_closing(frame, fits[held_slot(state)], fit);
-  iterate.evaluations[item] = {totals[kCost] / 2, totals[kComparableCost] / 2, rounding, is_changing,
+  iterate.evaluations[item] = {totals[kCost] / 2,
+                               totals[kCost] / 2,
+                               state.cost - totals[kComparableCost] / 2,
+                               rounding,
+                               is_changing,
                                fit.matches < frame.least_matches ? kNoCorrespondences : kRunning};
   fits[trial_slot(state)] = fit;
 }

@@ -87,7 +87,6 @@ struct Item {
                             totals[kSlope],
                             totals[kCurvature],
                             totals[kScaledNorm],
-                            totals[kSlope],
                             sqrt(totals[kStepNorm] / totals[kPointNorm]),
                             totals[kTermNorm]};
     for (Index b : block.threads(0, n / Manifold::kTangent)) {

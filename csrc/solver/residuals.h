@@ -2,6 +2,7 @@
 // Parameters: RESIDUAL, the source of the struct Residual; ARGUMENTS, a list of Argument types.
 #include "solver/losses.h"
 #include "solver/parts.h"
+#include "solver/step_state.h"
 
 RESIDUAL
 
@@ -86,7 +87,9 @@ GS_FUNCTION void whiten(const ResidualBlocks& all, Index i, double* columns) {
 }
 
 struct Weighed {
-  double chi_squared, cost, factor;  // the factor makes plain least squares take the robust step
+  double chi_squared, cost;
+  double stake;   // the cost of a plain block that pulls as hard
+  double factor;  // makes plain least squares take the robust step
 };
 
 // Whitens the residual as well.
@@ -102,12 +105,17 @@ GS_FUNCTION Weighed weigh(const ResidualBlocks& all, Index i, double* residual) 
   const auto value = loss(chi_squared);
   const double squared_factor = weight * value.slope;
   // A bounded loss must not hide a residual that is not finite.
-  return {chi_squared, value.rho / 2 + 0 * chi_squared, squared_factor == 1 ? 1 : sqrt(squared_factor)};
+  return {chi_squared, value.rho / 2 + 0 * chi_squared, square(value.slope) * chi_squared / 2,
+          squared_factor == 1 ? 1 : sqrt(squared_factor)};
 }
 
 // A block whose Jacobian is not finite has a cost that is not. `rows` is J times the step that led here.
+// `costs` has two for each block, which take turns for the last accepted point and for the trial: the
+// decrease is summed block by block, so that one huge cost does not drown it.
 GS_KERNEL(64)
-void linearize(Block block, ResidualBlocks all, const double* rows, double* residuals, double* parts) {
+void linearize(Block block, ResidualBlocks all, const StepState* state, const double* rows, double* residuals,
+               double* costs, double* parts) {
+  const int turn = state->accepted & 1;
   for (Index part : block.tiles(ceil_divide(all.count, kPart))) {
     double sums[kResidualParts] = {};
     for (Index i : part_of(block, part, all.count)) {
@@ -116,7 +124,9 @@ void linearize(Block block, ResidualBlocks all, const double* rows, double* resi
       Residual::linearize(in, residual, jacobian);
       whiten<Residual::kTangent>(all, i, jacobian);
       const Weighed weighed = weigh(all, i, residual);
-      sums[kCostPart] += weighed.cost + 0 * Arguments<ARGUMENTS>::write(all, i, jacobian, weighed.factor);
+      const double squares = Arguments<ARGUMENTS>::write(all, i, jacobian, weighed.factor);
+      sums[kCostPart] += weighed.cost + 0 * squares, sums[kStakePart] += squares > 0 ? weighed.stake : 0;
+      sums[kDecreasePart] += costs[2 * i + 1 - turn] - weighed.cost, costs[2 * i + turn] = weighed.cost;
       GS_UNROLL for (int r = 0; r < m; ++r) {
         sums[kCurvaturePart] += square(rows[i * m + r]);
         residuals[i * m + r] = weighed.factor * residual[r];

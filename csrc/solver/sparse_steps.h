@@ -7,7 +7,8 @@ GS_RECORD Parts {
   Index step_count;
   const double* residuals;
   const double* steps;
-  const int* outcome;  // of the linear solve
+  const double* unbounded_slope;  // see Proposal; null if there are no bounds
+  const int* outcome;             // of the linear solve
 };
 
 GS_KERNEL(512)
@@ -35,12 +36,16 @@ void judge_trial(Block block, Parts parts, const StepRules* rules, StepState* st
     constexpr double kEpsilon = Limits<double>::epsilon;
     const bool has_vanished =
         next.cost <= square(kEpsilon) * next.initial_cost && square(steps[kStepSums + 1]) <= kEpsilon;
-    Proposal{*parts.outcome,   steps[kSlopePart],          residuals[kCurvaturePart],
-             steps[kNormPart], steps[kUnboundedSlopePart], has_vanished ? 0 : steps[kStepSums],
-             steps[kTermsPart]}
-        .note(next);
+    const Proposal proposal{*parts.outcome,
+                            steps[kSlopePart],
+                            residuals[kCurvaturePart],
+                            steps[kNormPart],
+                            has_vanished ? 0 : steps[kStepSums],
+                            steps[kTermsPart],
+                            parts.unbounded_slope ? *parts.unbounded_slope : 0};
+    proposal.note(next);
     if (parts.step_count) stopwatch->total += nanoseconds() - stopwatch->started;
   }
-  judge(next, {residuals[kCostPart], residuals[kCostPart]}, *rules);
+  judge(next, {residuals[kCostPart], residuals[kStakePart], residuals[kDecreasePart]}, *rules);
   *state = next;
 }

@@ -1,84 +1,12 @@
 // The Levenberg-Marquardt policy: when a step is accepted, how the damping moves, and when to stop.
-#include "linear/outcome.h"
-
-// Why an item stopped; the names are those of gpusolve.Status.
-constexpr int kRunning = 0, kConverged = 1, kMaxIterations = 2, kNoCorrespondences = 3;
-constexpr int kDegenerate = 4, kPoorFit = 5, kNumericalFailure = 6, kMaxTime = 7, kStopped = 8;
-
-GS_RECORD StepRules {
-  Index max_iterations;
-  double function_tolerance;  // a step is negligible if it would lower the cost by less than this share
-  double step_tolerance;      // or if its norm is less than this share of the parameters'
-  double initial_damping;     // dampings are relative to the diagonal of J^T J
-  double least_damping;
-  double most_stretch;  // of a step; 1 for none
-  Index is_smooth;      // the terms never change, and the model can step on from a rejected trial
-};
-
-// What a model found at the trial point. A model may renew its terms there, as registration does its
-// matches; a step is then judged on the terms that it was computed from.
-GS_RECORD Evaluation {
-  double cost;             // with the renewed terms
-  double comparable_cost;  // with the terms of the last accepted point
-  double rounding;         // the norm of the residuals' rounding errors, if the model knows it
-  Index is_changing;       // the model is still on its way to its final terms
-  Index stop;              // not kRunning: the model cannot go on
-};
-
-// All zero before the first evaluation.
-GS_RECORD StepState {
-  Index stop;  // comes first: the host watches it
-  Index iterations;
-  Index accepted;  // evaluations that were accepted, the first included
-  double initial_cost;
-  double cost;
-  double damping;
-  double growth;         // of the damping at the next rejection
-  double stretch;        // the factor on the step under trial
-  Index needs_damping;   // an undamped step has failed since the last real progress
-  Index is_venturing;    // the next step starts from the rejected trial, and the two are judged as one
-  Index is_walled_in;    // the last rejected trial had no finite cost
-  double last_gain;      // the decrease by the step before, if that was undamped and accepted; else 0
-  Index outcome;         // of the linear solve that gave the step under trial
-  double predicted;      // that step's decrease of the cost, by the quadratic model
-  double unbounded;      // the same, had no bound cut the step short
-  double curvature;      // of the scaled system along it
-  double relative_size;  // its norm over the parameters'
-  double rounding;       // of residuals that are linear in the parameters, at this point
-};
-
-// A step y of the scaled system A y = b, as a model measured it.
-struct Proposal {
-  int outcome;
-  double slope, curvature, squared_norm;  // b . y, y . A y without the damping, and y . y
-  double unbounded_slope;                 // b . y before y was cut at the bounds
-  double relative_size;
-  double squared_terms;  // the sum of (parameter times the norm of its column)^2
-
-  GS_FUNCTION double decrease() const { return slope - curvature / 2; }
-  GS_FUNCTION bool is_solved() const { return outcome != kFailed && is_finite(decrease()); }
-  GS_FUNCTION bool is_descent() const { return is_solved() && decrease() >= 0; }
-
-  GS_FUNCTION void note(StepState& state) const {
-    constexpr double kAfterFailure =
-        64;  // a failed solve tells nothing of the curvature but that it is higher
-    state.outcome = is_descent() ? outcome : kFailed;
-    if (state.is_venturing) return;
-    state.predicted = is_descent() ? state.stretch * decrease() : 0;
-    state.unbounded =
-        slope == unbounded_slope ? state.predicted : greatest(state.predicted, unbounded_slope / 2);
-    state.curvature = !is_solved()       ? kAfterFailure * state.damping
-                      : squared_norm > 0 ? curvature / squared_norm
-                                         : 0;
-    state.relative_size = relative_size;
-    state.rounding = Limits<double>::epsilon * sqrt(squared_terms);
-  }
-};
+#include "solver/step_state.h"
 
 // Nielsen's update (Madsen, Nielsen and Tingleff, "Methods for non-linear least squares problems").
 GS_FUNCTION void relax_damping(StepState& state, double gain_ratio) {
   const double excess = 2 * gain_ratio - 1;
-  state.damping *= greatest(1.0 / 3, 1 - excess * excess * excess);
+  // A model that was right to a few percent earns a faster fall than his third, unless it has just failed.
+  const double fastest = clamp(10 * fabs(gain_ratio - 1), state.growth > 2 ? 1.0 / 3 : 0.01, 1.0 / 3);
+  state.damping *= greatest(fastest, 1 - excess * excess * excess);
   state.growth = 2;
 }
 
@@ -90,47 +18,64 @@ GS_FUNCTION double next_stretch(const StepState& state, double gain_ratio, const
 
 // A damping far below the curvature would give the rejected step again, so it starts from there.
 GS_FUNCTION void raise_damping(StepState& state) {
-  constexpr double kMostDamping = 1e32;
-  state.damping = least(greatest(state.damping * state.growth, state.curvature / 2), kMostDamping);
+  constexpr double kMostDamping = 1e32, kBlindGrowth = 32;
+  const double needed = state.curvature > 0 ? state.curvature / 2 : kBlindGrowth * state.damping;
+  if (state.damping >= kMostDamping) state.stop = kNumericalFailure;
+  state.damping = least(greatest(state.damping * state.growth, needed), kMostDamping);
   state.growth = least(2 * state.growth, kMostDamping);
+}
+
+// Where Gauss-Newton steps shrink fast and gain what they promise, the next one need not be computed to know
+// that it is negligible.
+GS_FUNCTION bool foresees_the_end(const StepState& state, double decrease, double tolerance) {
+  constexpr double kForesight = 100, kFastShrinking = 1e-3, kMostSurprise = 0.1;
+  return state.was_last_undamped && state.unbounded <= kForesight * tolerance &&
+         state.unbounded <= kFastShrinking * state.last_gain &&
+         fabs(decrease - state.predicted) <= kMostSurprise * state.predicted;
+}
+
+// Near a saddle gains are small too, but they grow. Only a steady creep earns the looser tolerance.
+constexpr int kPatience = 10;
+
+GS_FUNCTION void note_progress(StepState& state, bool was_undamped, const StepRules& rules) {
+  const bool is_shrinking = state.slow_steps >= kPatience || state.unbounded <= state.last_gain;
+  const bool is_slow = is_shrinking && state.unbounded <= rules.patient_tolerance * state.stake;
+  state.slow_steps = is_slow ? state.slow_steps + 1 : 0;
+  state.last_gain = state.unbounded, state.was_last_undamped = was_undamped;
 }
 
 // Updates the state for an evaluated step, and says whether the step is accepted.
 GS_FUNCTION bool judge_step(StepState& state, const Evaluation& trial, const StepRules& rules) {
   constexpr double kLeastGainRatio = 1e-3;
-  const bool is_valid = state.outcome != kFailed && is_finite(trial.cost) && is_finite(trial.comparable_cost);
+  const bool is_valid = state.outcome != kFailed && is_finite(trial.cost) && is_finite(trial.decrease);
+  const bool was_undamped = state.damping <= rules.least_damping;
   const double rounding = greatest(trial.rounding, state.rounding);
-  const double tolerance = rules.function_tolerance * state.cost + square(rounding);
+  const double share =
+      greatest(rules.function_tolerance, state.slow_steps >= kPatience ? rules.patient_tolerance : 0);
+  const double tolerance = share * state.stake + square(rounding);
   const bool is_negligible =
       is_valid && (state.unbounded <= tolerance || state.relative_size < rules.step_tolerance);
+  const bool is_spoiled = !is_negligible && state.outcome != kFailed && state.predicted == 0;  // by bounds
   // The gradient resolves far smaller steps than the cost does, so the cost's noise must not veto them.
-  const double noise = rounding * sqrt(2 * state.cost) + (is_negligible ? tolerance : 0);
-  const double decrease = state.cost - trial.comparable_cost + noise;
-  const bool is_accepted = is_valid && decrease >= kLeastGainRatio * state.predicted;
-  const bool was_undamped = state.damping <= rules.least_damping;
+  const double noise = rounding * sqrt(2 * state.stake) + (is_negligible ? tolerance : 0);
+  const double decrease = trial.decrease + noise;
+  const bool is_accepted = is_valid && !is_spoiled && decrease >= kLeastGainRatio * state.predicted;
   // In a curved valley a Gauss-Newton step lands on the wall and the next one far down the floor, where
   // damped steps would creep (the watchdog of Chamberlain, Powell, Lemarechal and Pedersen, 1982).
-  state.is_venturing =
-      rules.is_smooth && !state.is_venturing && was_undamped && is_valid && !is_accepted && !is_negligible;
+  const bool has_overshot = was_undamped && is_valid && !is_spoiled && !is_accepted && !is_negligible;
+  state.is_venturing = rules.is_smooth && has_overshot && !state.is_venturing;
   if (state.is_venturing) return false;
 
-  // Where Gauss-Newton steps shrink fast and gain what they promise, the next one need not be computed to
-  // know that it is negligible.
-  constexpr double kForesight = 100, kFastShrinking = 1e-3, kMostSurprise = 0.1;
-  const bool is_nearly_done = rules.is_smooth && is_accepted && was_undamped &&
-                              state.unbounded <= kForesight * tolerance &&
-                              state.unbounded <= kFastShrinking * state.last_gain &&
-                              fabs(decrease - state.predicted) <= kMostSurprise * state.predicted;
-  state.last_gain = is_accepted && was_undamped ? decrease : 0;
-
-  if ((is_negligible || is_nearly_done) && !trial.is_changing && (was_undamped || state.needs_damping) &&
-      state.outcome == kSolved) {
+  const bool is_last = is_negligible || (rules.is_smooth && is_accepted && was_undamped &&
+                                         foresees_the_end(state, decrease, tolerance));
+  if (is_accepted) note_progress(state, was_undamped, rules);
+  if (is_last && !trial.is_changing && (was_undamped || state.needs_damping) && state.outcome == kSolved) {
     // A step that had to be damped this much to stay finite is small because the domain ends here.
     state.stop = state.is_walled_in && state.damping > 1 ? kNumericalFailure : kConverged;
   } else if (!is_accepted && state.stretch > 1) {
     state.stretch = 1;
   } else if (!is_accepted && (was_undamped || !is_negligible || trial.is_changing)) {
-    state.needs_damping |= was_undamped;
+    state.needs_damping |= was_undamped && !is_spoiled;
     state.is_walled_in = !is_finite(trial.cost);
     raise_damping(state);
   } else if (is_negligible) {
@@ -138,7 +83,7 @@ GS_FUNCTION bool judge_step(StepState& state, const Evaluation& trial, const Ste
     if (!state.needs_damping) state.damping = 0;
   } else {
     state.needs_damping = false;
-    state.stretch = next_stretch(state, (decrease - noise) / state.predicted, rules);
+    state.stretch = next_stretch(state, trial.decrease / state.predicted, rules);
     relax_damping(state, decrease / state.predicted);
   }
   return is_accepted;
@@ -157,7 +102,7 @@ GS_FUNCTION bool judge(StepState& state, const Evaluation& trial, const StepRule
     is_accepted = judge_step(state, trial, rules);
     if (is_accepted && trial.stop) state.stop = trial.stop;
   }
-  if (is_accepted) ++state.accepted, state.cost = trial.cost;
+  if (is_accepted) ++state.accepted, state.cost = trial.cost, state.stake = trial.stake;
   state.damping = greatest(state.damping, rules.least_damping);
   if (!state.stop && state.iterations >= rules.max_iterations) state.stop = kMaxIterations;
   return is_accepted;

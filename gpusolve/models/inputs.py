@@ -7,9 +7,15 @@ import torch
 
 from gpusolve.runtime import Array, as_tensor, choose_device, home_of
 
+_FUNCTION_TOLERANCE = 1e-6  # as in Ceres
+
 
 def placement(options: dict[str, Any], *inputs: Array) -> tuple[torch.device | None, dict[str, Any]]:
-    """Where the results go, and the options with the device of any tensors among the inputs."""
+    """Where the results go, and the options with the models' defaults and the device of any tensors."""
+    # A model's residuals are all of one kind, so the cost says well how far each has to go.
+    options = {"function_tolerance": _FUNCTION_TOLERANCE} | {
+        k: v for k, v in options.items() if v is not None
+    }
     homes = [home for home in map(home_of, inputs) if home is not None]
     if not homes:
         return None, options

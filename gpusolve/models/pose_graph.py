@@ -11,7 +11,7 @@ from gpusolve.models.graph import read_graph
 from gpusolve.models.inputs import as_mask, check_rows, placement
 from gpusolve.models.optimizer import GraphProblem
 from gpusolve.models.parts import is_odometry
-from gpusolve.models.robust import consistent_edges
+from gpusolve.models.robust import Watch, consistent_edges
 from gpusolve.models.solution import Solution, outcome
 from gpusolve.runtime import Array, to_home
 
@@ -54,7 +54,7 @@ def solve_pose_graph(
     `fixed` poses do not move, and a connected part with none is held at its first. `robust=True` first
     rejects the edges that disagree with the rest, other than the `trusted` ones: by default, those between
     consecutive poses. `fixed` and `trusted` are masks or lists of rows. `solve_options` are those of
-    `Problem.solve`; all but `device` apply to the last solve only.
+    `Problem.solve`; `device`, `max_time` and `progress` cover the robust search too.
     """
     home, options = placement(solve_options, poses, edges, measurements, information)
     graph, device = read_graph(poses, edges, measurements, information, fixed), options.get("device")
@@ -64,7 +64,8 @@ def solve_pose_graph(
     if robust:
         count = len(graph.edges)
         trusted = is_odometry(graph.edges) if trusted is None else as_mask(trusted, "trusted", count, "edges")
-        kept = consistent_edges(graph, trusted, device)
+        kept = consistent_edges(graph, trusted, device, watch := Watch(options))
+        options["max_time"] = watch.time_left()
         graph, rejected = graph.with_edges(kept), np.flatnonzero(~kept)
         note = f" Rejected {len(rejected)} of the {count - trusted.sum()} edges that were not trusted."
     elif trusted is not None:

@@ -8,7 +8,10 @@ False closures that pull the same way can bend a pliant map until they fit. So t
 threshold, and the edges that it rejects are then tried again, on a map that the others have stiffened.
 """
 
+import sys
+import time
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -30,13 +33,39 @@ def _weights(ratios: np.ndarray, hardness: float) -> np.ndarray:
     return np.clip(pull - hardness, 0, 1)
 
 
+class Watch:
+    """The user's `progress` and `max_time`, for the search."""
+
+    def __init__(self, options: dict[str, Any]) -> None:
+        self._progress, self._limit, self._start = (
+            options.get("progress"),
+            options.get("max_time"),
+            time.perf_counter(),
+        )
+
+    def time_left(self) -> float | None:
+        if not (isinstance(self._limit, int | float) and self._limit >= 0):
+            return self._limit  # `Problem.solve` judges it
+        return max(float(self._limit) - (time.perf_counter() - self._start), 0)
+
+    def __call__(self, hardness: float, left_out: int) -> bool:
+        """Report a round, and say whether time is up."""
+        if self._progress:
+            print(
+                f"robust search: hardness {hardness:.1e}, {left_out} edges left out",
+                file=sys.stderr,
+                flush=True,
+            )
+        return self.time_left() == 0
+
+
 class _Search:
     """`graph` has all the edges, and the present poses."""
 
-    def __init__(self, graph: Graph, trusted: np.ndarray, device: DeviceLike) -> None:
+    def __init__(self, graph: Graph, trusted: np.ndarray, device: DeviceLike, watch: Watch) -> None:
         from scipy.special import chdtri  # takes a tenth of a second to import
 
-        self.graph, self.trusted, self.device = graph, trusted, device
+        self.graph, self.trusted, self.device, self.watch = graph, trusted, device, watch
         self.threshold = chdtri(graph.space.freedom, 1 - _CONFIDENCE)
         self.whole = GraphProblem(graph, device)
         # This names any invalid information while the edges still have the user's numbers.
@@ -72,6 +101,8 @@ class _Search:
             previous, weights = weights, np.where(believed, 1, _weights(strictness * self.ratios, hardness))
             if not weights.any() or (np.array_equal(weights, previous) and np.isin(weights, (0, 1)).all()):
                 break
+            if self.watch(hardness, int((weights == 0).sum())):
+                break
             model = self._weighted(weights)
             model.problem.solve(device=self.device, max_iterations=_STEPS, initial_damping=0)
             self._adopt(model)
@@ -80,9 +111,9 @@ class _Search:
         return kept, np.where(kept, self.ratios, 1).sum()
 
 
-def consistent_edges(graph: Graph, trusted: np.ndarray, device: DeviceLike) -> np.ndarray:
+def consistent_edges(graph: Graph, trusted: np.ndarray, device: DeviceLike, watch: Watch) -> np.ndarray:
     """A mask of the edges to keep, the trusted ones among them."""
-    search = _Search(graph, trusted, device)
+    search = _Search(graph, trusted, device, watch)
     kept, cost = search.harden(trusted, _FIRST_STRICTNESS)
     while not kept.all():
         found, found_cost = search.harden(kept)

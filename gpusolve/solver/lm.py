@@ -11,7 +11,7 @@ from gpusolve.status import Status
 
 
 def _stop_code(status: Status) -> int:
-    return constant("solver/step_rule.h", "k" + status.name.title().replace("_", ""))
+    return constant("solver/step_state.h", "k" + status.name.title().replace("_", ""))
 
 
 STATUS_OF_CODE = {_stop_code(status): status for status in Status}
@@ -26,6 +26,7 @@ class Rules(NamedTuple):
     initial_damping: float = 1e-4
     least_damping: float = 1e-16
     most_stretch: float = 1.0
+    patient_tolerance: float = 0.0
     is_smooth: bool = False
 
 

@@ -28,7 +28,10 @@ def minimize(functions, start, device, solver="auto", precision="mixed", manifol
             steps.trial_gradient.copy_(torch.from_numpy(np.array([j.T @ r for r, j in values])))
             steps.trial_hessian.copy_(torch.from_numpy(np.array([j.T @ j for _, j in values])))
         evaluations = steps.evaluations.read_array()
-        evaluations[:] = [(r @ r / 2, r @ r / 2, 0, 0, 0) for r, _ in values]
+        costs, before = [r @ r / 2 for r, _ in values], lm.states.read_array()["cost"].tolist()
+        evaluations[:] = [
+            (cost, cost, last - float(cost), 0, 0, 0) for cost, last in zip(costs, before, strict=True)
+        ]
         steps.evaluations.write_array(evaluations)
 
     states = lm.solve(lambda: steps.iterate(evaluate), Rules(**rules))

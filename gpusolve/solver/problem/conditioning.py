@@ -17,6 +17,10 @@ def set_damping(plan: Plan, damping: float) -> None:
     plan.lm.states.write(record("StepState", damping=damping))
 
 
+def fits_densely(plan: Plan) -> bool:
+    return 0 < plan.unknowns * plan.normal.structure.rows <= _MOST_JACOBIAN_ENTRIES
+
+
 def hides_weak_directions(plan: Plan) -> Plan | None:
     """If the residuals see directions that the plan's solver cannot, a plan on which QR can go on.
 
@@ -25,23 +29,19 @@ def hides_weak_directions(plan: Plan) -> Plan | None:
     """
     is_affordable = plan.unknowns <= (_LARGEST_DENSE if plan.name == "cholesky" else SMALL)
     is_exact = plan.name == "qr" and plan.precision != "single"
-    if (
-        is_exact
-        or not is_affordable
-        or not 0 < plan.unknowns * plan.normal.structure.rows <= _MOST_JACOBIAN_ENTRIES
-    ):
+    if is_exact or not (is_affordable and fits_densely(plan)):
         return None
     least = _LEAST_CURVATURE[plan.precision]
     if plan.normal.structure.eliminated.number:
         plan = Plan(plan.groups, plan.kinds, "cholesky", "double", plan.device)
-        steps = SparseSteps(plan, plan.linear)
-        steps.linearize()
     # The matrix less the least curvature is definite just if no direction is weaker than that.
     factor = plan.linear if isinstance(plan.linear, SparseCholesky) else plan.solver("cholesky", "double")
     set_damping(plan, -least)
-    SparseSteps(plan, factor).reduce()
+    steps = SparseSteps(plan, factor)
+    steps.linearize()
+    steps.reduce()
     factor.prepare()
     factor.solve(0)
     if factor.outcomes.item() == SOLVED and torch.isfinite(factor.solution).all():
         return None
-    return plan if spectrum(plan.normal).values[-1] ** 2 < least else None
+    return plan if (spectrum(plan.normal).values ** 2 < least).any() else None

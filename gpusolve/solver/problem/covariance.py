@@ -4,16 +4,17 @@ import numpy as np
 import torch
 
 from gpusolve.linear import SparseCholesky, spectrum
-from gpusolve.solver.problem.conditioning import set_damping
+from gpusolve.solver.problem.conditioning import fits_densely, set_damping
 from gpusolve.solver.problem.diagnosis import refuse_start
 from gpusolve.solver.problem.parameters import Parameters
 from gpusolve.solver.problem.plan import SMALL, Plan
 from gpusolve.solver.problem.steps import SparseSteps
 
+_LITTLE_WORK = 1e8  # of a QR factorisation, in multiplications
 _LEAST_FREE_SHARE = 1e-12  # of a unit vector's square that lies in the null space, if any does
-# A large problem is inverted at two small dampings. An unobserved direction's variance goes as their
+# The factor is inverted at two small dampings. An unobserved direction's variance goes as their
 # inverse; any other barely changes, and is extrapolated to no damping.
-_DAMPING, _DAMPING_RATIO, _MOST_CHANGE = 1e-14, 4, 0.05
+_DAMPING, _DAMPING_RATIO, _MOST_CHANGE = 1e-15, 4, 0.2
 
 
 class RankWarning(RuntimeWarning):
@@ -31,19 +32,16 @@ class Uncertainty:
         if not (normal.gradient.isfinite().all() and normal.residuals.isfinite().all()):
             refuse_start(plan.kinds, plan.device)
         self._scales = normal.scales.cpu().numpy()
-        self._unknowns = {}
-        for group in plan.layout.columns:
-            first, stride = plan.layout.unknowns(group)
-            self._unknowns[group] = (
-                first + stride * np.arange(group.free_count)[:, None] + np.arange(group.manifold.tangent_size)
-            )
+        self._unknowns = {group: plan.layout.positions(group) for group in plan.layout.columns}
         self.free_count = sum(np.count_nonzero(~group.constant) for group in plan.groups)
         self._scaled: dict[
             Parameters, tuple[np.ndarray, np.ndarray]
         ] = {}  # blocks, and which components are free
-        self.rank = 0
-        if plan.unknowns:
-            self.rank = self._from_spectrum() if plan.unknowns <= SMALL else self._from_factor()
+        self.rank, is_small = 0, plan.unknowns <= SMALL and fits_densely(plan)
+        if not is_small or normal.structure.rows * plan.unknowns**2 > _LITTLE_WORK:
+            self.rank = self._from_factor() if plan.unknowns else 0
+        if is_small and self.rank < self.free_count:
+            self.rank = self._from_spectrum()
         del self._plan
 
     def _from_spectrum(self) -> int:
@@ -84,7 +82,7 @@ class Uncertainty:
     def of(self, group: Parameters, indices: np.ndarray) -> np.ndarray:
         """Zero for a constant component. An undetermined one has infinite variance, and NaN beside it."""
         size = group.manifold.tangent_size
-        if group not in self._scaled:
+        if not group.free_count:
             return np.zeros((len(indices), size, size))
         places = indices if group.places is None else group.places.tensor.numpy()[indices]
         is_held, (blocks, is_loose) = group.constant[indices], (x[places] for x in self._scaled[group])

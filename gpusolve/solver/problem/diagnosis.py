@@ -6,8 +6,9 @@ from typing import NamedTuple, NoReturn
 import numpy as np
 import torch
 
+from gpusolve.runtime import Records
 from gpusolve.solver.problem.residuals import Residuals
-from gpusolve.solver.problem.steps import PART, RESIDUAL_PARTS
+from gpusolve.solver.problem.steps import RESIDUAL_PARTS, count_parts
 from gpusolve.solver.problem.stored import first_true
 
 _STEPS = (1e-4, 1e-6, 1e-8)  # of the differences, relative to each component's size; the best one counts
@@ -46,9 +47,10 @@ def _evaluate(kind: Residuals, rows: Sequence[torch.Tensor]) -> tuple[np.ndarray
         }
         for x, j in zip(rows, jacobians, strict=True)
     )
-    blocks = kind.record(residuals.device, lambda _: next(members), is_weighted=False)
-    parts = residuals.new_empty(-(-len(kind) // PART) * RESIDUAL_PARTS)
-    kind.kernels(residuals.device).linearize(len(kind), blocks, residuals, residuals, parts)
+    blocks = kind.record(residuals.device, members, is_weighted=False)
+    unread = residuals.new_empty(2 * len(kind)), residuals.new_empty(count_parts(kind) * RESIDUAL_PARTS)
+    state = Records("StepState", residuals.device).clear()
+    kind.kernels(residuals.device).linearize(len(kind), blocks, state, residuals, residuals, *unread)
     free = (~group.constant[indices.tensor.numpy(), None] for group, indices in kind.uses)
     return residuals.cpu().numpy(), [
         np.where(f, j.cpu().numpy(), 0) for f, j in zip(free, jacobians, strict=True)

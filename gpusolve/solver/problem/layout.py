@@ -98,3 +98,13 @@ class Layout:
         first_node, nodes_per_block, is_eliminated, _ = self.columns[group]
         width = (self.structure.eliminated if is_eliminated else self.structure.kept).width
         return first_node * width, nodes_per_block * width
+
+    def among_all(self, group: Parameters) -> int:
+        """The group's first unknown, where the eliminated ones follow the kept."""
+        kept = self.structure.kept
+        return self.unknowns(group)[0] + kept.number * kept.width * self.columns[group].is_eliminated
+
+    def positions(self, group: Parameters) -> np.ndarray:
+        """Among all unknowns, of each component of each free block."""
+        firsts = self.among_all(group) + self.unknowns(group)[1] * np.arange(group.free_count)
+        return firsts[:, None] + np.arange(group.manifold.tangent_size)

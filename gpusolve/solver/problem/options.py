@@ -9,7 +9,7 @@ from gpusolve.choices import PRECISIONS, PROBLEM_SOLVERS, check_choice
 from gpusolve.solver.lm import Rules
 
 _MOST_UNKNOWNS_FOR_FULL_ACCURACY = 1000
-_TIGHT, _LOOSE = 1e-14, 1e-6  # function tolerances; the second is Ceres's
+_TIGHT, _PATIENT = 1e-14, 1e-6  # function tolerances; the second is Ceres's
 # Of an iterative linear solve, on a large problem. An undamped step may end the solve, so it gets more care
 # where the preconditioner does not see the smooth errors.
 _DAMPED_FORCING, _UNDAMPED_FORCING = 1e-2, 1e-4
@@ -46,13 +46,14 @@ class Options(NamedTuple):
         if not (self.callback is None or callable(self.callback)):
             raise ValueError(f"callback must be callable, not {self.callback!r}.")
 
-    def rules(self, unknowns: int, solver: str, iterations_done: int) -> Rules:
-        default = _TIGHT if unknowns <= _MOST_UNKNOWNS_FOR_FULL_ACCURACY else _LOOSE
+    def rules(self, unknowns: int, solver: str, iterations: int, damping: float) -> Rules:
+        is_patient = self.function_tolerance is None and unknowns > _MOST_UNKNOWNS_FOR_FULL_ACCURACY
         rules = Rules(
-            int(self.max_iterations) - iterations_done,
-            default if self.function_tolerance is None else self.function_tolerance,
+            iterations,
+            _TIGHT if self.function_tolerance is None else self.function_tolerance,
             self.step_tolerance,
-            0 if iterations_done else self.initial_damping,
+            damping,
+            patient_tolerance=_PATIENT * is_patient,
             is_smooth=True,
         )
         return rules._replace(least_damping=_LEAST_DAMPING_OF_QR) if solver == "qr" else rules

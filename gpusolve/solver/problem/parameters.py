@@ -1,6 +1,7 @@
 """Arrays of parameter blocks."""
 
 from collections.abc import Iterator
+from copy import copy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,7 +40,7 @@ class Parameters:
         return self._count
 
     def __getitem__(self, index: Any) -> "Selection":
-        return Selection(self, index)
+        return Selection(self, index.clone() if isinstance(index, torch.Tensor) else copy(index))
 
     def __iter__(self) -> Iterator["Selection"]:
         return (self[block] for block in range(len(self)))

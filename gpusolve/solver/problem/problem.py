@@ -9,9 +9,10 @@ import torch
 from gpusolve.runtime import Array, DeviceLike, choose_device, to_home
 from gpusolve.solver.manifolds import Manifold
 from gpusolve.solver.problem.covariance import RankWarning, Uncertainty
+from gpusolve.solver.problem.descent import Clock
 from gpusolve.solver.problem.diagnosis import DerivativeCheck, check_derivatives
 from gpusolve.solver.problem.layout import Layout
-from gpusolve.solver.problem.minimize import Clock, Minimization
+from gpusolve.solver.problem.minimize import minimize
 from gpusolve.solver.problem.options import Options
 from gpusolve.solver.problem.parameters import Parameters, Selection
 from gpusolve.solver.problem.plan import Plan
@@ -36,6 +37,10 @@ class Problem:
         self._plan: Plan | None = None
         self._plan_key: object = None
         self._uncertainty: tuple[object, Uncertainty] | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy has the model and the values, and analyses afresh."""
+        return vars(self) | {"_like": None, "_plan": None, "_plan_key": None, "_uncertainty": None}
 
     def add_parameters(
         self, initial: Array, manifold: Manifold | None = None, *, bounds: Any = None, constant: Any = False
@@ -74,7 +79,7 @@ class Problem:
         max_iterations: int = 200,
         max_time: float | None = None,
         function_tolerance: float | None = None,
-        step_tolerance: float = 1e-12,
+        step_tolerance: float = 1e-14,
         gradient_tolerance: float = 0.0,
         linear_tolerance: float | None = None,
         initial_damping: float = 1e-4,
@@ -100,6 +105,7 @@ class Problem:
             progress,
         )
         options.check()
+        options = options._replace(callback=callback and self._guarded(callback))
         for group in self._groups:
             group.check_bounds("value")
         device = self._prepare(device)
@@ -109,13 +115,13 @@ class Problem:
             like, self._like = self._like._layout() if self._like else None, None
             self._plan = Plan([*self._groups], self._kinds, linear_solver, precision, device, like)
             self._plan_key = key
-        return Minimization(options, clock).run(self._plan)
+        return minimize(self._plan, options, clock)
 
     def cost(self, device: DeviceLike = None) -> float:
         """At the present values."""
         return sum((kind.cost(device) for kind in self._kinds), 0.0)
 
-    def covariance(self, blocks: Parameters | Selection, device: DeviceLike = None) -> Array:
+    def covariance(self, blocks: Parameters | Selection, *, device: DeviceLike = None) -> Array:
         """The marginal covariance of each chosen block, in its tangent space at the present values.
 
         It takes the information matrices at their word. A component that the residuals do not determine has
@@ -126,7 +132,7 @@ class Problem:
             raise ValueError("blocks must be parameters of this Problem, such as parameters[7].")
         group, indices, uncertainty = selection.parameters, selection.indices("blocks"), self._inspect(device)
         if uncertainty.rank < uncertainty.free_count:
-            message = f"The Jacobian has rank {uncertainty.rank} for {uncertainty.free_count} unknowns."
+            message = f"J has the numerical rank {uncertainty.rank} for {uncertainty.free_count} unknowns."
             warnings.warn(
                 f"{message} Those that it does not determine have infinite variance.", RankWarning, 2
             )
@@ -164,10 +170,23 @@ class Problem:
         """All that a plan depends on."""
         return [group.places for group in self._groups], [kind.size for kind in self._kinds]
 
+    def _contents(self) -> object:
+        """Equal to an earlier result only if nothing has been changed."""
+        values = [(group.stored, group.places, group.held, group.limits) for group in self._groups]
+        return values, [kind.contents() for kind in self._kinds]
+
+    def _guarded(self, callback: Callable[[Iteration], Any]) -> Callable[[Iteration], Any]:
+        def call(iteration: Iteration) -> Any:
+            before, result = self._contents(), callback(iteration)
+            if self._contents() != before:
+                raise ValueError("The callback changed the problem. Return True from it, and solve again.")
+            return result
+
+        return call
+
     def _inspect(self, device: DeviceLike) -> Uncertainty:
         device = self._prepare(device)
-        values = [(group.stored, group.held) for group in self._groups]
-        key = (device, self._shape(), values, [kind.contents() for kind in self._kinds])
+        key = (device, self._contents())
         if self._uncertainty is None or self._uncertainty[0] != key:
             plan = Plan([*self._groups], self._kinds, "sparse", "double", device, self._layout())
             self._uncertainty = key, Uncertainty(plan)

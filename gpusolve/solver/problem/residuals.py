@@ -2,7 +2,7 @@
 
 import inspect
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -179,7 +179,7 @@ class Residuals:
         homes = (operand.home for operand in self.operands)
         device = choose_device(device, homes, len(self) * self.size >= LEAST_ROWS_FOR_THE_GPU)
         table = torch.empty((len(self), self.size + 2), dtype=torch.float64, device=device)
-        blocks = self.record(device, lambda group: {"values": group.stored.on(device)})
+        blocks = self.record(device, ({"values": group.stored.on(device)} for group, _ in self.uses))
         self.kernels(device).evaluate(len(self), blocks, table)
         return table
 
@@ -205,14 +205,14 @@ class Residuals:
     def record(
         self,
         device: torch.device,
-        members_for: Callable[[Parameters], dict[str, Any]],
+        uses: Iterator[dict[str, Any]],
         is_weighted: bool = True,
     ) -> Any:
-        """The record ResidualBlocks. `members_for` completes the Operand of each use in turn."""
+        """The record ResidualBlocks. `uses` completes the Operand of each use in turn."""
         operands = [
             record("Operand", values=operand.stored.on(device), stride=operand.rows > 1)
             if operand.parameters is None
-            else record("Operand", **{"blocks": operand.stored.on(device), **members_for(operand.parameters)})
+            else record("Operand", **{"blocks": operand.stored.on(device), **next(uses)})
             for operand in self.operands
         ]
         self.weighting.check_size(self.size, self.name)

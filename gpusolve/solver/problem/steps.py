@@ -1,6 +1,6 @@
 """Levenberg-Marquardt steps for a Problem, on a block-sparse Jacobian."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 from functools import cache
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -10,13 +10,14 @@ import torch
 from gpusolve.linear import LinearSolver
 from gpusolve.runtime import Records, Replay, constant, load, record
 from gpusolve.solver.manifolds import Manifold
+from gpusolve.solver.problem.bounds import ActiveSet, Bounded
 from gpusolve.solver.problem.parameters import Parameters
 from gpusolve.solver.problem.plan import Plan
 from gpusolve.solver.problem.residuals import Residuals
 from gpusolve.solver.problem.stored import Stored
 from gpusolve.solver.tracing import plus_source
 
-PART, RESIDUAL_PARTS, _STEP_PARTS = (
+_PART, RESIDUAL_PARTS, _STEP_PARTS = (
     constant("solver/parts.h", k) for k in ("kPart", "kResidualParts", "kStepParts")
 )
 _PLAIN_RUNS = 6  # building a graph takes about as long as it saves in so many
@@ -38,73 +39,58 @@ class _From(NamedTuple):
         return self.vector.data_ptr() + 8 * self.first
 
 
+def count_parts(blocks: Sized) -> int:
+    return -(-len(blocks) // _PART)
+
+
 class SparseSteps:
     """The launches of one solve, from the present values. Between steps, `trials` is the current point."""
 
     def __init__(self, plan: Plan, linear: LinearSolver) -> None:
-        self._plan, self._linear, device, normal = plan, linear, plan.device, plan.normal
+        self._plan, self._linear, device = plan, linear, plan.device
         self.trials = {group: group.stored.on(device) for group in plan.groups}
         self.trials |= {group: self.trials[group].clone() for group in plan.layout.columns}
         self._points = {group: torch.empty_like(self.trials[group]) for group in plan.layout.columns}
+        self._moving = {group: self._parameter_record(group) for group in plan.layout.columns}
+        bounded = [
+            Bounded(kernels_for(group.manifold, device), blocks, plan.layout.among_all(group))
+            for group, blocks in self._moving.items()
+            if group.limits is not None
+        ]
+        self._active_set = ActiveSet(plan.normal, linear, bounded) if bounded else None
         self.stopwatch = Records("Stopwatch", device).clear()
-        residual_parts, step_parts = (
-            sum(-(-len(x) // PART) for x in all) for all in (plan.kinds, self._points)
-        )
-        parts = normal.residuals.new_empty(residual_parts * RESIDUAL_PARTS + step_parts * _STEP_PARTS)
-        first_step_part = residual_parts * RESIDUAL_PARTS
-        judged = record(
+        # One allocation holds the residual blocks' parts, the parameter blocks', and then the costs.
+        residual_parts, step_parts = sum(map(count_parts, plan.kinds)), sum(map(count_parts, self._points))
+        self._first_step_part = residual_parts * RESIDUAL_PARTS
+        self._first_cost = self._first_step_part + step_parts * _STEP_PARTS
+        self._memory = plan.normal.residuals.new_empty(self._first_cost + 2 * sum(map(len, plan.kinds)))
+        self._parts = record(
             "Parts",
             residual_count=residual_parts,
             step_count=step_parts,
-            residuals=parts,
-            steps=_From(parts, first_step_part),
+            residuals=self._memory,
+            steps=_From(self._memory, self._first_step_part),
+            unbounded_slope=self._active_set and self._active_set.unbounded_slope,
             outcome=linear.outcomes,
         )
-        moving = {group: self._parameter_record(group) for group in plan.layout.columns}
-
-        def linearize() -> None:
-            first_part = 0
-            for kind, rows in zip(plan.kinds, normal.structure.kinds, strict=True):
-                members = self._operand_members(kind, rows)
-                blocks = kind.record(device, lambda _: next(members))  # noqa: B023
-                vectors = (_From(normal.rows, rows.first_row), _From(normal.residuals, rows.first_row))
-                kind.kernels(device).linearize(len(kind), blocks, *vectors, _From(parts, first_part))
-                first_part += -(-len(kind) // PART) * RESIDUAL_PARTS
-
-        def judge() -> None:
-            self.linearize()
-            load("solver/sparse_steps.h", device).judge_trial(
-                1, judged, plan.lm.rules, plan.lm.states, self.stopwatch
-            )
-
-        def reduce() -> None:
-            normal.gather()
-            for group, blocks in moving.items():
-                if group.limits is not None:
-                    kernels_for(group.manifold, device).hold_at_bounds(len(group), blocks)
-            normal.eliminate()
-
-        def try_solution() -> None:
-            normal.substitute_back(linear.solution)
-            first_part = first_step_part
-            for group, blocks in moving.items():
-                advance = kernels_for(group.manifold, device).advance
-                advance(len(group), blocks, plan.lm.states, self.stopwatch, _From(parts, first_part))
-                first_part += -(-len(group) // PART) * _STEP_PARTS
-            normal.apply(linear.solution, normal.eliminated_solution)
-            self.judge_start()
-
-        self.linearize = Replay(device, linearize, _PLAIN_RUNS)
-        self.judge_start = Replay(device, judge)
-        self.reduce = Replay(device, reduce, _PLAIN_RUNS)
-        self._try_solution = Replay(device, try_solution, _PLAIN_RUNS)
+        self.linearize = Replay(device, self._launch_linearize, _PLAIN_RUNS)
+        self.judge = Replay(device, self._launch_judge)
+        self.reduce = Replay(device, self._launch_reduce, _PLAIN_RUNS)
+        self._try = Replay(device, self._launch_try, _PLAIN_RUNS)
 
     def step(self, tolerance: float) -> None:
         """Solve for a step from the current point, evaluate it, and have it judged."""
+
+        def solve() -> None:
+            self._linear.prepare()
+            self._linear.solve(tolerance)
+            self._plan.normal.substitute_back(self._linear.solution)
+
         self.reduce()
-        self._linear.prepare()
-        self._linear.solve(tolerance)
-        self._try_solution()
+        solve()
+        if self._active_set:
+            self._active_set.confine(solve)
+        self._try()
 
     def go_back(self) -> None:
         """After a rejected step. The trial's Jacobian took the place of the point's, as most are accepted."""
@@ -116,6 +102,45 @@ class SparseSteps:
         """Give the parameters the last accepted point."""
         for group, point in self._points.items():
             group.stored = Stored((self.trials[group] if is_accepted else point).clone())
+
+    def _launch_linearize(self) -> None:
+        plan, normal, first_part, first_cost = self._plan, self._plan.normal, 0, self._first_cost
+        for kind, rows in zip(plan.kinds, normal.structure.kinds, strict=True):
+            kind.kernels(plan.device).linearize(
+                len(kind),
+                kind.record(plan.device, self._operand_members(kind, rows)),
+                plan.lm.states,
+                _From(normal.rows, rows.first_row),
+                _From(normal.residuals, rows.first_row),
+                _From(self._memory, first_cost),
+                _From(self._memory, first_part),
+            )
+            first_part += count_parts(kind) * RESIDUAL_PARTS
+            first_cost += 2 * len(kind)
+
+    def _launch_judge(self) -> None:
+        lm = self._plan.lm
+        self.linearize()
+        load("solver/sparse_steps.h", lm.device).judge_trial(
+            1, self._parts, lm.rules, lm.states, self.stopwatch
+        )
+
+    def _launch_reduce(self) -> None:
+        self._plan.normal.gather()
+        if self._active_set:
+            self._active_set.hold()
+        self._plan.normal.eliminate()
+
+    def _launch_try(self) -> None:
+        plan, first_part = self._plan, self._first_step_part
+        for group, blocks in self._moving.items():
+            parts = _From(self._memory, first_part)
+            kernels_for(group.manifold, plan.device).advance(
+                len(group), blocks, plan.lm.states, self.stopwatch, parts
+            )
+            first_part += count_parts(group) * _STEP_PARTS
+        plan.normal.apply(self._linear.solution, plan.normal.eliminated_solution)
+        self.judge()
 
     def _operand_members(self, kind: Residuals, rows: Any) -> Iterator[dict[str, Any]]:
         plan, row = self._plan, rows.first_jacobian_row
@@ -140,8 +165,9 @@ class SparseSteps:
     def _parameter_record(self, group: Parameters) -> Any:
         normal, columns = self._plan.normal, self._plan.layout.columns[group]
         first, stride = self._plan.layout.unknowns(group)
-        among_all = first + normal.size * columns.is_eliminated
+        among_all = self._plan.layout.among_all(group)
         lower, upper = (None, None) if group.limits is None else group.limits.on(normal.device)
+        reach = normal.residuals.new_empty((len(group), group.manifold.tangent_size))
         return record(
             "ParameterBlocks",
             count=len(group),
@@ -149,9 +175,10 @@ class SparseSteps:
             stride=stride,
             trial=self.trials[group],
             point=self._points[group],
-            reach=normal.residuals.new_empty((len(group), group.manifold.tangent_size)),
+            reach=reach,
             lower=lower,
             upper=upper,
+            pins=None if lower is None else torch.empty_like(reach, dtype=torch.int32),
             scales=_From(normal.scales, among_all),
             gradient=_From(normal.gradient, among_all),
             right_side=None if columns.is_eliminated else _From(normal.right_side, first),

@@ -79,7 +79,7 @@ def test_s3_only_undetermined_parameters_have_infinite_variance(device, solver):
     a, b, c, d = x.value[0]
     assert (a + b, c, d) == pytest.approx((slope, 1, offset)) and abs(a - b) < 10
     with pytest.warns(gs.RankWarning, match="rank 2 for 4"):
-        variances = problem.covariance(x[0], device).diagonal()
+        variances = problem.covariance(x[0], device=device).diagonal()
     np.testing.assert_allclose(variances, [np.inf, np.inf, np.inf, expected[1, 1]])
     assert problem.rank(device) == 2
 
@@ -204,3 +204,94 @@ def test_d7_an_interrupt_stops_a_solve_and_the_next_one_works(device):
         waited = time.monotonic() - sent
         assert child.stdout.read().split() == ["converged", "299999"]
     assert waited < 5
+
+
+def correlated_fits(seed, condition):
+    rng = np.random.default_rng(seed)
+    left, right = np.linalg.qr(rng.normal(size=(20, 8)))[0], np.linalg.qr(rng.normal(size=(8, 8)))[0]
+    jacobian = left * np.geomspace(1, 1 / condition, 8) @ right
+    return jacobian, jacobian @ rng.normal(size=8) + 1e-3 * rng.normal(size=20)
+
+
+@pytest.mark.parametrize("copies", [1, 130])
+@pytest.mark.parametrize("condition", [1e4, 1e6])
+def test_bounds_on_correlated_parameters(device, copies, condition):
+    for seed in range(10):
+        (jacobian, data), problem = correlated_fits(seed, condition), gs.Problem()
+        x = problem.add_parameters(np.zeros((copies, 8)), bounds=(-1, 1))
+        problem.add_residuals(
+            linear, x[np.arange(20 * copies) // 20], np.tile(jacobian, (copies, 1)), np.tile(data, copies)
+        )
+        summary = problem.solve(device=device)
+        best = lsq_linear(jacobian, data, (-1, 1), "bvls", tol=1e-15, max_iter=1000).cost
+        assert summary.success and summary.cost <= copies * best * (1 + 1e-8)
+
+
+def test_a_large_offset_does_not_make_a_step_look_small(device):
+    width, epoch = 1e-3, 1.7e9
+    t = np.linspace(-5, 5, 101) * width
+    pulse = np.exp(-((t / width) ** 2))
+    summary, x = fit(
+        lambda x, t, y: np.exp(-(((t - x) / width) ** 2)) - y,
+        [epoch + 1.5 * width],
+        t + epoch,
+        pulse,
+        device=device,
+    )
+    assert summary.success and x[0] - epoch == pytest.approx(0, abs=1e-6)
+
+
+def test_a_trend_against_unix_time_moves_to_qr(device):
+    t = np.linspace(0, 1, 20)
+    summary, x = fit(lambda x, t, y: x[0] * t + x[1] - y, [0.0, 0], 1.7e9 + t, 3 * t + 1, device=device)
+    assert summary.success and summary.linear_solver == "qr" and x[0] == pytest.approx(3, rel=1e-5)
+
+
+def test_a_cost_that_no_step_can_change_does_not_loosen_the_tolerance(device):
+    problem = gs.Problem()
+    x = problem.add_parameters(np.tile([-1.2, 1], (600, 1)))
+    problem.add_residuals(lambda x: [10 * (x[1] - x[0] ** 2), 1 - x[0]], x)
+    problem.add_residuals(lambda x: x, problem.add_parameters([1e12], constant=True))
+    assert problem.solve(device=device).success
+    np.testing.assert_allclose(x.value, 1)
+
+
+@pytest.mark.parametrize("fill", [1e8, 1e20, 9.97e36])
+def test_a_fill_value_under_a_loss_does_not_drown_the_fit(device, fill):
+    t, problem = np.linspace(0, 4, 30), gs.Problem()
+    x, y = (
+        problem.add_parameters([1.0, 1, 0]),
+        np.where(np.arange(30) == 12, fill, 3 * np.exp(-1.3 * t) + 0.5),
+    )
+    problem.add_residuals(lambda p, t, y: p[0] * np.exp(-p[1] * t) + p[2] - y, x, t, y, loss=gs.Huber(0.1))
+    problem.solve(device=device)
+    np.testing.assert_allclose(x.value, [3, 1.3, 0.5], atol=0.03)
+
+
+def test_a_large_problem_does_not_stop_on_the_plateau_of_a_saddle(device):
+    def wood(x):
+        a, b, c, d = x
+        return [
+            10 * (b - a**2),
+            1 - a,
+            90**0.5 * (d - c**2),
+            1 - c,
+            10**0.5 * (b + d - 2),
+            0.1**0.5 * (b - d),
+        ]
+
+    problem = gs.Problem()
+    x = problem.add_parameters(np.tile([-3.0, -1, -3, -1], (400, 1)))
+    problem.add_residuals(wood, x)
+    assert problem.solve(device=device).success
+    np.testing.assert_allclose(x.value, 1)
+
+
+def test_a_start_at_which_parameters_have_no_effect_is_left(device):
+    t = np.linspace(0, 4, 30)
+    y = 3 * (1 - np.exp(-1.3 * t)) + 1
+    summary, x = fit(
+        lambda p, t, y: p[0] * (1 - np.exp(-p[1] * t)) + p[2] - y, [0.0, 0, 0], t, y, device=device
+    )
+    assert summary.success and x == pytest.approx([3, 1.3, 1])
+    assert (np.diff(summary.history) <= 1e-25).all()

@@ -1,5 +1,6 @@
 """The model and the options, as a user sees them."""
 
+import copy
 import gc
 import weakref
 
@@ -92,7 +93,7 @@ def test_information_gives_the_weighted_mean(device, shape):
     np.testing.assert_allclose(blocks.evaluate(device), mean - goals)
     np.testing.assert_allclose(blocks.chi_squared(device), squares)
     np.testing.assert_allclose([summary.cost, problem.cost(device)], squares.sum() / 2)
-    np.testing.assert_allclose(problem.covariance(x[0], device), np.linalg.inv(matrices.sum(0)))
+    np.testing.assert_allclose(problem.covariance(x[0], device=device), np.linalg.inv(matrices.sum(0)))
 
 
 @pytest.mark.parametrize("loss", [gs.Huber(0.5), gs.SoftL1(0.5), gs.Cauchy(0.5), gs.Arctan(0.5)], ids=str)
@@ -234,3 +235,18 @@ def test_singular_information_that_was_printed_to_six_digits_is_accepted(device)
     )
     expected = np.einsum("ki,kij,kj->k", goals, information, goals)
     np.testing.assert_allclose(blocks.chi_squared(device), expected, atol=1e-3)
+
+
+def test_a_callback_cannot_change_the_problem_under_the_solver(device):
+    problem, _, blocks = chain(5)
+    with pytest.raises(ValueError, match="callback changed the problem"):
+        problem.solve(device=device, callback=lambda _: blocks.set_argument(2, np.zeros((4, 2))))
+
+
+def test_a_copy_of_a_solved_problem_is_independent(device):
+    problem, x, _ = chain(5)
+    problem.solve(device=device)
+    other, y = copy.deepcopy((problem, x))
+    y.value = np.ones((5, 2))
+    assert other.solve(device=device).success
+    np.testing.assert_allclose(y.value, x.value + 1)
