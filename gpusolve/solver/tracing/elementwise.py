@@ -101,6 +101,7 @@ ELEMENTWISE: dict[str, Callable[..., Node]] = {
     "heaviside": lambda a, b: select(equals(a, 0), b, select(a < 0, 0, sign(a))),
     "positive": lambda a: a,
     "conjugate": lambda a: a,
+    "real": lambda a: a,
     "square": lambda a: a * a,
     "reciprocal": lambda a: 1 / a,
     "rsqrt": lambda a: 1 / build("sqrt", a),
