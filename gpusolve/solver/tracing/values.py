@@ -183,6 +183,8 @@ class TracedScalar(StandIn):
     __invert__, __floor__, __ceil__ = _unary("logical_not"), _unary("floor"), _unary("ceil")
     __hash__ = StandIn.__index__
 
+    real = property(lambda self: self)  # from 2.5, NumPy asks each object in an array for it
+
     def __round__(self, decimals: int = 0) -> Any:
         return TORCH["round"](self, decimals)
 
