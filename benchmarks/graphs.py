@@ -22,10 +22,10 @@ def _on_one_thread(solve: Callable[[], object]) -> float:
     return seconds
 
 
-def _public(name: str, reference: float, device: str) -> Row:
+def _public(name: str, reference: float, device: str, start: str = "auto") -> Row:
     graph = gs.io.read_g2o(DATA / f"pose_graphs/{name}.g2o.gz")
     arrays = graph.poses, graph.edges, graph.measurements, graph.information
-    solve = partial(gs.solve_pose_graph, *arrays, device=device)
+    solve = partial(gs.solve_pose_graph, *arrays, device=device, start=start)
     result, seconds, peak = measure(solve, device)
     cost = graphs.graph_cost(result.poses, *arrays[1:])
     note = f"{against(cost, reference, 'the reference')}, in {result.iterations} from {result.start}"
@@ -59,6 +59,7 @@ def generated(work: str, graph: graphs.Graph, device: str, **options: bool) -> R
 def run(device: str) -> Iterator[Row]:
     if DATA.is_dir():
         yield from (_public(name, cost, device) for name, cost in graphs.REFERENCE_COSTS.items())
+        yield _public("sphere2500", graphs.REFERENCE_COSTS["sphere2500"], device, "given")
     else:
         print(
             "The public graphs are absent, and left out. Set GPUSOLVE_DATA to their folder.", file=sys.stderr
