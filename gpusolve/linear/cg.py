@@ -57,15 +57,19 @@ class ConjugateGradients(LinearSolver):
             launch("multiply_parts", residual)
             launch("turn", min(_STEPS_PER_UNKNOWN[dtype] * size, _MOST_STEPS))
 
-        def step() -> None:
-            operator.multiply(direction, product)
-            launch("multiply_parts", direction)
-            launch("move")
-            self._turn()
+        per_look = _STEPS_PER_LOOK if target_for(device).is_asynchronous else 1
+        # A graph of several steps takes longer to build, which only a system that is tiny repays.
+        per_replay = per_look if size <= _STEPS_PER_LOOK else 1
+
+        def steps() -> None:
+            for _ in range(per_replay):
+                operator.multiply(direction, product)
+                launch("multiply_parts", direction)
+                launch("move")
+                self._turn()
 
         self._turn = Replay(device, turn)
-        self._step = Replay(device, step)
-        self._steps_per_look = _STEPS_PER_LOOK if target_for(device).is_asynchronous else 1
+        self._steps, self._replays_per_look = Replay(device, steps), per_look // per_replay
 
     def prepare(self) -> None:
         self._operator.prepare()
@@ -77,7 +81,7 @@ class ConjugateGradients(LinearSolver):
         )
         self._turn()
         while True:
-            for _ in range(self._steps_per_look):
-                self._step()
+            for _ in range(self._replays_per_look):
+                self._steps()
             if not self._states.read_array()["is_running"].any():
                 return

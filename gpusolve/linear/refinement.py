@@ -1,11 +1,14 @@
 """FP32 solvers for FP64 systems."""
 
+import sys
 from functools import cached_property
 
+import numpy as np
 import torch
 
 from gpusolve.kernels import dsxpy, fp32_to_fp64, fp64_to_fp32, set_zero
-from gpusolve.linear.system import FAILED, SOLVED, LinearSolver, SolverFactory, System
+from gpusolve.linear.system import SOLVED, LinearSolver, SolverFactory, System
+from gpusolve.runtime import send_contiguous
 
 _LEAST_TOLERANCE = 1e-10
 _LEAST_PROGRESS = 0.1  # of the error, in each pass
@@ -38,9 +41,10 @@ class Refined(LinearSolver):
     def __init__(self, system: System, factory: SolverFactory) -> None:
         super().__init__(system.right_side)
         self._system, self._factory = system, factory
-        self._product = torch.empty_like(self.solution)
-        self._has_stalled = torch.zeros_like(self.outcomes, dtype=torch.bool)
-        self._stalled_count = 0
+        self._sides = self.solution.new_empty((2, *self.solution.shape))
+        self._goal, self._residual = self._sides
+        self._has_stalled = np.zeros(len(self.solution), bool)
+        self.outcomes.fill_(SOLVED)
 
     @cached_property
     def _rough(self) -> Rounded:
@@ -51,52 +55,59 @@ class Refined(LinearSolver):
         return self._factory(self.right_side)
 
     def restart(self) -> None:
-        if self._stalled_count:
-            self._has_stalled.zero_()
-            self._stalled_count = 0
+        if self._has_stalled.any():
+            self._has_stalled[:] = False
+            self.outcomes.fill_(SOLVED)
             del self._fallback
 
     def prepare(self) -> None:
-        if self._stalled_count < len(self.outcomes):
+        if not self._has_stalled.all():
             self._rough.prepare()
 
     def solve(self, tolerance: float) -> None:
-        if self._stalled_count < len(self.outcomes):
+        if not self._has_stalled.all():
             self._refine(max(tolerance, _LEAST_TOLERANCE))
-            if self._stalled_count == len(self.outcomes):
+            if self._has_stalled.all():
                 del self._rough  # its memory serves the other
-        if self._stalled_count:
+        if self._has_stalled.any():
             self._fallback.prepare()
             self._fallback.solve(tolerance)
-            torch.where(self._has_stalled[:, None], self._fallback.solution, self.solution, out=self.solution)
-            torch.where(self._has_stalled, self._fallback.outcomes, self.outcomes, out=self.outcomes)
+            stalled = self._mask(self._has_stalled)
+            torch.where(stalled, self._fallback.solution, self.solution, out=self.solution)
+            torch.where(stalled[:, 0], self._fallback.outcomes, self.outcomes, out=self.outcomes)
+
+    def _mask(self, items: np.ndarray) -> torch.Tensor:
+        return send_contiguous(torch.from_numpy(items), self.solution.device)[:, None]
 
     def _refine(self, tolerance: float) -> None:
         # Dividing out the size of the right side gives FP32 the range for it.
-        scale = self.right_side.abs().amax(dim=1, keepdim=True)
-        is_running = (scale[:, 0] != 0) & ~self._has_stalled
-        residual = goal = torch.where(is_running[:, None], self.right_side / scale, 0)
-        norm, error = goal.norm(dim=1), torch.ones_like(scale[:, 0])
+        scale = torch.linalg.vector_norm(self.right_side, torch.inf, 1, True).clamp_(min=sys.float_info.min)
+        residual = torch.div(self.right_side, scale, out=self._goal)
+        is_running, error = ~self._has_stalled, np.ones(len(scale))
         set_zero(self.solution)
-        while True:  # every pass gains a digit, or is the item's last
+        while is_running.any():  # every pass gains a digit, or is the item's last
+            if not is_running.all():
+                residual = torch.where(self._mask(is_running), residual, 0)
             dsxpy(self.solution, self._rough.solve_in_fp32(residual, tolerance))
-            self._system.multiply(self.solution, self._product)
-            residual = goal - self._product
-            last_error, error = error, residual.norm(dim=1) / norm
-            if tolerance >= _LEAST_LOOSE_TOLERANCE:
-                # A truncated CG leaves a residual that need not be short, but is orthogonal to its solution.
-                tilt = torch.linalg.vecdot(self.solution, residual) / torch.linalg.vecdot(self.solution, goal)
-                error = torch.where(self._rough.outcomes == SOLVED, error.minimum(tilt.abs()), error)
+            self._system.multiply(self.solution, self._residual)
+            residual = torch.sub(self._goal, self._residual, out=self._residual)
+            last_error, error = error, self._errors(tolerance)
             is_running &= ~(error <= tolerance)
-            has_gained = (error < _LEAST_PROGRESS * last_error) & (self._rough.outcomes != FAILED)
+            has_gained = error < _LEAST_PROGRESS * last_error
             self._has_stalled |= is_running & ~has_gained
             is_running &= has_gained
-            running, self._stalled_count = torch.stack([is_running, self._has_stalled]).sum(dim=1).tolist()
-            if not running:
-                break
-            residual = torch.where(is_running[:, None], residual, 0)
         self.solution *= scale
-        self.outcomes.fill_(SOLVED)
+
+    def _errors(self, tolerance: float) -> np.ndarray:
+        goal, residual = torch.linalg.vector_norm(self._sides, dim=2).numpy(force=True)
+        with np.errstate(all="ignore"):
+            errors = np.where(residual == 0, 0, residual / goal)
+            if tolerance < _LEAST_LOOSE_TOLERANCE:
+                return errors
+            # A truncated CG leaves a residual that need not be short, but is orthogonal to its solution.
+            slope, tilt = torch.linalg.vecdot(self._sides, self.solution).numpy(force=True)
+            is_truncated = self._rough.outcomes.numpy(force=True) == SOLVED
+            return np.where(is_truncated, np.fmin(errors, abs(tilt / slope)), errors)
 
 
 def in_precision(system: System, factory: SolverFactory, precision: str) -> LinearSolver:

@@ -67,6 +67,17 @@ class SparseCholesky(LinearSolver):
             self._tiles, self._factor, self._tail.bad_pivots, self.solution, self.outcomes
         )
 
+    def pivots(self) -> torch.Tensor:
+        """The squares of the factor's diagonal, after a solve."""
+        width = self._normal.structure.kept.width
+        inverted = self._factor.members["roots"].view(-1, width, width).diagonal(dim1=1, dim2=2)
+        return (
+            torch.cat(
+                [inverted.ravel().reciprocal(), self._factor.members["tail"][:: len(self._tail_work) + 1]]
+            )
+            ** 2
+        )
+
     def selected_inverse(self) -> Callable[[torch.Tensor, int], torch.Tensor]:
         """Gives the inverse's diagonal blocks, by their first unknowns and size. It spoils the factor."""
         self.solve(0)

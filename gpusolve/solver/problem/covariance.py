@@ -12,8 +12,8 @@ from gpusolve.solver.problem.steps import SparseSteps
 
 _LITTLE_WORK = 1e8  # of a QR factorisation, in multiplications
 _LEAST_FREE_SHARE = 1e-12  # of a unit vector's square that lies in the null space, if any does
-# The factor is inverted at two small dampings. An unobserved direction's variance goes as their
-# inverse; any other barely changes, and is extrapolated to no damping.
+# The factor is inverted at two small dampings. Each unobserved direction gives one pivot that goes as the
+# damping, and variances that go as its inverse. Any other barely changes, and is extrapolated to no damping.
 _DAMPING, _DAMPING_RATIO, _MOST_CHANGE = 1e-15, 4, 0.2
 
 
@@ -22,7 +22,7 @@ class RankWarning(RuntimeWarning):
 
 
 class Uncertainty:
-    """At the present values, on a plan with a sparse FP64 factorisation. `blocks` covers the free blocks."""
+    """At the present values, on a plan with a sparse FP64 factorisation."""
 
     def __init__(self, plan: Plan) -> None:
         self._plan, normal = plan, plan.normal
@@ -34,9 +34,8 @@ class Uncertainty:
         self._scales = normal.scales.cpu().numpy()
         self._unknowns = {group: plan.layout.positions(group) for group in plan.layout.columns}
         self.free_count = sum(np.count_nonzero(~group.constant) for group in plan.groups)
-        self._scaled: dict[
-            Parameters, tuple[np.ndarray, np.ndarray]
-        ] = {}  # blocks, and which components are free
+        # For each group's free blocks: their scaled covariances, and which components are undetermined.
+        self._scaled: dict[Parameters, tuple[np.ndarray, np.ndarray]] = {}
         self.rank, is_small = 0, plan.unknowns <= SMALL and fits_densely(plan)
         if not is_small or normal.structure.rows * plan.unknowns**2 > _LITTLE_WORK:
             self.rank = self._from_factor() if plan.unknowns else 0
@@ -52,32 +51,31 @@ class Uncertainty:
             self._scaled[group] = np.einsum("kbi,k,kbj->bij", parts, values**-2.0, parts), is_loose
         return len(values)
 
-    def _inverse(self, damping: float) -> dict[Parameters, np.ndarray]:
-        factor = self._plan.linear
+    def _inverse(self, damping: float) -> tuple[dict[Parameters, np.ndarray], torch.Tensor]:
+        """The inverse's blocks, and the factor's pivots."""
+        factor, blocks = self._plan.linear, {}
         assert isinstance(factor, SparseCholesky)
         set_damping(self._plan, damping)
         factor.prepare()
         inverse = factor.selected_inverse()
-        return {
-            group: inverse(torch.from_numpy(unknowns[:, 0].copy()).to(self._plan.device), unknowns.shape[1])
-            .cpu()
-            .numpy()
-            for group, unknowns in self._unknowns.items()
-        }
+        for group, unknowns in self._unknowns.items():
+            firsts = torch.tensor(unknowns[:, 0], device=self._plan.device)
+            blocks[group] = inverse(firsts, unknowns.shape[1]).numpy(force=True)
+        return blocks, factor.pivots()
 
     def _from_factor(self) -> int:
-        damping, weak = _DAMPING, self._inverse(_DAMPING)
+        damping, (weak, weak_pivots) = _DAMPING, self._inverse(_DAMPING)
         while not all(np.isfinite(blocks).all() for blocks in weak.values()):
             damping *= _DAMPING_RATIO  # rounding has outweighed it
-            weak = self._inverse(damping)
-        strong, nullity = self._inverse(_DAMPING_RATIO * damping), 0.0
+            weak, weak_pivots = self._inverse(damping)
+        strong, strong_pivots = self._inverse(_DAMPING_RATIO * damping)
         for group, blocks in weak.items():
             change = blocks - strong[group]
             changes, variances = (x.diagonal(axis1=1, axis2=2) for x in (change, blocks))
-            nullity += changes.sum() * damping * _DAMPING_RATIO / (_DAMPING_RATIO - 1)
             self._scaled[group] = blocks + change / (_DAMPING_RATIO - 1), changes > _MOST_CHANGE * variances
+        nullity = int((weak_pivots < (1 - _MOST_CHANGE) * strong_pivots).sum())
         has_loose = any(is_loose.any() for _, is_loose in self._scaled.values())
-        return int(np.count_nonzero(self._scales)) - max(round(nullity), has_loose)
+        return int(np.count_nonzero(self._scales)) - max(nullity, has_loose)
 
     def of(self, group: Parameters, indices: np.ndarray) -> np.ndarray:
         """Zero for a constant component. An undetermined one has infinite variance, and NaN beside it."""

@@ -80,7 +80,7 @@ class Descent:
             return halted is not None
 
         plan.lm.solve(advance, rules, should_stop=should_stop)
-        steps.publish(is_accepted)
+        steps.publish(is_accepted, is_final=True)
         residuals = steps.stopwatch.read().total * 1e-9
         times["residuals"] += residuals
         times["linear solver"] += max(self.clock.running() - times["callback"] - began - residuals, 0)

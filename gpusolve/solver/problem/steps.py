@@ -48,8 +48,7 @@ class SparseSteps:
 
     def __init__(self, plan: Plan, linear: LinearSolver) -> None:
         self._plan, self._linear, device = plan, linear, plan.device
-        self.trials = {group: group.stored.on(device) for group in plan.groups}
-        self.trials |= {group: self.trials[group].clone() for group in plan.layout.columns}
+        self.trials = {g: (g.stored.copy_on if g.free_count else g.stored.on)(device) for g in plan.groups}
         self._points = {group: torch.empty_like(self.trials[group]) for group in plan.layout.columns}
         self._moving = {group: self._parameter_record(group) for group in plan.layout.columns}
         bounded = [
@@ -98,10 +97,11 @@ class SparseSteps:
             self.trials[group].copy_(point)
         self.linearize()
 
-    def publish(self, is_accepted: bool) -> None:
+    def publish(self, is_accepted: bool, is_final: bool = False) -> None:
         """Give the parameters the last accepted point."""
         for group, point in self._points.items():
-            group.stored = Stored((self.trials[group] if is_accepted else point).clone())
+            values = self.trials[group] if is_accepted else point
+            group.stored = Stored(values if is_final else values.clone())
 
     def _launch_linearize(self) -> None:
         plan, normal, first_part, first_cost = self._plan, self._plan.normal, 0, self._first_cost

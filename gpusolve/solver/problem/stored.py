@@ -19,6 +19,12 @@ class Stored:
             self._copy = send_contiguous(self.tensor, device)
         return self._copy
 
+    def copy_on(self, device: torch.device) -> torch.Tensor:
+        """In memory of its own."""
+        if device in (self._copy.device, self.tensor.device):
+            return self.on(device).clone()
+        return send_contiguous(self.tensor, device)
+
 
 def snapshot(values: Array, name: str) -> torch.Tensor:
     """An FP64 copy where the values lie, so that later changes to them are never half seen."""

@@ -83,3 +83,10 @@ def test_a_long_anchored_chain_has_full_rank(device):
         (count - 1) / 1e4,
     ]
     np.testing.assert_allclose(problem.covariance(poses[-1], device=device).diagonal(), expected, rtol=0.05)
+
+
+def test_the_rank_is_exact_with_thousands_of_free_directions(device):
+    rng, problem = np.random.default_rng(0), gs.Problem()
+    x = problem.add_parameters(np.zeros((2000, 3)))
+    problem.add_residuals(lambda x, row: row @ x, x[np.arange(4000) // 2], rng.normal(size=(4000, 3)))
+    assert problem.rank(device) == 4000
