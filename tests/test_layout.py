@@ -14,6 +14,7 @@ LAYERS = [
     "neighbors",
     "kernels",
     "runtime",
+    "bad_rows",
     "choices",
     "status",
 ]

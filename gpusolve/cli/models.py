@@ -76,7 +76,7 @@ def _solve_graph(graph: GraphFile, **options: Any) -> Any:
 def _loss(name: str | None, scale: float | None) -> Any:
     from gpusolve.solver.losses import as_loss  # imports torch, which the other checks need not wait for
 
-    return as_loss(name, 1.0 if scale is None and name != "linear" else scale)
+    return as_loss(name, scale)
 
 
 def _solve(file: Path, solve: Callable[..., Any], verbose: bool = False, **options: Any) -> Any:

@@ -3,6 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gpusolve.bad_rows import refuse_rows
+
 
 def shaped(name: str, values: ArrayLike, shape: tuple[int | None, ...], dtype: type) -> np.ndarray:
     """The values as an array of this type and shape, in which None is any length."""
@@ -28,9 +30,3 @@ def indices(name: str, values: ArrayLike, shape: tuple[int | None, ...], count: 
     array = shaped(name, values, shape, np.int64)
     refuse_rows(name, (array < 0) | (array >= count), f"is outside 0 to {count - 1}")
     return array
-
-
-def refuse_rows(name: str, wrong: np.ndarray, cause: str) -> None:
-    """Raise a ValueError for the first row with a `wrong` entry, if there is one."""
-    if wrong.any():
-        raise ValueError(f"{name}[{np.argwhere(wrong)[0, 0]}] {cause}.")

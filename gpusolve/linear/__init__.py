@@ -2,7 +2,7 @@
 
 from gpusolve.linear.dense import DampedSystem, make_dense_solver
 from gpusolve.linear.normal import NormalEquations
-from gpusolve.linear.qr import Spectrum, spectrum
+from gpusolve.linear.qr import spectrum
 from gpusolve.linear.selection import is_cheap_to_factor, make_solver, ordering_for
 from gpusolve.linear.sparse_cholesky import SparseCholesky
 from gpusolve.linear.structure import Columns, Nodes, Rows, Structure
@@ -17,7 +17,6 @@ __all__ = [
     "NormalEquations",
     "Rows",
     "SparseCholesky",
-    "Spectrum",
     "Structure",
     "is_cheap_to_factor",
     "make_dense_solver",

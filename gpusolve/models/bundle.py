@@ -4,7 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from gpusolve.models.inputs import as_indices, check_rows, check_shape, placement
+from gpusolve.bad_rows import refuse_rows
+from gpusolve.models.inputs import as_indices, check_shape, placement
 from gpusolve.models.solution import Solution, outcome
 from gpusolve.runtime import Array, as_tensor, to_home
 from gpusolve.solver import SO3, Loss, Problem
@@ -57,7 +58,7 @@ def bundle_adjust(
     except ValueError:
         # Problem finds these too, but not by these names. Looking only now saves a pass over each array.
         for name, rows in {"cameras": cameras, "points": points, "pixels": pixels}.items():
-            check_rows(rows.isfinite().numpy(force=True), name, "is not finite")
+            refuse_rows(name, ~rows.isfinite().numpy(force=True), "is not finite")
         raise
     squares = 2 * summary.cost if loss is None else float(errors.chi_squared(summary.device).sum())
     return BundleSolution(

@@ -5,7 +5,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from gpusolve.models.inputs import as_indices, as_mask, check_rows, check_shape, on_host
+from gpusolve.bad_rows import refuse_rows
+from gpusolve.models.inputs import as_indices, as_mask, check_shape, on_host
 from gpusolve.runtime import Array
 from gpusolve.solver import SE2, SE3
 
@@ -86,7 +87,7 @@ def read_graph(poses: Array, edges: Array, measurements: Array, information: Arr
     else:
         poses, known = _given_poses(on_host(poses, "poses"), space)
         edges = as_indices(edges, "edges", (len(measurements), 2), len(poses), "poses")
-    check_rows(edges[:, 0] != edges[:, 1], "edges", "joins a pose to itself")
+    refuse_rows("edges", edges[:, 0] == edges[:, 1], "joins a pose to itself")
     square = (space.freedom, space.freedom)
     information = np.eye(space.freedom) if information is None else on_host(information, "information")
     check_shape(information, "information", square if information.ndim == 2 else (len(edges), *square))

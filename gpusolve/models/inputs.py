@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from gpusolve.runtime import Array, as_tensor, choose_device, home_of
+from gpusolve.bad_rows import refuse_rows
+from gpusolve.runtime import Array, as_array, as_tensor, choose_device, home_of
 
 _FUNCTION_TOLERANCE = 1e-6  # as in Ceres
 
@@ -29,12 +30,6 @@ def on_host(value: Array, name: str) -> np.ndarray:
     return as_tensor(value, name).numpy(force=True).astype(np.float64, copy=False)
 
 
-def check_rows(valid: np.ndarray, name: str, fault: str) -> None:
-    """`valid` has one row for each of the argument's."""
-    if not valid.all():
-        raise ValueError(f"{name}[{np.argwhere(~valid)[0, 0]}] {fault}.")
-
-
 def check_shape(array: Array, name: str, shape: tuple[int | str, ...]) -> None:
     """A string in `shape` stands for any size but zero."""
     sizes = zip(array.shape, shape, strict=False)
@@ -43,29 +38,22 @@ def check_shape(array: Array, name: str, shape: tuple[int | str, ...]) -> None:
         raise ValueError(f"{name} must have shape {wanted} and not be empty, but has {tuple(array.shape)}.")
 
 
-def _plain(value: Array, name: str) -> np.ndarray:
-    try:
-        return value.numpy(force=True) if isinstance(value, torch.Tensor) else np.asarray(value)
-    except ValueError as error:
-        raise ValueError(f"{name} is not a rectangular array: {error}") from None
-
-
 def as_indices(value: Array, name: str, shape: tuple[int | str, ...], count: int, target: str) -> np.ndarray:
     """Rows of `target`, which has `count`. Negative ones do not wrap round: they usually mean "none"."""
-    indices = _plain(value, name)
+    indices = as_array(value, name)
     check_shape(indices, name, shape)
     if indices.dtype.kind not in "iu":
         raise ValueError(f"{name} must hold integers, not {indices.dtype}.")
     indices = indices.astype(np.int64, copy=False)
     unsigned = indices.view(np.uint64)  # one pass finds both faults
     if unsigned.max() >= count:
-        check_rows(unsigned < count, name, f"is out of range: {target} has rows 0 to {count - 1}")
+        refuse_rows(name, unsigned >= count, f"is out of range: {target} has rows 0 to {count - 1}")
     return indices
 
 
 def as_mask(value: Array, name: str, count: int, target: str) -> np.ndarray:
     """A mask of the `count` rows of `target`, from a mask or a list of rows."""
-    given = _plain(value, name)
+    given = as_array(value, name)
     if given.dtype == bool:
         check_shape(given, name, (count,))
         return given

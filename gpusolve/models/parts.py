@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
+from gpusolve.bad_rows import refuse_rows
 from gpusolve.models.graph import Graph
-from gpusolve.models.inputs import check_rows
 
 _NAMED = 5  # parts that a message lists
 
@@ -65,5 +65,5 @@ def find_parts(graph: Graph) -> Parts:
     held[leaders] = True
     if held.sum() > len(leaders):
         has_company = np.bincount(labels, held)[labels] > 1
-        check_rows(graph.known | ~(held & has_company), "poses", "is one of several fixed, but has no value")
+        refuse_rows("poses", ~graph.known & held & has_company, "is one of several fixed, but has no value")
     return Parts(labels, held, leaders)

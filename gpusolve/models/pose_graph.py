@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import torch
 
+from gpusolve.bad_rows import refuse_rows
 from gpusolve.choices import check_choice
 from gpusolve.models.graph import read_graph
-from gpusolve.models.inputs import as_mask, check_rows, placement
+from gpusolve.models.inputs import as_mask, placement
 from gpusolve.models.optimizer import GraphProblem
 from gpusolve.models.parts import is_odometry
 from gpusolve.models.robust import Watch, consistent_edges
@@ -59,7 +60,7 @@ def solve_pose_graph(
     home, options = placement(solve_options, poses, edges, measurements, information)
     graph, device = read_graph(poses, edges, measurements, information, fixed), options.get("device")
     if check_choice("start", start, ("auto", "given")) == "given":
-        check_rows(graph.known, "poses", "is missing, so start cannot be 'given'")
+        refuse_rows("poses", ~graph.known, "is missing, so start cannot be 'given'")
     rejected, note = np.empty(0, np.int64), ""
     if robust:
         count = len(graph.edges)

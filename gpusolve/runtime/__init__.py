@@ -1,21 +1,32 @@
 """Compiles, caches, launches and replays the kernels in `csrc/`, on the CPU and on the GPU."""
 
-from gpusolve.runtime.arrays import FLOATS, Array, as_tensor, check_fits, home_of, is_shareable, to_home
+from gpusolve.runtime.arrays import (
+    FLOATS,
+    Array,
+    as_array,
+    as_tensor,
+    check_fits,
+    home_of,
+    is_shareable,
+    to_home,
+)
 from gpusolve.runtime.cache import BuildError
 from gpusolve.runtime.devices import CPU, DeviceLike, choose_device, describe, target_for
 from gpusolve.runtime.module import Replay, load, seconds_spent_building
 from gpusolve.runtime.records import Records, record
 from gpusolve.runtime.sources import constant, record_type
-from gpusolve.runtime.transfer import clear, send, send_contiguous, start_sending
+from gpusolve.runtime.transfer import MOST_BYTES_FOR_ONE_THREAD, clear, send, send_contiguous, start_sending
 
 __all__ = [
     "CPU",
     "FLOATS",
+    "MOST_BYTES_FOR_ONE_THREAD",
     "Array",
     "BuildError",
     "DeviceLike",
     "Records",
     "Replay",
+    "as_array",
     "as_tensor",
     "check_fits",
     "choose_device",

@@ -45,6 +45,14 @@ def as_tensor(value: Array, name: str) -> torch.Tensor:
     return torch.from_numpy(array if fits else np.array(array, dtype, order="C"))
 
 
+def as_array(values: Array, name: str) -> np.ndarray:
+    """On the host, in its own type: for indices and masks. It may share memory."""
+    try:
+        return values.numpy(force=True) if isinstance(values, torch.Tensor) else np.asarray(values)
+    except ValueError as error:
+        raise ValueError(f"{name} is not a rectangular array: {error}") from None
+
+
 def to_home(result: torch.Tensor, home: torch.device | None) -> Array:
     """A tensor on `home`, or a NumPy array if that is None."""
     return result.cpu().numpy() if home is None else result.to(home)

@@ -11,7 +11,7 @@ from gpusolve.runtime.devices import target_for
 
 # torch copies on all its threads, and stalls for milliseconds if another pool is still spinning, as
 # NumPy's does after a matrix product. Only a large array is worth that risk.
-_MOST_BYTES_FOR_ONE_THREAD = 1 << 23
+MOST_BYTES_FOR_ONE_THREAD = 1 << 23
 _LEAST_BYTES_FOR_A_HELPER = 1 << 19
 _MOST_BYTES_TO_STAGE = 1 << 21
 _PIECE_BYTES = 1 << 24  # torch never gives pinned memory back
@@ -42,7 +42,7 @@ def start_sending(
     if span > 2 * tensor.numel():
         return start_sending(torch.from_numpy(tensor.numpy().copy()), device, ahead=ahead)
     flat = tensor.as_strided((span,), (1,))
-    if flat.nbytes > _MOST_BYTES_FOR_ONE_THREAD:
+    if flat.nbytes > MOST_BYTES_FOR_ONE_THREAD:
         return lambda: _send_in_pieces(flat, device).as_strided(shape, strides)
 
     pinned = _pinned_like(flat)

@@ -4,7 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from gpusolve.io.checks import finite, indices, refuse_rows, shaped
+from gpusolve.bad_rows import refuse_rows
+from gpusolve.io.checks import finite, indices, shaped
 from gpusolve.io.files import PathLike, check_writable, named_errors, replacing
 from gpusolve.io.g2o.graph_file import FIX, SPACES, GraphFile, Space
 from gpusolve.io.g2o.information import symmetric_part

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from gpusolve.runtime import Array, as_tensor, home_of, to_home
+from gpusolve.runtime import Array, as_array, as_tensor, home_of, to_home
 from gpusolve.solver.manifolds import Element, Euclidean, Manifold
-from gpusolve.solver.problem.stored import Stored, first_true, on_host, snapshot
+from gpusolve.solver.problem.stored import Stored, first_true, snapshot
 
 
 class Parameters:
@@ -67,7 +67,7 @@ class Parameters:
 
     @constant.setter
     def constant(self, constant: Any) -> None:
-        mask, shape = on_host(constant, "constant"), (len(self), self.manifold.tangent_size)
+        mask, shape = as_array(constant, "constant"), (len(self), self.manifold.tangent_size)
         if mask.dtype != bool or mask.shape not in ((), shape, shape[:1], shape[1:]):
             raise ValueError(
                 f"constant must be a bool, or a mask of bools with the shape {shape[:1]} for blocks or "
@@ -80,13 +80,12 @@ class Parameters:
         self.held = (
             Stored(self._constant.copy()) if not is_by_block and (mask & ~is_fixed[:, None]).any() else None
         )
-        places = None
-        if is_fixed.any():
-            is_free = np.broadcast_to(~is_fixed, shape[:1])
-            places = np.where(is_free, is_free.cumsum(dtype=np.int32) - 1, -1)
-        if places is None:
+        if not is_fixed.any():
             self.free_count, self.places = len(self), None
-        elif self.places is None or not np.array_equal(places, self.places.tensor):
+            return
+        is_free = np.broadcast_to(~is_fixed, shape[:1])
+        places = np.where(is_free, is_free.cumsum(dtype=np.int32) - 1, -1)
+        if self.places is None or not np.array_equal(places, self.places.tensor):
             self.free_count, self.places = int(places.max(initial=-1)) + 1, Stored(places)
 
     @property
@@ -154,7 +153,7 @@ class Selection(NamedTuple):
             raise ValueError(
                 f"{name} is indexed along several axes. Pass whole blocks, and index within the residual."
             )
-        indices = on_host(self.blocks, name)
+        indices = as_array(self.blocks, name)
         if indices.dtype == bool and indices.shape == (count,):
             return np.flatnonzero(indices).astype(np.int32)
         if indices.ndim > 1 or (indices.dtype.kind not in "iu" and indices.size):

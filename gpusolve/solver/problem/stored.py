@@ -3,9 +3,7 @@
 import numpy as np
 import torch
 
-from gpusolve.runtime import Array, as_tensor, send_contiguous
-
-_MOST_BYTES_FOR_ONE_THREAD = 1 << 23  # see runtime/transfer.py
+from gpusolve.runtime import MOST_BYTES_FOR_ONE_THREAD, Array, as_tensor, send_contiguous
 
 
 class Stored:
@@ -29,17 +27,9 @@ class Stored:
 def snapshot(values: Array, name: str) -> torch.Tensor:
     """An FP64 copy where the values lie, so that later changes to them are never half seen."""
     tensor = as_tensor(values, name).detach()
-    if tensor.is_cpu and tensor.nbytes <= _MOST_BYTES_FOR_ONE_THREAD:
+    if tensor.is_cpu and tensor.nbytes <= MOST_BYTES_FOR_ONE_THREAD:
         return torch.from_numpy(np.array(tensor.numpy(force=True), np.float64, order="C"))
     return torch.empty(tensor.shape, dtype=torch.float64, device=tensor.device).copy_(tensor)
-
-
-def on_host(values: Array, name: str) -> np.ndarray:
-    """For indices and masks, whose type matters."""
-    try:
-        return values.numpy(force=True) if isinstance(values, torch.Tensor) else np.asarray(values)
-    except ValueError as error:
-        raise ValueError(f"{name} is not a rectangular array: {error}") from None
 
 
 def first_true(mask: np.ndarray) -> list[int]:
