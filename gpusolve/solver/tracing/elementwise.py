@@ -25,9 +25,13 @@ def sign(a: Node) -> Node:
     return select(a > 0, 1, select(a < 0, -1, a))
 
 
+def is_multiplied_out(exponent: float) -> bool:
+    return abs(exponent) <= _MOST_MULTIPLIED_POWER and 2 * exponent % 1 == 0
+
+
 def power(base: Node, exponent: Node) -> Node:
     value = exponent.value
-    if value is None or not (2 * value).is_integer() or abs(value) > _MOST_MULTIPLIED_POWER:
+    if value is None or not is_multiplied_out(value):
         return build("power", base, exponent)
     if value < 0:
         return 1 / power(base, -exponent)

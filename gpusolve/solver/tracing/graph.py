@@ -7,7 +7,7 @@ zero; and `0 * x` and `x - x` are zero even if x is not finite.
 
 import math
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import wraps
 from typing import Any, TypeVar, cast
 
@@ -188,6 +188,15 @@ def in_order(outputs: Iterable[Node]) -> list[Node]:
             pending.append((node, True))
             pending += [(operand, False) for operand in reversed(node.operands)]
     return list(done)
+
+
+def rewritten(outputs: Sequence[Node], rule: Callable[..., Node | None]) -> tuple[Node, ...]:
+    """The graph built again. `rule(node, *new_operands)` gives a node's replacement, or None to keep it."""
+    new: dict[Node, Node] = {}
+    for node in in_order(outputs):
+        operands = [new[operand] for operand in node.operands]
+        new[node] = rule(node, *operands) or (build(node.operation, *operands) if operands else node)
+    return tuple(new[node] for node in outputs)
 
 
 def remembered(function: Function) -> Function:

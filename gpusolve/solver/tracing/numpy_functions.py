@@ -9,7 +9,7 @@ import torch
 from gpusolve.solver.tracing import matrices, refusals
 from gpusolve.solver.tracing.matrices import apply, fold
 from gpusolve.solver.tracing.session import refuse
-from gpusolve.solver.tracing.values import NUMPY, plain, traced
+from gpusolve.solver.tracing.values import NUMPY, Deferred, plain, traced
 
 _LARGEST = float(np.finfo(float).max)
 
@@ -20,6 +20,8 @@ def where(condition: Any, a: Any, b: Any) -> Any:
     The side that is not taken affects neither the value nor the derivative, even if it is NaN.
     On plain numbers this is `np.where`, or `torch.where` if one of them is a tensor.
     """
+    if any(isinstance(operand, Deferred) for operand in (condition, a, b)):
+        return np.where(condition, a, b)
     operands = [np.asarray(plain(operand)) for operand in (condition, a, b)]
     if any(operand.dtype == object for operand in operands):
         return traced(apply("where", *operands))

@@ -3,10 +3,10 @@
 import linecache
 import traceback
 from collections.abc import Callable, Iterable
-from types import FrameType, TracebackType
+from types import CodeType, FrameType, TracebackType
 from typing import Any
 
-_LIBRARIES = ("numpy.", "torch.", "scipy.", "gpusolve.solver.", "functools.", "copy.")
+_LIBRARIES = ("numpy.", "torch.", "scipy.", "gpusolve.solver.", "gpusolve.optimize.", "functools.", "copy.")
 
 BRANCH = (
     "This needs the truth of a traced value, which differs from block to block. For if, while or "
@@ -76,6 +76,10 @@ def unsupported(name: str) -> str:
 def _located(file: str, line: int, advice: str) -> TraceError:
     text = linecache.getline(file, line).strip()
     return TraceError(f"Cannot trace {file}, line {line}:\n" + f"    {text}\n" * bool(text) + advice)
+
+
+def at_line(code: CodeType, line: int, advice: str) -> TraceError:
+    return _located(code.co_filename, line, advice)
 
 
 def _is_in(frame: FrameType, packages: str | tuple[str, ...]) -> bool:

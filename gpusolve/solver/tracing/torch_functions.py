@@ -14,7 +14,7 @@ from gpusolve.solver.tracing.numpy_functions import filled
 from gpusolve.solver.tracing.session import refuse
 from gpusolve.solver.tracing.values import TORCH, on_objects, traced
 
-_KEYWORDS = {"dim": "axis", "dims": "axis", "keepdim": "keepdims", "p": "ord", "diagonal": "k"}
+KEYWORDS = {"dim": "axis", "dims": "axis", "keepdim": "keepdims", "p": "ord", "diagonal": "k"}
 _ELEMENTWISE_NAMES = (
     "abs:absolute neg:negative sub:subtract mul:multiply div:divide truediv:divide true_divide:divide "
     "pow:power mod:remainder floordiv:floor_divide sigmoid:expit sgn:sign asin:arcsin acos:arccos "
@@ -37,7 +37,7 @@ def _pairs(names: str) -> list[tuple[str, str]]:
 
 def _with_torch_keywords(function: Any) -> Callable[..., Any]:
     def call(*arguments: Any, dtype: Any = None, **keywords: Any) -> Any:
-        return function(*arguments, **{_KEYWORDS.get(key, key): value for key, value in keywords.items()})
+        return function(*arguments, **{KEYWORDS.get(key, key): value for key, value in keywords.items()})
 
     return call
 
@@ -114,9 +114,12 @@ def _item(x: Any) -> NoReturn:
     raise refuse(refusals.NUMBER)
 
 
-TORCH |= {name: partial(apply, name) for name in ELEMENTWISE if name != "equal"}
-TORCH |= {name: partial(apply, own) for name, own in _pairs(_ELEMENTWISE_NAMES)}
-TORCH |= {name: _with_torch_keywords(on_objects(getattr(np, own))) for name, own in _pairs(_SHARED_NAMES)}
+# NumPy's names, by torch's.
+ELEMENTWISE_NAMES = {name: name for name in ELEMENTWISE if name != "equal"} | dict(_pairs(_ELEMENTWISE_NAMES))
+SHARED_NAMES = dict(_pairs(_SHARED_NAMES))
+
+TORCH |= {name: partial(apply, own) for name, own in ELEMENTWISE_NAMES.items()}
+TORCH |= {name: _with_torch_keywords(on_objects(getattr(np, own))) for name, own in SHARED_NAMES.items()}
 TORCH |= {
     name: _reduction(on_objects(getattr(np, name)))
     for name in ("sum", "mean", "prod", "any", "all", "amax", "amin")

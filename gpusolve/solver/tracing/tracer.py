@@ -1,7 +1,7 @@
 """From a Python function to the source of its kernel."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from math import prod
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 _MOST_COST = 25_000  # a compiler's time grows faster than the length of straight-line code
 
-_lock = threading.RLock()  # tracing holds the GIL anyway
+lock = threading.RLock()  # tracing holds the GIL anyway
 
 _RESIDUAL = """struct Residual {{
   static constexpr int kSize = {size}, kInputs = {inputs}, kTangent = {tangent};
@@ -59,7 +59,7 @@ class _Leaves(NamedTuple):
 
 def trace(function: Callable[..., Any], arguments: tuple[Argument, ...]) -> Traced:
     """Calls `function` on stand-ins, so it sees the present globals. All else is cached on its graph."""
-    with _lock:
+    with lock:
         try:
             outputs = _outputs(function, arguments)
             checked, code = _checked_code(outputs), refusals.code_of(function)
@@ -135,33 +135,39 @@ def _flattened(function: Callable[..., Any], result: Any) -> list[Node]:
 @remembered
 def _generate(arguments: tuple[Argument, ...], outputs: tuple[Node, ...]) -> Traced:
     found = _leaves(arguments)
-    inputs = [f"in[{node.index}]" for argument in found for node in argument.inputs]
-    tangent = sum(len(argument.steps) for argument in found)
-    if operation_count(outputs) + len(outputs) * tangent > _MOST_COST:
+    inputs, tangent = sum(len(a.inputs) for a in found), sum(len(a.steps) for a in found)
+    source, values, operations = residual_source(outputs, inputs, tangent, _MOST_COST)
+    used = set(graph.in_order(values))
+    return Traced(len(values), source, tuple(not used.isdisjoint(a.inputs) for a in found), operations)
+
+
+def residual_source(
+    outputs: Sequence[Node], inputs: int, tangent: int, most_cost: int
+) -> tuple[str, list[Node], tuple[int, int]]:
+    """The struct Residual, the outputs without their steps, and the operations in each of its functions."""
+    if operation_count(outputs) + len(outputs) * tangent > most_cost:
         raise GraphTooLarge
     linearization = Linearization(outputs)
     values, jacobian = linearization.values, linearization.jacobian(tangent)
-    if compile_cost(values + jacobian) > _MOST_COST:
+    if compile_cost(values + jacobian) > most_cost:
         raise GraphTooLarge
-    outlined = outlined_operations(values + jacobian)
+    outlined, names = outlined_operations(values + jacobian), [f"in[{at}]" for at in range(inputs)]
     source = _RESIDUAL.format(
         size=len(values),
-        inputs=len(inputs),
+        inputs=inputs,
         tangent=tangent,
-        value=statements(inputs, {"r": values}, outlined),
+        value=statements(names, {"r": values}, outlined),
         outlined=outlined_definitions(outlined),
-        linearize=statements(inputs, {"r": values, "jacobian": jacobian}, outlined),
+        linearize=statements(names, {"r": values, "jacobian": jacobian}, outlined),
     )
-    operations = operation_count(values), operation_count(values + jacobian)
-    used = set(graph.in_order(values))
-    return Traced(len(values), source, tuple(not used.isdisjoint(a.inputs) for a in found), operations)
+    return source, values, (operation_count(values), operation_count(values + jacobian))
 
 
 @lru_cache(256)
 def plus_source(manifold: "Manifold") -> str:
     """The struct Manifold, whose `plus` may write over `x`."""
     stored, tangent = manifold.stored_size, manifold.tangent_size
-    with _lock:
+    with lock:
         moved = manifold.moved(leaves("input", 0, stored), leaves("input", stored, tangent))
         inputs = [*(f"x[{at}]" for at in range(stored)), *(f"step[{at}]" for at in range(tangent))]
         return _MANIFOLD.format(stored=stored, tangent=tangent, plus=statements(inputs, {"moved": moved}))

@@ -21,6 +21,12 @@ _NATIVE = {"add", "subtract", "multiply", "negative", "matmul", "vecdot", "matve
 _NUMBERS = (float, int, np.bool_, Real)
 
 
+class Deferred:
+    """A stand-in of the tracer of vectorised functions, which takes NumPy's calls and must not be unrolled."""
+
+    __slots__ = ()
+
+
 def node_of(value: Any) -> Node:
     """The node of a traced scalar or of a number."""
     if type(value) is TracedScalar:
