@@ -1,6 +1,7 @@
 """Which of a file's columns are coordinates and normals, going by their names."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable
 
@@ -34,6 +35,11 @@ def find_normals(names: Collection[str]) -> tuple[str, ...]:
     """The names of the three components of the normals. Empty if one is missing."""
     found = [_matches(names, spellings) for spellings in _NORMALS]
     return tuple(matches[0] for matches in found) if all(found) else ()
+
+
+def plain_name(name: str) -> str:
+    """One spelling for names that look alike, such as the two micros, or an accent typed apart."""
+    return " ".join(unicodedata.normalize("NFKC", name).split())
 
 
 def positional_name(index: int) -> str:

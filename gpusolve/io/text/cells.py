@@ -72,6 +72,7 @@ def to_floats(cells: np.ndarray, decimal: str) -> np.ndarray:
     try:
         return cells.astype(np.float64)
     except ValueError:
+        cells = np.strings.replace(cells, "\N{MINUS SIGN}", "-")
         return np.array(["nan" if cell.lower() in MISSING else cell for cell in cells.tolist()], np.float64)
 
 

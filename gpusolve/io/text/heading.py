@@ -25,13 +25,13 @@ def find_heading(
     all_lines: list[str], lines: list[int], delimiter: str | None, is_header: HeaderTest | None
 ) -> tuple[Heading, int]:
     """The heading, and how many of `lines` (the numbers of those with content) belong to it."""
-    last = _trimmed(cells.split(all_lines[lines[-1] - 1], delimiter))
+    last = trimmed(cells.split(all_lines[lines[-1] - 1], delimiter))
     start = 0
     while start < len(lines) and _is_heading(all_lines[lines[start] - 1], delimiter, last, is_header):
         start += 1
     if start == len(lines):
         raise ValueError(f"line {lines[-1]}: there are no rows of numbers, up to this last line.")
-    width = len(_trimmed(cells.split(all_lines[lines[start] - 1], delimiter)))
+    width = len(trimmed(cells.split(all_lines[lines[start] - 1], delimiter)))
     names, comments, count = None, [], None
     unexplained = None
     for number, line in enumerate(all_lines[: lines[start] - 1], start=1):
@@ -45,7 +45,7 @@ def find_heading(
             names, unexplained = found, None
         else:
             comments.append(content.strip())
-            if not mark and is_header and (names or len(_trimmed(cells.split(line, delimiter))) == width):
+            if not mark and is_header and (names or len(trimmed(cells.split(line, delimiter))) == width):
                 unexplained = number
     if unexplained:
         raise ValueError(
@@ -77,21 +77,24 @@ def _is_count(line: str) -> bool:
     return re.fullmatch(r"\s*[0-9]{1,18}[\s,;]*", line) is not None
 
 
+def header_splits(line: str, delimiter: str | None, commented: bool) -> list[list[str]]:
+    """The ways to read a line as names, best first. A header is often typed with another delimiter."""
+    if commented:
+        line = _LABEL.sub("", line)
+    splits = [trimmed(cells.split(line, each)) for each in (delimiter, *cells.DELIMITERS)]
+    return splits if '"' in line else [*splits, _WORD_WITH_UNIT.findall(line)]
+
+
 def _names(
     line: str, delimiter: str | None, is_header: HeaderTest, width: int, commented: bool
 ) -> list[str] | None:
-    """The column names in this line, if it has them. A header is often typed with another delimiter."""
-    if commented:
-        line = _LABEL.sub("", line)
-    splits = [_trimmed(cells.split(line, each)) for each in (delimiter, *cells.DELIMITERS)]
-    if '"' not in line:
-        splits.append(_WORD_WITH_UNIT.findall(line))
-    headers = [names for names in splits if is_header(names)]
+    """The column names in this line, if it has them."""
+    headers = [names for names in header_splits(line, delimiter, commented) if is_header(names)]
     fitting = [names for names in headers if len(names) == width]
     return next(iter(fitting if commented else fitting + headers), None)
 
 
-def _trimmed(row: list[str]) -> list[str]:
+def trimmed(row: list[str]) -> list[str]:
     """Without the empty cells that trailing delimiters make."""
     while row and not row[-1]:
         row = row[:-1]

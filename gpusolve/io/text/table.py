@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import mode
+from typing import TypeVar
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from gpusolve.io.rows import first_refused
 from gpusolve.io.text import cells
 from gpusolve.io.text.heading import COMMENT, HeaderTest, Heading, find_heading
 
+_Row = TypeVar("_Row")
 _SAMPLE_ROWS = 200
 _NO_CONTENT = ' \t\x1a,;|"'
 
@@ -50,6 +52,18 @@ def parse_table(text: str, is_header: HeaderTest | None = None) -> Table:
     `is_header` recognises the line of column names. Without it, lines above the data are only titles.
     """
     all_lines = text.split("\n")
+    lines = content_lines(all_lines)
+    delimiter = cells.choose_delimiter([all_lines[number - 1] for number in _sample(lines)])
+    heading, start = find_heading(all_lines, lines, delimiter, is_header)
+    lines = lines[start:]
+    if heading.count not in (None, len(lines)):
+        raise ValueError(f"the count above the data is {heading.count}, and there are {len(lines)} rows.")
+    _warn_of_empty_cells(all_lines, lines)
+    return parse_rows(all_lines, lines, delimiter, heading)
+
+
+def content_lines(all_lines: list[str]) -> list[int]:
+    """The numbers of the lines that are neither blank nor comments. There must be one."""
     # The test of the first character spares the usual row a regular expression.
     lines = [
         number
@@ -57,20 +71,19 @@ def parse_table(text: str, is_header: HeaderTest | None = None) -> Table:
         if (line and line[0] in "-0123456789")
         or (line.strip(_NO_CONTENT).strip() and not COMMENT.match(line))
     ]
-    rows = [all_lines[number - 1] for number in lines]
-    if not rows:
+    if not lines:
         raise ValueError("there are no rows of numbers.")
-    delimiter = cells.choose_delimiter(_sample(rows))
-    heading, start = find_heading(all_lines, lines, delimiter, is_header)
-    lines, rows = lines[start:], rows[start:]
-    if heading.count not in (None, len(rows)):
-        raise ValueError(f"the count above the data is {heading.count}, and there are {len(rows)} rows.")
-    _warn_of_empty_cells(all_lines, lines)
+    return lines
+
+
+def parse_rows(all_lines: list[str], lines: list[int], delimiter: str | None, heading: Heading) -> Table:
+    """The table whose rows are the lines with these numbers."""
+    rows = [all_lines[number - 1] for number in lines]
     decimal = _decimal_mark(rows, lines, delimiter)
     return Table(heading, delimiter, decimal, _columns(rows, lines, delimiter, decimal, heading), lines)
 
 
-def _sample(rows: list[str]) -> list[str]:
+def _sample(rows: list[_Row]) -> list[_Row]:
     return rows[:: len(rows) // _SAMPLE_ROWS + 1]
 
 
