@@ -14,7 +14,8 @@ if TYPE_CHECKING:
     from gpusolve._register import register
     from gpusolve.kernels import transform_points
     from gpusolve.models import BundleSolution, PoseGraphSolution, bundle_adjust, solve_pose_graph
-    from gpusolve.neighbors import PointSet
+    from gpusolve.neighbors import DubinsPaths, PointSet, dubins_paths, metrics
+    from gpusolve.optimize import BatchFit, curve_fit, curve_fit_batch, least_squares, least_squares_batch
     from gpusolve.registration import Cloud, Registration, align
     from gpusolve.solver import (
         SE2,
@@ -49,10 +50,12 @@ __all__ = [
     "SO2",
     "SO3",
     "Arctan",
+    "BatchFit",
     "BundleSolution",
     "Cauchy",
     "Cloud",
     "DerivativeCheck",
+    "DubinsPaths",
     "Euclidean",
     "GemanMcClure",
     "Huber",
@@ -74,8 +77,14 @@ __all__ = [
     "Tukey",
     "align",
     "bundle_adjust",
+    "curve_fit",
+    "curve_fit_batch",
+    "dubins_paths",
     "io",
     "kernels",
+    "least_squares",
+    "least_squares_batch",
+    "metrics",
     "register",
     "solve_pose_graph",
     "transform_points",
@@ -83,7 +92,8 @@ __all__ = [
 ]
 
 _PACKAGES = ("io", "kernels")
-_HOMES = ("status", "kernels", "neighbors", "solver", "registration", "_register", "models")  # lightest first
+# Lightest first.
+_HOMES = ("status", "kernels", "neighbors", "solver", "registration", "_register", "models", "optimize")
 
 
 def __getattr__(name: str) -> Any:

@@ -61,6 +61,23 @@ struct Root {
   }
 };
 
+// The plane rotation that makes the symmetric matrix [p m; m q] diagonal.
+struct JacobiRotation {
+  double cosine, sine;
+
+  GS_FUNCTION static JacobiRotation annulling(double p, double m, double q) {
+    const double ratio = (q - p) / (2 * m);
+    const double tangent = (ratio < 0 ? -1 : 1) / (fabs(ratio) + sqrt(square(ratio) + 1));
+    const double cosine = 1 / sqrt(square(tangent) + 1);
+    return {cosine, tangent * cosine};
+  }
+
+  GS_FUNCTION void operator()(double& x, double& y) const {
+    const double turned = cosine * x - sine * y;
+    y = sine * x + cosine * y, x = turned;
+  }
+};
+
 // The eigenvalues of a symmetric matrix in ascending order, by cyclic Jacobi rotations.
 template <int N>
 struct Eigen {
@@ -90,13 +107,7 @@ struct Eigen {
   // Rotates axes p and q so that a[p][q] vanishes; false if it already had.
   GS_FUNCTION bool annul(double (&a)[N][N], int p, int q) {
     if (!(fabs(a[p][q]) > Limits<double>::epsilon * (fabs(a[p][p]) + fabs(a[q][q])))) return false;
-    const double ratio = (a[q][q] - a[p][p]) / (2 * a[p][q]);
-    const double tangent = (ratio < 0 ? -1 : 1) / (fabs(ratio) + sqrt(square(ratio) + 1));
-    const double cosine = 1 / sqrt(square(tangent) + 1), sine = tangent * cosine;
-    const auto turn = [&](double& x, double& y) {
-      const double turned = cosine * x - sine * y;
-      y = sine * x + cosine * y, x = turned;
-    };
+    const auto turn = JacobiRotation::annulling(a[p][p], a[p][q], a[q][q]);
     GS_UNROLL for (int k = 0; k < N; ++k)
       turn(a[k][p], a[k][q]);
     GS_UNROLL for (int k = 0; k < N; ++k)

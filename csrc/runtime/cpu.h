@@ -7,6 +7,9 @@
 #define GS_UNROLL_FEW   // the same, for a long loop body
 #define GS_UNROLL_NONE _Pragma("GCC unroll 1")
 #define GS_LANES _Pragma("omp simd")
+#define GS_INDEPENDENT \
+  _Pragma("GCC ivdep") _Pragma("GCC unroll 1")                  // for a long loop body, in lanes if it can be
+#define GS_SUM_IN_LANES _Pragma("omp simd reduction(+ : sum)")  // for a loop that adds to `sum`
 
 #include "runtime/cpu_math.h"
 

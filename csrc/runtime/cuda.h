@@ -6,6 +6,8 @@
 #define GS_UNROLL_FEW _Pragma("unroll 4")
 #define GS_UNROLL_NONE _Pragma("unroll 1")
 #define GS_LANES _Pragma("unroll")
+#define GS_INDEPENDENT
+#define GS_SUM_IN_LANES
 
 GS_FUNCTION float multiply_add(float a, float b, float c) { return fmaf(a, b, c); }
 GS_FUNCTION double multiply_add(double a, double b, double c) { return fma(a, b, c); }

@@ -17,6 +17,20 @@ struct Loss {
     return {unit.rho * squared_scale, unit.slope};
   }
 
+  // Of rho(r^2) / 2 by the residual r, given s = r^2 and the slope there.
+  GS_FUNCTION T curvature(T s, T slope) const {
+    const T z = s / squared_scale;
+    switch (kind) {
+      case kLinear: return 1;
+      case kHuber: return z <= 1;
+      case kSoftL1: return slope * slope * slope;
+      case kCauchy: return (1 - z) * square(slope);
+      case kArctan: return slope * (4 * slope - 3);
+      case kTukey: return z <= 1 ? (1 - z) * (1 - 5 * z) : 0;
+      default: return slope * (1 - 3 * z) / (1 + z);
+    }
+  }
+
   // Written so that nothing cancels when z is small.
   GS_FUNCTION Value at_unit_scale(T z) const {
     const T inverse = quick_divide(T(1), 1 + z);

@@ -11,14 +11,15 @@ from gpusolve.runtime.arrays import (
     to_home,
 )
 from gpusolve.runtime.cache import BuildError
-from gpusolve.runtime.devices import CPU, DeviceLike, choose_device, describe, target_for
-from gpusolve.runtime.module import Replay, load, seconds_spent_building
+from gpusolve.runtime.devices import CPU, DeviceLike, choose_device, describe, has_compiler, target_for
+from gpusolve.runtime.module import C_TYPES, Replay, load, seconds_spent_building
 from gpusolve.runtime.records import Records, record
 from gpusolve.runtime.sources import constant, record_type
 from gpusolve.runtime.transfer import MOST_BYTES_FOR_ONE_THREAD, clear, send, send_contiguous, start_sending
 
 __all__ = [
     "CPU",
+    "C_TYPES",
     "FLOATS",
     "MOST_BYTES_FOR_ONE_THREAD",
     "Array",
@@ -33,6 +34,7 @@ __all__ = [
     "clear",
     "constant",
     "describe",
+    "has_compiler",
     "home_of",
     "is_shareable",
     "load",

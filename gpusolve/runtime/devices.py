@@ -32,7 +32,7 @@ def target_for(device: torch.device) -> Target:
 
 
 @cache
-def _has_compiler() -> bool:
+def has_compiler() -> bool:
     return find_compiler() is not None
 
 
@@ -67,7 +67,7 @@ def choose_device(
         raise ValueError(f"The inputs are on {listed}. Move them to one device, or choose one with device=.")
     if places and places != {CPU}:
         return places.pop()
-    wants_gpu = (gains_from_gpu and not places) or not _has_compiler()
+    wants_gpu = (gains_from_gpu and not places) or not has_compiler()
     return _named("cuda") if wants_gpu and _gpu_count() else CPU
 
 

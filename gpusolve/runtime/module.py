@@ -55,6 +55,11 @@ class Kernel:
         assert _recorder.launches is None
         self._target.launch_together(self._function, self.block_size, self._packed(work or 1, 1, arguments))
 
+    def bound(self, *arguments: Any) -> Callable[[], None]:
+        """On the CPU: a launch of one block with these arguments, which costs no more than a C call."""
+        assert not self._target.is_asynchronous
+        return partial(self._function, ctypes.byref(self._packed(1, 1, arguments)), 1, False)
+
     def __call__(self, work: int, *arguments: Any, items: int = 1) -> None:
         if not (work and items):
             return

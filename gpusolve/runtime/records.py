@@ -12,9 +12,14 @@ from gpusolve.runtime.sources import record_type
 
 
 def record(name: str, **members: Any) -> Any:
-    """A GS_RECORD on the host. Tensors become pointers, and live as long as it does. The rest is zero."""
+    """A GS_RECORD on the host. Tensors and arrays become pointers, and live as long as it does. The rest is zero."""
     values = {
-        key: value.data_ptr() if hasattr(value, "data_ptr") else value for key, value in members.items()
+        key: value.data_ptr()
+        if hasattr(value, "data_ptr")
+        else value.ctypes.data
+        if type(value) is np.ndarray
+        else value
+        for key, value in members.items()
     }
     value = record_type(name)(**values)
     assert not vars(value), f"{name} has no member {vars(value)}"

@@ -1,0 +1,162 @@
+// Fits of a traced function. A short one runs whole in one crew; a long one is summed in parts.
+// Parameters: those of samples.h and sums.h; kUnknowns; kRoom, the bytes that hold a Fit or a Sums.
+#if kUnknowns <= 16
+#define EACH GS_UNROLL
+#else
+#define EACH  // the sums no longer fit in registers
+#endif
+#define EACH_OUTPUT GS_UNROLL
+#define SAMPLE_UNROLL
+#include "optimize/descent.h"
+#include "optimize/sums.h"
+
+GS_RECORD Batch {
+  Index items;
+  FitRules rules;
+  Source start;  // these four are FP64, as in Box
+  Source lower;
+  Source upper;
+  Source units;
+  double* x;  // the rest are as in gpusolve.optimize.outcome.Outcome
+  double* cost;
+  double* covariance;
+  int* stop;
+  int* doubts;
+  int* iterations;
+  int* rank;
+  int* reason;
+};
+
+struct Fit {
+  struct Vectors {
+    static constexpr int n = N;
+    double count, point[N], trial[N], largest[N], metric[N], step[N];
+  } vectors;
+  Progress progress;
+  decltype(Sums::model) kept;  // at the accepted point
+  bool is_finishing, is_done;
+
+  GS_FUNCTION Descent<Vectors> descent(const Batch& batch, Index item) {
+    const auto row = [&](const Source& source) {
+      return (const double*)source.data + item * source.item_stride;
+    };
+    const Box box{row(batch.start), row(batch.lower), row(batch.upper), row(batch.units)};
+    return {vectors, progress, batch.rules, box, Limits<Real>::epsilon};
+  }
+
+  GS_FUNCTION void begin(const Batch& batch, Index item) {
+    descent(batch, item).begin(), is_finishing = is_done = false;
+  }
+
+  GS_FUNCTION Rows rows(const Batch& batch, const Samples& samples, Index item) const {
+    return {samples, item, vectors.trial, batch.rules, progress.boldness};
+  }
+
+  // Takes the sums at the trial point, and chooses the next one. False once there is none.
+  GS_FUNCTION bool advance(const Batch& batch, Index item, Sums& fresh) {
+    if (kIsRobust && is_finishing) return kept = fresh.model, false;
+    const auto steps = descent(batch, item);
+    const StepState& state = progress.state;
+    vectors.count = fresh.count;
+    if (steps.settle(fresh.model, fresh.cost))
+      kept = fresh.model;
+    else if (!state.is_venturing)
+      fresh.model = kept;
+    if (!state.stop) return steps.propose(fresh.model), true;
+    if (!kIsRobust) return false;
+    // The covariance takes the loss's own curvature.
+    EACH for (int i = 0; i < N; ++i) vectors.trial[i] = vectors.point[i];
+    progress.boldness = 1;
+    return is_finishing = true;
+  }
+
+  GS_FUNCTION void store(const Batch& batch, const Samples& samples, Index item) {
+    const auto steps = descent(batch, item);
+    const auto is_fixed = [&](int i) { return steps.is_fixed(i); };
+    const StepState& state = progress.state;
+    double* covariance = batch.covariance + item * N * N;
+    const bool lacks_samples =
+        vectors.count < least<double>(steps.free_count(), samples.count * Residual::kSize);
+#if kIsCareful
+    const int rank = kept.invert(is_fixed, steps.variance(), covariance);
+    steps.review(kept, rank);
+#else
+    // These leave the covariance five digits in FP64 and two in FP32. The squares may also have underflowed.
+    constexpr double kMostInflation = sizeof(Real) == 8 ? 1e10 : 1e5;
+    constexpr double kLeastCost =
+        double(Limits<Real>::smallest) / Limits<Real>::epsilon / Limits<Real>::epsilon;
+    const bool is_sound = kept.invert(is_fixed, steps.variance(), covariance) < kMostInflation;
+    const int rank = steps.free_count();
+    steps.review(kept, rank);
+    if (!is_sound || state.stop != kConverged || state.cost + progress.terms < kLeastCost)
+      progress.doubts |= kNeedsCare;
+#endif
+    const bool has_begun = !lacks_samples && is_finite(state.cost);
+    EACH for (int i = 0; i < N; ++i) batch.x[item * N + i] =
+        has_begun ? vectors.point[i] : steps.box.start[i];
+    batch.cost[item] = has_begun ? state.cost : infinity<double>() - infinity<double>();
+    batch.stop[item] = lacks_samples ? kDegenerate : state.stop;
+    batch.doubts[item] =
+        lacks_samples ? kHasFailed : progress.doubts | (state.stop == kConverged ? 0 : kHasFailed);
+    batch.iterations[item] = state.iterations, batch.rank[item] = has_begun ? rank : 0,
+    batch.reason[item] = progress.reason;
+  }
+};
+
+static_assert(sizeof(Fit) <= kRoom && sizeof(Sums) <= kRoom);
+
+GS_KERNEL(128)
+void fit_whole(Block block, Batch batch, Samples samples, int crew_size) {
+  Crew::share(block, batch.items, crew_size, [&](const Crew& crew, Index item) {
+    Fit fit;
+    Sums fresh;
+    fit.begin(batch, item);
+    do fresh.add(crew, fit.rows(batch, samples, item), 0, samples.count);
+    while (fit.advance(batch, item, fresh));
+    if (crew.is_leader()) fit.store(batch, samples, item);
+  });
+}
+
+template <class T>
+GS_FUNCTION T& in_room(void* memory, Index at) {
+  return *(T*)((char*)memory + at * kRoom);
+}
+
+GS_KERNEL(128)
+void begin_in_parts(Block block, Batch batch, void* fits) {
+  block.for_each(batch.items, [&](Index item) { in_room<Fit>(fits, item).begin(batch, item); });
+}
+
+GS_KERNEL(128)
+void sum_parts(Block block, Batch batch, Samples samples, void* fits, void* sums, Index parts,
+               int crew_size) {
+  Crew::share(block, batch.items * parts, crew_size, [&](const Crew& crew, Index task) {
+    const Index item = task / parts, part = task % parts,
+                length = 32 * ceil_divide(samples.count, 32 * parts);
+    const Fit& fit = in_room<Fit>(fits, item);
+    if (fit.is_done) return;
+    Sums fresh;
+    fresh.add(crew, fit.rows(batch, samples, item), part * length,
+              least(part * length + length, samples.count));
+    if (crew.is_leader()) in_room<Sums>(sums, task) = fresh;
+  });
+}
+
+// Sets `is_running` if any fit goes on.
+GS_KERNEL(32)
+void step_in_parts(Block block, Batch batch, Samples samples, void* fits, void* sums, Index parts,
+                   int crew_size, int* is_running) {
+  Crew::share(block, batch.items, crew_size, [&](const Crew& crew, Index item) {
+    Fit& fit = in_room<Fit>(fits, item);
+    if (fit.is_done) return;
+    Sums fresh;
+    fresh.clear();
+    for (Index part = crew.member; part < parts; part += crew.size)
+      fresh.merge(in_room<Sums>(sums, item * parts + part));
+    fresh.join(crew);
+    crew.sync();
+    if (!crew.is_leader()) return;
+    fit.is_done = !fit.advance(batch, item, fresh);
+    fit.is_done ? fit.store(batch, samples, item) : void(*is_running = true);
+  });
+}

@@ -1,0 +1,26 @@
+"""The user's function, as a fit calls it."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+_EPSILON = float(np.finfo(float).eps)
+
+
+class Function(NamedTuple):
+    """The residuals are (call(x) - observed) * weights. `call` may keep or change its argument."""
+
+    call: Callable[[np.ndarray], Any]
+    first_values: np.ndarray  # at the start, (m,), in the type that the function gave
+    observed: np.ndarray | None = None
+    weights: np.ndarray | None = None
+
+    def residuals(self, values: np.ndarray) -> np.ndarray:
+        gaps = values if self.observed is None else values - self.observed
+        return gaps if self.weights is None else gaps * self.weights
+
+    @property
+    def epsilon(self) -> float:
+        dtype = self.first_values.dtype
+        return float(np.finfo(dtype).eps) if dtype.kind == "f" and dtype.itemsize < 8 else _EPSILON

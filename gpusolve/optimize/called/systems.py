@@ -1,0 +1,115 @@
+"""The damped linear problem of a fit with many parameters, solved by LAPACK, SuperLU or LSMR."""
+
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import linalg, sparse
+from scipy.sparse.linalg import aslinearoperator, lsmr, splu
+
+from gpusolve.runtime import constant
+
+_MARGIN = constant("optimize/covariance.h", "kMargin")
+_LEAST_RECIPROCAL_CONDITION = 1e-8  # of J^T J, for Cholesky to keep half the digits
+_LEAST_SPARSE_DAMPING = 1e-14  # keeps J^T J definite
+_MOST_FILL = 64  # entries of J^T J for each of J
+_MOST_ENTRIES_ANYWAY = 1 << 24
+_PROBES = 16  # random vectors that estimate an operator's column norms to within a fifth
+
+
+class Spectrum(NamedTuple):
+    """As in csrc/optimize/covariance.h."""
+
+    scales: np.ndarray
+    directions: np.ndarray
+    squares: np.ndarray
+    noises: np.ndarray
+
+
+class System:
+    """Minimises |side + J step|^2 + damping * sum(metric * step^2). This kind needs only products with J."""
+
+    def __init__(self, jacobian: Any, side: np.ndarray, errors: np.ndarray, options: dict[str, Any]) -> None:
+        self.jacobian, self._side, self._errors, self._options = jacobian, side.copy(), errors, options
+        self.gradient = jacobian.T @ side
+
+    @cached_property
+    def squared_norms(self) -> np.ndarray:
+        signs = np.random.default_rng(0).choice([-1.0, 1.0], (_PROBES, len(self._side)))
+        return sum(np.square(self.jacobian.T @ row) for row in signs) / _PROBES + np.zeros_like(self.gradient)
+
+    def solve(self, metric: np.ndarray, damping: float, step: np.ndarray) -> None:
+        """Writes the components of `step` whose metric is positive; the others are given."""
+        is_free = metric > 0
+        step[is_free] = 0
+        scales = np.where(is_free, metric, np.inf) ** -0.5
+        step -= scales * self._scaled_solution(scales, damping, self._side + self.jacobian @ step)
+
+    def _scaled_solution(self, scales: np.ndarray, damping: float, side: np.ndarray) -> np.ndarray:
+        scaled = aslinearoperator(self.jacobian) @ aslinearoperator(sparse.diags_array(scales))
+        options = {"atol": 1e-12, "btol": 1e-12, "conlim": 0, "maxiter": 4 * len(scales), **self._options}
+        return lsmr(scaled, side, **{**options, "damp": damping**0.5})[0]
+
+
+class SparseSystem(System):
+    @cached_property
+    def squared_norms(self) -> np.ndarray:
+        return self.jacobian.power(2).sum(axis=0)
+
+    @cached_property
+    def _normal(self) -> Any:
+        """J^T J; None if long rows would make it far larger than J."""
+        products = np.square(np.diff(self.jacobian.indptr), dtype=float).sum()
+        entries = min(products, float(self.jacobian.shape[1]) ** 2)
+        is_affordable = entries <= max(_MOST_FILL * self.jacobian.nnz, _MOST_ENTRIES_ANYWAY)
+        return self.jacobian.T @ self.jacobian if is_affordable else None
+
+    def _scaled_solution(self, scales: np.ndarray, damping: float, side: np.ndarray) -> np.ndarray:
+        if self._normal is None:
+            return super()._scaled_solution(scales, damping, side)
+        diagonal, floor = sparse.diags_array(scales), max(damping, _LEAST_SPARSE_DAMPING)
+        matrix = diagonal @ self._normal @ diagonal + floor * sparse.eye_array(len(scales))
+        factor = splu(matrix.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
+        return factor.solve(scales * (self.jacobian.T @ side))
+
+
+class DenseSystem(System):
+    @cached_property
+    def squared_norms(self) -> np.ndarray:
+        return np.einsum("ij,ij->j", self.jacobian, self.jacobian)
+
+    @cached_property
+    def _normal(self) -> np.ndarray:
+        return self.jacobian.T @ self.jacobian
+
+    def spectrum(self, scales: np.ndarray) -> tuple[Spectrum, np.ndarray]:
+        """With the left singular vectors."""
+        m, n = self.jacobian.shape
+        padded = np.pad(self.jacobian * scales, ((0, max(n - m, 0)), (0, 0)))
+        left, values, directions = linalg.svd(padded, full_matrices=False, check_finite=False)
+        errors = self._errors**2 * self.squared_norms * scales**2 + (np.finfo(float).eps * values[0]) ** 2
+        directions = np.ascontiguousarray(directions)
+        return Spectrum(scales, directions, values**2, _MARGIN**2 * (directions**2 @ errors)), left[:m]
+
+    def _scaled_solution(self, scales: np.ndarray, damping: float, side: np.ndarray) -> np.ndarray:
+        matrix = self._normal * scales * scales[:, None] + np.diag(damping + (scales == 0))
+        factor, has_failed = linalg.lapack.dpotrf(matrix)
+        if (
+            not has_failed
+            and linalg.lapack.dpocon(factor, linalg.norm(matrix, 1))[0] > _LEAST_RECIPROCAL_CONDITION
+        ):
+            return linalg.cho_solve((factor, False), scales * (self.jacobian.T @ side), check_finite=False)
+        (_, directions, squares, noises), left = self.spectrum(scales)
+        return np.where(squares > noises, (side @ left) * squares**0.5 / (squares + damping), 0) @ directions
+
+
+def system_for(jacobian: Any, side: np.ndarray, errors: np.ndarray, options: dict[str, Any]) -> System:
+    """`errors` are those of the columns, relative to their norms; `options` are LSMR's."""
+    kind = (
+        DenseSystem
+        if isinstance(jacobian, np.ndarray)
+        else SparseSystem
+        if sparse.issparse(jacobian)
+        else System
+    )
+    return kind(jacobian, side, errors, options)

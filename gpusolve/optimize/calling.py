@@ -1,0 +1,134 @@
+"""Calls a task's function as it is, with NumPy arrays or with tensors, whichever it takes."""
+
+import warnings
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from gpusolve.optimize.called import Function
+from gpusolve.optimize.checks import real_array
+from gpusolve.optimize.task import Task, are_matched
+from gpusolve.optimize.tracing.unrolling import nested
+from gpusolve.runtime import CPU, as_array
+
+
+def _call(adapter: Callable[..., Any], function: Callable[..., Any], arguments: Any, x: Any) -> Any:
+    return adapter(function, x, *arguments)
+
+
+def _as_numpy(value: Any) -> Any:
+    return value.numpy(force=True) if isinstance(value, torch.Tensor) else value
+
+
+def _as_torch(device: torch.device, value: Any) -> Any:
+    is_numeric = type(value) is np.ndarray and value.dtype.kind in "fiub"
+    return torch.tensor(np.ascontiguousarray(value), device=device) if is_numeric else value
+
+
+def _joined(result: Any) -> torch.Tensor:
+    """A torch function may return a list of its residuals."""
+    return torch.stack(list(result)) if isinstance(result, list | tuple) else result
+
+
+class Caller(NamedTuple):
+    """`with_tensors` is set for a torch function: it maps a tensor on `device` to the flattened result."""
+
+    arguments: tuple[Any, ...]  # in the form that the function takes
+    call: Callable[[np.ndarray], Any]
+    first_result: np.ndarray
+    device: torch.device = CPU
+    with_tensors: Callable[[torch.Tensor], torch.Tensor] | None = None
+    holds_gradients: bool = False  # a function that was given NumPy arrays returned a tracked tensor
+
+
+def _numpy_caller(task: Task, start: np.ndarray) -> Caller:
+    arguments = task.arguments if task.home is None else nested(_as_numpy, task.arguments)
+    call: Callable[[np.ndarray], Any] = partial(_call, task.adapter, task.function, arguments)
+    first = call(start.copy())
+    if isinstance(first, torch.Tensor):  # the function holds tensors of its own
+        return Caller(
+            arguments,
+            lambda x: _as_numpy(call(x)),
+            first.numpy(force=True).copy(),
+            holds_gradients=first.requires_grad,
+        )
+    return Caller(arguments, call, np.array(first))
+
+
+def _torch_caller(task: Task, start: np.ndarray, tracks_gradients: bool) -> Caller:
+    device = task.home or CPU
+    arguments = nested(partial(_as_torch, device), task.arguments)
+
+    def with_tensors(x: torch.Tensor) -> torch.Tensor:
+        return _joined(task.adapter(task.function, x, *arguments))
+
+    @torch.no_grad()
+    def call(x: np.ndarray) -> np.ndarray:
+        return with_tensors(torch.from_numpy(x).to(device)).numpy(force=True)
+
+    # A tensor that tracks gradients refuses NumPy's functions, which would otherwise take it on the CPU.
+    with torch.set_grad_enabled(tracks_gradients), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Converting a tensor with requires_grad")
+        first = with_tensors(torch.tensor(start, device=device, requires_grad=tracks_gradients).clone())
+    if not isinstance(first, torch.Tensor):
+        raise TypeError(f"The function returned {type(first).__name__} for tensors.")
+    return Caller(
+        arguments, call, first.numpy(force=True).copy(), device, with_tensors if tracks_gradients else None
+    )
+
+
+def caller_for(task: Task, start: np.ndarray) -> Caller:
+    """Tries the kind of array that the user gave first. If every way fails, that way's error stands."""
+    ways: list[Callable[[Task, np.ndarray], Caller]] = [
+        _numpy_caller,
+        partial(_torch_caller, tracks_gradients=True),
+    ]
+    if task.home is not None:
+        ways = [*ways[::-1], partial(_torch_caller, tracks_gradients=False)]
+    errors = []
+    for way in ways:
+        try:
+            return way(task, start)
+        except Exception as error:
+            if task.home is None and not errors and "Tensor" not in str(error):
+                raise
+            errors.append(error)
+    # An error that speaks of neither library is the function's own.
+    raise next(
+        (each for each in errors if not any(word in str(each) for word in ("numpy", "Tensor"))), errors[0]
+    )
+
+
+def function_of(task: Task, caller: Caller, name: str) -> Function:
+    """Checks the first result, and fits it to the observations. `name` is the function's."""
+    call, first = caller.call, caller.first_result
+    if first.dtype.kind != "f":
+        if first.dtype == object and any(value is None for value in first.flat):
+            raise ValueError(f"{name} must return real numbers, not None.")
+        first = real_array(first, f"The result of {name}")
+    if task.observed is None:
+        if first.ndim > 1 or not first.size:
+            raise ValueError(
+                f"{name} must return a number or a vector that is not empty, not shape {first.shape}."
+            )
+        return Function(call, first.reshape(-1))
+
+    observed = as_array(task.observed, "ydata")
+    if first.shape != observed.shape or first.ndim != 1:
+        if not are_matched(first.shape, observed.shape):
+            raise ValueError(f"{name} returns shape {first.shape}, but ydata has shape {observed.shape}.")
+        first, observed = np.broadcast_arrays(first.reshape(-1), observed.reshape(-1))
+        call = partial(_flattened, call)
+    if task.whitening:
+        whiten = task.whitening
+        return Function(lambda x: whiten(call(x) - observed), whiten(first - observed).astype(first.dtype))
+    return Function(
+        call, first, observed, None if task.sigma is None else 1 / real_array(task.sigma, "sigma").reshape(-1)
+    )
+
+
+def _flattened(call: Callable[[np.ndarray], Any], x: np.ndarray) -> np.ndarray:
+    return np.ravel(call(x))

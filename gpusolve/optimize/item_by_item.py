@@ -1,0 +1,124 @@
+"""The items of a batch whose function cannot be traced, each as a called fit."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+
+from gpusolve.optimize import called
+from gpusolve.optimize import outcome as codes
+from gpusolve.optimize.calling import Caller, caller_for, function_of
+from gpusolve.optimize.fused.samples import rows_of
+from gpusolve.optimize.gradients import check_differentiable
+from gpusolve.optimize.implicit import refuse_gradients, requires_grad
+from gpusolve.optimize.jacobians import Jacobians
+from gpusolve.optimize.outcome import Outcome
+from gpusolve.optimize.settings import Box, Settings
+from gpusolve.optimize.single import Request, solve_called
+from gpusolve.optimize.task import Task, leaves
+from gpusolve.optimize.tracing import Data
+from gpusolve.optimize.tracing.unrolling import nested
+from gpusolve.runtime import CPU
+
+
+def _row(tensor: Any, item: int) -> Any:
+    return None if tensor is None else rows_of(tensor, slice(item, item + 1))[0]
+
+
+def _argument(item: int, value: Any) -> Any:
+    if not isinstance(value, Data):
+        return value
+    row = _row(value.values, item)
+    row = row.double() if row.is_floating_point() else row
+    return row if value.is_tensor else row.numpy()[()]
+
+
+class ItemByItem:
+    def __init__(self, task: Task, box: Box, settings: Settings, omits_nan: bool) -> None:
+        self._task, self._box, self._settings, self._omits_nan = task, box, settings, omits_nan
+        self._callers: dict[int, Caller] = {}  # kept only if gradients may be asked for
+        self._missing: dict[int, np.ndarray] = {}
+        self.device, self.derivatives = CPU, "differences"
+
+    def solve(self, item: int, into: Outcome) -> None:
+        whole = self._task
+        arguments = nested(partial(_argument, item), whole.arguments)
+        task = whole._replace(
+            arguments=arguments, observed=_row(whole.observed, item), sigma=_row(whole.sigma, item)
+        )
+        box = Box(*(None if side is None else _row(side, item).numpy(force=True) for side in self._box))
+        with np.errstate(all="ignore"):
+            caller = caller_for(task, box.start)
+            function = function_of(task, caller, "The function")
+            first = function.residuals(function.first_values)
+        is_missing = np.isnan(first) & self._omits_nan
+        if function.observed is not None:
+            is_missing = np.isnan(function.observed) | (
+                function.weights is not None and ~(abs(function.weights) > 0)
+            )
+        if whole.home is not None and torch.is_grad_enabled():
+            self._callers[item], self._missing[item] = caller._replace(first_result=first[:0]), is_missing
+        free = len(box.start) if box.lower is None else (box.lower < box.upper).sum()
+        lacks_samples = (~is_missing).sum() < min(free, len(first)) or is_missing.all()
+        if lacks_samples or not (np.isfinite(first[~is_missing]).all() and np.isfinite(box.start).all()):
+            row: Any = (
+                box.start,
+                np.nan,
+                np.nan,
+                codes.DEGENERATE if lacks_samples else codes.NUMERICAL_FAILURE,
+                0,
+                0,
+                0,
+                0,
+            )
+        else:
+            if is_missing.any():
+                function, caller = _without(function, is_missing), caller._replace(with_tensors=None)
+            fitted = solve_called(
+                Request(task, box, self._settings, Jacobians(), "The function", None, "double", False),
+                caller,
+                function,
+            )
+            self.device, self.derivatives, row = fitted.device, fitted.derivatives, fitted.solution
+            row = row if row.stop == codes.CONVERGED else row._replace(covariance=np.nan, rank=row.rank or 0)
+        for part, value in zip(into, row, strict=False):
+            part[item] = torch.from_numpy(value) if isinstance(value, np.ndarray) else value
+
+    def predictor(self, outcome: Outcome) -> tuple[Any, Any, Any, bool]:
+        """For `with_gradients`: the model, the observations and the sigmas, and whether any is tracked."""
+        task, callers = self._task, self._callers
+        tensors = [each.values if isinstance(each, Data) else each for each in leaves(task.arguments)]
+        is_asked = requires_grad(tensors, task.observed, task.sigma, self._box.lower, self._box.upper)
+        if not callers:
+            return None, None, None, False
+        if not all(caller.with_tensors for caller in callers.values()):
+            if is_asked or any(caller.holds_gradients for caller in callers.values()):
+                raise refuse_gradients()
+            return None, None, None, False
+        is_missing = torch.from_numpy(np.array(list(self._missing.values()))).to(outcome.x.device)
+
+        def predict(parameters: torch.Tensor, rows: torch.Tensor) -> torch.Tensor:
+            functions: Any = (callers[row].with_tensors for row in rows.tolist())
+            values = [
+                function(x.clone()).reshape(-1) for function, x in zip(functions, parameters, strict=True)
+            ]
+            return torch.stack(values).expand(-1, is_missing.shape[1])
+
+        if not (is_asked or predict(outcome.x[:1], torch.zeros(1, dtype=torch.int64)).requires_grad):
+            return None, None, None, False
+        check_differentiable(
+            predict, outcome.x, outcome.stop == codes.CONVERGED, lower=self._box.lower, upper=self._box.upper
+        )
+        observed = torch.where(
+            is_missing, torch.nan, 0 if task.observed is None else task.observed.to(outcome.x)
+        )
+        return predict, observed, task.sigma, True
+
+
+def _without(function: called.Function, is_missing: np.ndarray) -> called.Function:
+    kept, call = np.flatnonzero(~is_missing), function.call
+    arrays = (
+        None if part is None else np.broadcast_to(part, is_missing.shape)[kept] for part in function[1:]
+    )
+    return called.Function(lambda x: np.broadcast_to(call(x), is_missing.shape)[kept], *arrays)

@@ -1,0 +1,52 @@
+"""Where fits stopped, and why."""
+
+from typing import Any, NamedTuple
+
+import torch
+
+from gpusolve.runtime import constant
+
+CONVERGED, MAX_ITERATIONS, DEGENERATE, NUMERICAL_FAILURE, STOPPED = (
+    constant("solver/step_state.h", name)
+    for name in ("kConverged", "kMaxIterations", "kDegenerate", "kNumericalFailure", "kStopped")
+)
+NEEDS_CARE, LACKS_RANK, HAS_FADED, SEES_NOTHING, STALLED = (
+    constant("optimize/rules.h", name)
+    for name in ("kNeedsCare", "kLacksRank", "kHasFaded", "kSeesNothing", "kStalled")
+)
+
+
+class Outcome(NamedTuple):
+    """Tensors with one row for each item."""
+
+    x: Any
+    cost: Any
+    covariance: Any
+    stop: Any
+    doubts: Any
+    iterations: Any
+    rank: Any
+    reason: Any
+
+    @classmethod
+    def empty(cls, items: int, n: int, device: torch.device) -> "Outcome":
+        x, cost, covariance = (
+            torch.empty(items, *shape, dtype=torch.float64, device=device) for shape in ((n,), (), (n, n))
+        )
+        return cls(x, cost, covariance, *torch.empty(5, items, dtype=torch.int32, device=device))
+
+
+class Solution(NamedTuple):
+    """One fit. The members up to `reason` are those of Outcome."""
+
+    x: Any
+    cost: float
+    covariance: Any
+    stop: int
+    doubts: int
+    iterations: int
+    rank: int | None
+    reason: int
+    residuals: Any = None
+    jacobian: Any = None  # with each row scaled by the root of the loss's curvature
+    gradient: Any = None

@@ -1,0 +1,151 @@
+"""One fit: traced where that gains, and otherwise called as it is."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from gpusolve.choices import PRECISIONS, check_choice
+from gpusolve.optimize import called, fused
+from gpusolve.optimize.calling import Caller, caller_for, function_of
+from gpusolve.optimize.jacobians import Jacobians, refuse_scaled_operator
+from gpusolve.optimize.outcome import Outcome, Solution
+from gpusolve.optimize.settings import Box, Settings
+from gpusolve.optimize.task import Task, leaves
+from gpusolve.optimize.watching import Watch
+from gpusolve.runtime import CPU, DeviceLike, choose_device, has_compiler
+
+# Of the Jacobian. Calling takes about 50 ms at this size; compiling takes a second, once for each function.
+_LEAST_ENTRIES_TO_TRACE = 1 << 19
+_INSIDE = 1e-10  # how far SciPy moves a start off its bound
+
+
+class Request(NamedTuple):
+    task: Task
+    box: Box
+    settings: Settings
+    jacobians: Jacobians
+    name: str  # of the function, in errors
+    device: DeviceLike
+    precision: str
+    wants_arrays: bool = True  # the residuals, the Jacobian and the gradient
+    x_scale: Any = None
+    mapper: Any = None
+    watch: Watch | None = None
+
+
+class Fitted(NamedTuple):
+    solution: Solution
+    derivatives: str
+    device: torch.device
+    evaluations: int
+    jacobians: int
+    probes: int  # calls for differences
+    samples: fused.Samples | None = None  # if the function was traced
+    caller: Caller | None = None  # if it was called
+
+
+def solve_one(request: Request) -> Fitted:
+    task, n = request.task, len(request.box.start)
+    check_choice("precision", request.precision, PRECISIONS)
+    needs_gpu = not has_compiler() or (
+        request.device is not None and choose_device(request.device, (), True) != CPU
+    )
+    can_trace = request.jacobians.is_ours_to_choose and not (
+        callable(request.settings.loss) or request.mapper or (request.watch and request.watch.sees_steps)
+    )
+    arrays = leaves(task.arguments) if task.observed is None else [task.observed]
+    size = max(
+        [
+            np.size(a) if type(a) is np.ndarray else a.numel() if isinstance(a, torch.Tensor) else 0
+            for a in arrays
+        ],
+        default=0,
+    )
+    is_large = size * n >= _LEAST_ENTRIES_TO_TRACE
+    if can_trace and (is_large or needs_gpu) and (fitted := _solve_traced(request)):
+        return fitted
+    request, caller, function = _first_call(request)
+    is_larger = not (is_large or needs_gpu) and len(function.first_values) * n >= _LEAST_ENTRIES_TO_TRACE
+    return (can_trace and is_larger and _solve_traced(request)) or solve_called(request, caller, function)
+
+
+def _refuse_start(name: str, residuals: np.ndarray) -> ValueError:
+    bad = np.flatnonzero(~np.isfinite(residuals))
+    return ValueError(
+        f"Residuals are not finite in the initial point: {len(bad)} from {name}, the first at index {bad[0]}."
+    )
+
+
+def _off_bounds(box: Box) -> Box | None:
+    """A start on a bound where the function is not defined moves inside, as it does in SciPy."""
+    if box.lower is None:
+        return None
+    step = np.minimum(_INSIDE * np.maximum(abs(box.start), 1), (box.upper - box.lower) / 2)
+    moved = box.start + step * (box.start == box.lower) - step * (box.start == box.upper)
+    return box._replace(start=moved) if (moved != box.start).any() else None
+
+
+def _first_call(request: Request) -> tuple[Request, Caller, called.Function]:
+    try:
+        caller = caller_for(request.task, request.box.start)
+        function = function_of(request.task, caller, request.name)
+        if not np.isfinite(function.first_values).all():
+            raise _refuse_start(request.name, function.first_values)
+    except (ArithmeticError, ValueError):
+        if not (inside := _off_bounds(request.box)):
+            raise
+    else:
+        return request, caller, function
+    return _first_call(request._replace(box=inside))
+
+
+def solve_called(request: Request, caller: Caller, function: called.Function) -> Fitted:
+    task, box, settings, jacobians = request[:4]
+    _check_count(request, len(function.first_values))
+    source = jacobians.source(task, caller, function, box, settings.method, request.mapper)
+    refuse_scaled_operator(source, box.start, request.x_scale)
+    descent = called.Descent(function, source, request.wants_arrays, jacobians.lsmr_options())
+    solution = called.solve(descent, box, settings, request.watch and request.watch.of(descent))
+    if (
+        not np.isfinite(solution.cost)
+        and not np.isfinite(residuals := function.residuals(function.first_values)).all()
+    ):
+        raise _refuse_start(request.name, residuals)
+    used = descent.derivatives
+    return Fitted(
+        solution, used.name, caller.device, descent.evaluations, descent.jacobians, used.calls, caller=caller
+    )
+
+
+def _check_count(request: Request, m: int) -> None:
+    n = len(request.box.start)
+    if request.settings.method == "lm" and m < n:
+        kind = ValueError if request.task.observed is None else TypeError  # as in SciPy
+        raise kind(
+            f"The number of func parameters={n} is above that of the residuals, {m}. Use method='trf'."
+        )
+
+
+def _solve_traced(request: Request) -> Fitted | None:
+    n, settings = len(request.box.start), request.settings
+    traced = request.task.traced(n, request.precision)
+    if traced is None:
+        return None
+    _check_count(request, traced.residual_count)
+    device = traced.device_for(request.device, request.task.home, gains_from_gpu=True)
+    samples, outcome = traced.on(device), Outcome.empty(1, n, device)
+    box = Box(*(None if part is None else torch.tensor(part, device=device)[None] for part in request.box))
+    fused.solve(samples, box, settings, outcome)
+    x, cost, covariance, *integers = (part[0].numpy(force=True) for part in outcome)
+    solution = Solution(x, float(cost), covariance, *map(int, integers))
+    if not np.isfinite(cost):
+        return None  # the plain call finds the cause
+    if request.wants_arrays:
+        residuals, columns = (part[0] for part in samples.tabulate(outcome.x, settings, with_jacobian=True))
+        solution = solution._replace(
+            residuals=residuals, jacobian=columns[:n].T, gradient=(columns[:n] @ columns[n]).numpy(force=True)
+        )
+    return Fitted(
+        solution, "traced", device, solution.iterations + 1, solution.iterations + 1, 0, samples=traced
+    )
