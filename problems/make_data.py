@@ -93,6 +93,15 @@ def make_markers(folder: Path) -> None:
     np.savetxt(folder / "markers_truth.txt", truth, "%.17g")
 
 
+def make_decay(folder: Path) -> None:
+    """Counts from a source with a half-life of 153 s, over a background of 20. One reading was lost."""
+    times = np.arange(0, 900, 15)
+    counts = np.random.default_rng(7).poisson(1000 * 0.5 ** (times / 153) + 20)
+    rows = [f"{time},{count}," for time, count in zip(times, counts, strict=True)]
+    rows[22] = f"{times[22]},,counter reset"
+    (folder / "decay.csv").write_text("\n".join(["time (s),counts,remark", *rows, ""]))
+
+
 def drive(random: Generator, climb: float, noise: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Four laps of 25 poses, each pose tied to the lap before: dead reckoning, edges, and measurements.
 
@@ -160,7 +169,7 @@ def make_statue(folder: Path) -> None:
 if __name__ == "__main__":
     destination = Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).parent
     (destination / "data").mkdir(parents=True, exist_ok=True)
-    for make in (make_room, make_site, make_markers):
+    for make in (make_room, make_site, make_markers, make_decay):
         make(destination / "data")
     for make in (make_ramp, make_roundabout, make_statue):
         make(destination)

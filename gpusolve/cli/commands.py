@@ -39,7 +39,7 @@ def _print_version(asked: bool) -> None:
 def root(
     version: Annotated[bool, Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
-    """Register point clouds, and solve pose graphs and bundle adjustments, on the GPU or the CPU.
+    """Register point clouds, fit curves, and solve pose graphs and bundles, on the GPU or the CPU.
 
     Exit status: 0 solved, 1 not solved, 2 bad input.
     """
@@ -120,9 +120,10 @@ def solve(
         bool, Option("--verbose", "-v", help="g2o, BAL: print progress and a report on standard error.")
     ] = False,
 ) -> Outcome:
-    """Solve the problem, pose graph or bundle adjustment in FILE."""
+    """Solve the registration, curve fit, pose graph or bundle adjustment in FILE."""
     from gpusolve.cli.file_kinds import BUNDLE, GRAPH, kind_of
-    from gpusolve.cli.jobs import run
+    from gpusolve.cli.fits import solve_fit
+    from gpusolve.cli.jobs import Job, run
     from gpusolve.cli.keywords import check_options
     from gpusolve.cli.models import solve_bundle, solve_graph
     from gpusolve.cli.problem_file import read_problem
@@ -147,6 +148,8 @@ def solve(
     if kind is BUNDLE:
         return solve_bundle(file, output, **given)
     job = read_problem(file)
+    if not isinstance(job, Job):
+        return solve_fit(job, output, **given)
     job.options.update(check_options(job.kind, given))
     return run(job, output)
 

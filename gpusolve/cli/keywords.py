@@ -57,22 +57,47 @@ def _pose(name: str, value: Any) -> np.ndarray | Path:
     return _array_or_path("four rows of four numbers", (4, 4), name, value)
 
 
-_number = partial(_of_type, (int, float), "a number without quotes")
-_SOLVER: dict[str, Check] = {
-    "loss": partial(check_choice, valid=LOSSES),
-    "loss_scale": _number,
-    "max_iterations": partial(_of_type, (int,), "a whole number without quotes"),
-    "linear_solver": partial(check_choice, valid=LINEAR_SOLVERS),
+def _scale(name: str, value: Any) -> Any:
+    if value == "jac" or all(
+        type(each) in (int, float) for each in (value if type(value) is list else [value])
+    ):
+        return value
+    raise _wrong_type(name, 'a number, a list of numbers or "jac"', value)
+
+
+check_number = partial(_of_type, (int, float), "a number without quotes")
+check_flag = partial(_of_type, (bool,), "true or false, without quotes")
+check_text = partial(_of_type, (str,), "text in quotes")
+_count = partial(_of_type, (int,), "a whole number without quotes")
+_EVERY_KIND: dict[str, Check] = {
     "precision": partial(check_choice, valid=PRECISIONS),
     "device": partial(_of_type, (str,), 'a name such as "cpu" or "cuda"'),
+}
+_SOLVER: dict[str, Check] = {
+    "loss": partial(check_choice, valid=LOSSES),
+    "loss_scale": check_number,
+    "max_iterations": _count,
+    "linear_solver": partial(check_choice, valid=LINEAR_SOLVERS),
+    **_EVERY_KIND,
 }
 KEYWORDS: dict[str, dict[str, Check]] = {
     "register": {
         "init": _pose,
         "method": partial(check_choice, valid=METHODS),
-        "voxel_size": _number,
-        "max_distance": _number,
+        "voxel_size": check_number,
+        "max_distance": check_number,
         **_SOLVER,
     },
     "align": {"weights": partial(_array_or_path, "a list of numbers", (None,)), **_SOLVER},
+    "curve_fit": {
+        "absolute_sigma": check_flag,
+        "nan_policy": partial(check_choice, valid=("omit", "raise")),
+        "method": partial(check_choice, valid=("lm", "trf", "dogbox")),
+        "jac": partial(check_choice, valid=("2-point", "3-point")),
+        "loss": partial(check_choice, valid=("linear", "huber", "soft_l1", "cauchy", "arctan")),
+        **dict.fromkeys(("f_scale", "ftol", "xtol", "gtol", "diff_step"), check_number),
+        "x_scale": _scale,
+        **dict.fromkeys(("max_nfev", "maxfev"), _count),
+        **_EVERY_KIND,
+    },
 }

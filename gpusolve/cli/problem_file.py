@@ -5,20 +5,27 @@ from pathlib import Path
 from typing import Any
 
 from gpusolve.choices import check_choice
+from gpusolve.cli.fit_file import Fit, read_fit
 from gpusolve.cli.jobs import Job
 from gpusolve.cli.keywords import KEYWORDS, check_options, check_path
 from gpusolve.io.files import read_text, reading
 
-_REQUIRED = ("kind", "source", "target")
-_KEYS = (*_REQUIRED, "options")
+# The required and the optional keys of each kind.
+_CLOUDS = (("source", "target"), ())
+_KEYS = {
+    "register": _CLOUDS,
+    "align": _CLOUDS,
+    "curve_fit": (("data", "formula", "y", "parameters"), ("sigma", "columns")),
+}
 
 
-def read_problem(path: Path) -> Job:
+def read_problem(path: Path) -> Job | Fit:
     """The job that a TOML file describes, with its paths taken from the file's folder."""
     with reading(path):
         document = _parse(read_text(path))
-        _check_keys(document)
-        kind = check_choice("kind", document["kind"], KEYWORDS)
+        kind = _check_keys(document)
+        if kind == "curve_fit":
+            return read_fit(path, document)
         source, target = (path.parent / check_path(name, document[name]) for name in ("source", "target"))
         options = {
             name: path.parent / value if isinstance(value, Path) else value
@@ -35,16 +42,27 @@ def _parse(text: str) -> dict[str, Any]:
         raise ValueError(f"this is not valid TOML: {error}.{hint}") from None
 
 
-def _check_keys(document: dict[str, Any]) -> None:
+def _check_keys(document: dict[str, Any]) -> str:
+    """The kind, once the document is seen to have its keys and no others."""
     options = document.get("options", {})
     if not isinstance(options, dict):
         raise ValueError("options must be a table: a line [options], with its keys below it.")
+    _require(document, "kind", f"It is one of {', '.join(_KEYS)}.")
+    kind = check_choice("kind", document["kind"], _KEYS)
+    required, optional = _KEYS[kind]
     for key in document:
-        if any(key in keywords for keywords in KEYWORDS.values()):
+        if key in KEYWORDS[kind]:
             raise ValueError(f"{key} belongs below a line [options].")
-        check_choice("key", key, _KEYS)
-    for key in _REQUIRED:
-        if key in options:
-            raise ValueError(f"{key} belongs above the line [options].")
-        if key not in document:
-            raise ValueError(f"{key} is missing. A problem file needs {', '.join(_REQUIRED)}.")
+        check_choice("key", key, ("kind", *required, *optional, "options"))
+    for key in required:
+        _require(document, key, f"A {kind} problem needs {', '.join(required)}.")
+    return kind
+
+
+def _require(document: dict[str, Any], key: str, advice: str) -> None:
+    if key in document:
+        return
+    for table, keys in document.items():
+        if isinstance(keys, dict) and key in keys:
+            raise ValueError(f"{key} belongs above the line [{table}].")
+    raise ValueError(f"{key} is missing. {advice}")

@@ -48,6 +48,26 @@ def summarize_bundle(record: dict[str, Any], bundle: BundleFile) -> list[tuple[s
     return [("bundle", size), ("rmse", f"{_value(record['rmse'])} pixels"), *_summarize_solve(record)]
 
 
+def summarize_fit(record: dict[str, Any]) -> list[tuple[str, str]]:
+    """Labels and values for a curve fit. Only a solved one has standard errors."""
+    width = max(map(len, record["parameters"]))
+    parameters = []
+    for name, value in record["parameters"].items():
+        line = f"{name:{width}} = {'nan' if value is None else format(value, '.10g')}"
+        if name in record["fixed"]:
+            line += " (fixed)"
+        elif record["success"]:
+            error = record["standard_errors"][name]
+            line += " +/- inf (the data do not determine it)" if error is None else f" +/- {_value(error)}"
+        parameters.append(line + " (at its bound)" * (name in record["at_bounds"]))
+    details = [("formula", record["formula"]), ("parameters", "\n".join(parameters))]
+    details += [(name, _value(record[name])) for name in ("samples", "rmse", "cost", "iterations", "device")]
+    if skipped := record["skipped_lines"]:
+        shown = _value(skipped[:_LISTED]) + ", ..." * (len(skipped) > _LISTED)
+        details.append(("skipped", f"{len(skipped)} of the rows, for an empty cell: line {shown}"))
+    return details
+
+
 def _summarize_solve(record: dict[str, Any]) -> list[tuple[str, str]]:
     return [
         *((name, _value(record[name])) for name in ("initial_cost", "cost", "iterations")),
