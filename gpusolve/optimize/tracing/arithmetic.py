@@ -1,4 +1,4 @@
-"""Elementwise functions, reductions and products of expressions. Arguments are as in NumPy."""
+"""Elementwise functions and reductions of expressions. Arguments are as in NumPy."""
 
 from collections.abc import Callable, Sequence
 from math import prod
@@ -19,7 +19,7 @@ from gpusolve.optimize.tracing.expressions import (
     Scalar,
 )
 from gpusolve.optimize.tracing.lowering import computed
-from gpusolve.optimize.tracing.shapes import broadcast_to, expand_dims, permute, reshape, swapaxes
+from gpusolve.optimize.tracing.shapes import broadcast_to, permute, reshape
 from gpusolve.solver.tracing import refusals
 from gpusolve.solver.tracing.elementwise import ELEMENTWISE, is_multiplied_out
 from gpusolve.solver.tracing.graph import Node, as_node
@@ -112,23 +112,3 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> E
     if not is_vector or ord not in (1, np.inf):
         raise NotImplementedError
     return reduced("add" if ord == 1 else "maximum", apply("absolute", x), axis, keepdims=keepdims)
-
-
-def matmul(a: Any, b: Any) -> Expression:
-    a, b = lift(a), lift(b)
-    if not a.shape or not b.shape or a.shape[-1] != b.shape[-min(len(b.shape), 2)]:
-        raise ValueError(f"cannot multiply matrices of the shapes {a.shape} and {b.shape}")
-    if a.kind == b.kind == Kind.BOOLEAN:
-        raise refuse(refusals.unsupported("A product of boolean matrices"), a, b)
-    if len(b.shape) > 1:
-        b = swapaxes(b, -1, -2)
-        if len(a.shape) > 1:
-            a, b = expand_dims(a, -2), expand_dims(b, -3)
-    return reduced("add", apply("multiply", a, b), -1)
-
-
-def dot(a: Any, b: Any) -> Expression:
-    a, b = lift(a), lift(b)
-    if len(b.shape) > 2:
-        raise NotImplementedError
-    return matmul(a, b) if a.shape and b.shape else apply("multiply", a, b)

@@ -1,6 +1,8 @@
 """The state of one attempt at a trace, and the expression of whatever meets a stand-in."""
 
 import math
+import sys
+import traceback
 from typing import Any
 
 import numpy as np
@@ -8,7 +10,6 @@ import torch
 
 from gpusolve.optimize.tracing.effects import Survey
 from gpusolve.optimize.tracing.expressions import (
-    DATA,
     MOST_UNROLLED,
     PARAMETERS,
     Expression,
@@ -22,11 +23,11 @@ from gpusolve.optimize.tracing.expressions import (
 )
 from gpusolve.runtime.arrays import as_tensor, is_shareable
 from gpusolve.solver.tracing import refusals, session
-from gpusolve.solver.tracing.graph import GraphTooLarge, as_node
+from gpusolve.solver.tracing.graph import as_node
 from gpusolve.solver.tracing.values import Deferred
 
 _MOST_RESULTS = 5_000  # ends a Python loop over the samples
-_LITERALS = frozenset([*range(-8, 9), 0.5, -0.5])
+_LITERALS = {*((False, size) for size in range(9)), (True, 0), (True, 0.5), (True, 1)}  # as in a Survey
 _NUMBERS = (float, int, np.floating, np.integer, np.bool_)
 
 TOO_LARGE = (
@@ -44,7 +45,7 @@ class Capture(session.Session):
         self.reader, self.survey, self.unrolls_data = Reader(count), survey, unrolls_data
         self.numbers_may_help = True  # whether real data might pass where its stand-in was refused
         self.results = 0
-        self._seen: dict[int, tuple[Any, Expression]] = {}  # holds each object, so that its id stays its own
+        self._seen: dict[Any, tuple[Any, Expression]] = {}  # holds each object, so that its id stays its own
 
     def stored(self, tensor: torch.Tensor) -> Expression:
         return Stored(tensor, self.reader.inputs)
@@ -53,18 +54,28 @@ class Capture(session.Session):
         """A literal if it is small or written in the function. Others may change, so they are inputs."""
         is_real, is_boolean = isinstance(value, float | np.floating), isinstance(value, bool | np.bool_)
         kind = Kind.REAL if is_real else Kind.BOOLEAN if is_boolean else Kind.INTEGER
-        if value in _LITERALS or abs(value) in self.survey.literals or not math.isfinite(value):
+        literal = is_real, abs(float(value))
+        if literal in _LITERALS or literal in self.survey.literals or not math.isfinite(value):
             return Scalar(as_node(value), kind, 0)
-        if id(value) not in self._seen:
-            self._seen[id(value)] = value, Scalar(self.reader.inputs.number(float(value)), kind, 0)
-        return self._seen[id(value)][1]
+        # Floats that are equal by chance stay apart. Whether equal integers are one object depends on size.
+        key = id(value) if is_real else (int(value),)
+        if key not in self._seen:
+            self._seen[key] = value, Scalar(self.reader.inputs.number(float(value)), kind, 0)
+        return self._seen[key][1]
 
     def array(self, value: np.ndarray | torch.Tensor) -> Expression:
-        if self.survey.may_change(value):
+        """It is copied if it is the function's own, and the function might write to it later."""
+        if not self.survey.is_outside(value) and (self.survey.mutates or _is_within_library()):
             return self.stored(with_items(value).clone())
         if id(value) not in self._seen:
             self._seen[id(value)] = value, self.stored(with_items(value))
         return self._seen[id(value)][1]
+
+
+def _is_within_library() -> bool:
+    """Whether a library's Python code, which no survey has read, is calling."""
+    modules = (frame.f_globals.get("__name__") or "" for frame, _ in traceback.walk_stack(sys._getframe()))
+    return next(name for name in modules if not name.startswith("gpusolve.")).startswith(("numpy.", "scipy."))
 
 
 def with_items(value: np.ndarray | torch.Tensor) -> torch.Tensor:
@@ -90,7 +101,7 @@ def refuse(advice: str, *operands: Expression) -> refusals.TraceError:
 
 def check_unrollable(*operands: Expression) -> None:
     """For an operation that takes its operands element by element."""
-    is_data = reads_of(operands) == DATA
+    is_data = not reads_of(operands) & PARAMETERS
     if any(operand.size > MOST_UNROLLED for operand in operands) or (is_data and not current().unrolls_data):
         raise refuse(TOO_LARGE, *operands)
 
@@ -115,7 +126,7 @@ class Variable(Deferred):
         self._origin: tuple[Any, Any] = (None, None)  # the array and the index that gave this view
         self._capture.results += 1
         if self._capture.results > _MOST_RESULTS:
-            raise GraphTooLarge
+            raise refuse(TOO_LARGE, expression)
 
 
 def lift(value: Any) -> Expression:

@@ -11,12 +11,14 @@ import numpy as np
 import torch
 
 from gpusolve.optimize.tracing import shapes
-from gpusolve.optimize.tracing.arithmetic import apply, dot, matmul, mean, norm, pointwise, reduced, variance
-from gpusolve.optimize.tracing.capture import check_unrollable, lift
+from gpusolve.optimize.tracing.arithmetic import apply, mean, norm, pointwise, reduced, variance
+from gpusolve.optimize.tracing.capture import check_unrollable, current, lift, refuse
 from gpusolve.optimize.tracing.expressions import Expression, Kind
 from gpusolve.optimize.tracing.indexing import indexed
+from gpusolve.optimize.tracing.products import cross, dot, einsum, matmul, outer
 from gpusolve.optimize.tracing.unrolling import by_element, elements
-from gpusolve.solver.tracing import values
+from gpusolve.solver.tracing import refusals, values
+from gpusolve.solver.tracing.elementwise import ELEMENTWISE
 from gpusolve.solver.tracing.torch_functions import ELEMENTWISE_NAMES, SHARED_NAMES
 
 
@@ -24,26 +26,29 @@ def _real(x: Any) -> Expression:
     return apply("multiply", x, 1.0)
 
 
-def _is_real(dtype: Any) -> bool:
+def is_real(dtype: Any) -> bool:
     return dtype.is_floating_point if isinstance(dtype, torch.dtype) else np.dtype(dtype).kind == "f"
 
 
 def _converted(x: Any, target: Any = None, *, dtype: Any = None, device: Any = None) -> Expression:
-    """To another floating type or device, neither of which matters to a kernel."""
-    if isinstance(target, torch.device) or str(target).startswith(("cpu", "cuda")):
+    """To a type or a device. Neither the device nor the width of a float matters to a kernel."""
+    if isinstance(target, torch.device) or (isinstance(target, str) and target.startswith(("cpu", "cuda"))):
         target = None
     dtype = dtype or (target if isinstance(target, type) else getattr(target, "dtype", target))
-    if dtype is not None and not _is_real(dtype):
-        raise NotImplementedError
-    return lift(x) if dtype is None else _real(x)
+    if dtype is None or is_real(dtype):
+        return lift(x) if dtype is None else _real(x)
+    if dtype in (bool, np.bool_, torch.bool):
+        return apply("not_equal", x, 0)
+    if dtype not in (int, np.int64, torch.int64):
+        raise refuse(refusals.unsupported(f"The type {dtype}"), lift(x))
+    return pointwise(ELEMENTWISE["trunc"], [lift(x)], Kind.INTEGER)
 
 
 def _full_like(x: Any, fill_value: Any, dtype: Any = None, *, shape: Any = None, device: Any = None) -> Any:
-    x, value = lift(x), lift(fill_value)
-    if _is_real(dtype) if dtype else x.kind == Kind.REAL:
-        value = _real(value)
-    elif dtype or not x.kind == value.kind == Kind.INTEGER:
-        raise NotImplementedError
+    x = lift(x)
+    if dtype is None and x.kind == Kind.WRAPPING:
+        raise refuse(refusals.unsupported("An array of this type of integer"), x)
+    value = _converted(fill_value, dtype or {Kind.BOOLEAN: bool, Kind.INTEGER: int, Kind.REAL: float}[x.kind])
     return shapes.broadcast_to(value, x.shape if shape is None else shape)
 
 
@@ -66,10 +71,10 @@ def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Expression:
 
 
 def _polyval(p: Any, x: Any) -> Expression:
-    x, total = lift(x), 0
+    x, total = lift(x), lift(0)
     for coefficient in p if isinstance(p, list | tuple) else _rows(lift(p)):
         total = apply("add", apply("multiply", total, x), coefficient)
-    return lift(total)
+    return total
 
 
 def _rows(x: Expression) -> list[Expression]:
@@ -90,19 +95,36 @@ def _diff(x: Any, *, axis: int = -1) -> Expression:
     return shapes.moveaxis(apply("subtract", indexed(x, slice(1, None)), indexed(x, slice(-1))), 0, axis)
 
 
-def _outer(a: Any, b: Any) -> Expression:
-    return apply("multiply", shapes.reshape(a, -1, 1), shapes.ravel(b))
+def _round(x: Any, decimals: int = 0) -> Expression:
+    return by_element(partial(values.NUMPY[np.round], decimals=decimals), x)
 
 
 def _extreme(name: str, x: Any, *, axis: Any = None, keepdims: bool = False) -> Expression:
-    """NumPy's method. With an axis in any other spelling, torch's would return the indices too."""
+    """The method. Along an axis, torch's returns the indices too."""
+    if axis is not None and current().survey.uses_torch:
+        raise refuse(
+            refusals.unsupported("A tensor's max or min along an axis, unlike amax and amin,"), lift(x)
+        )
     return reduced(name, x, axis, keepdims=keepdims)
 
 
 def _transpose_method(x: Any, *axes: Any) -> Expression:
-    if len(axes) == 2 and axes[0] < axes[1] % 2 and len(lift(x).shape) == 2:
-        raise ValueError("NumPy and torch mean different things by this transpose. Write .T")
+    if len(lift(x).shape) == 2 and len(axes) == 2 and axes[0] % 2 == 0:
+        raise refuse("NumPy and torch mean different things by this. Write .T or swapaxes.", lift(x))
     return shapes.swapaxes(x, *axes) if len(axes) == 2 else shapes.permute(x, *axes)
+
+
+def _vector_norm(x: Any, ord: Any = 2, axis: Any = None, keepdims: bool = False) -> Expression:
+    return norm(x, None if ord == 2 else ord, axis, keepdims)
+
+
+def _reduce(name: str, x: Any, axis: Any = 0) -> Expression:
+    return reduced(name, x, axis)
+
+
+def _outer(name: str, a: Any, b: Any) -> Expression:
+    a, b = lift(a), lift(b)
+    return apply(name, shapes.reshape(a, a.shape + (1,) * len(b.shape)), b)
 
 
 def _torch_elementwise(name: str, *operands: Any) -> Expression:
@@ -115,10 +137,7 @@ NUMPY: dict[str, Callable[..., Expression]] = {
     **{name: getattr(shapes, name) for name in ("reshape", "ravel", "moveaxis", "swapaxes", "expand_dims")},
     **{name: getattr(shapes, name) for name in ("squeeze", "broadcast_to", "stack", "concatenate")},
     **{name: getattr(shapes, name) for name in ("hstack", "vstack", "column_stack")},
-    **{
-        f.__name__: partial(by_element, values.NUMPY[f])
-        for f in (np.clip, np.round, np.around, np.nan_to_num)
-    },
+    **{f.__name__: partial(by_element, values.NUMPY[f]) for f in (np.clip, np.nan_to_num)},
     **dict.fromkeys(("zeros_like", "empty_like"), partial(_filled, 0)),
     **dict.fromkeys(("max", "amax"), partial(reduced, "maximum")),
     **dict.fromkeys(("min", "amin"), partial(reduced, "minimum")),
@@ -129,6 +148,9 @@ NUMPY: dict[str, Callable[..., Expression]] = {
     "append": lambda x, more, axis=None: shapes.concatenate([x, more], axis),
     "ones_like": partial(_filled, 1),
     "full_like": _full_like,
+    **dict.fromkeys(("round", "around"), _round),
+    "einsum": einsum,
+    "cross": cross,
     "where": _where,
     "select": _select,
     "sinc": partial(apply, "sinc"),
@@ -144,7 +166,7 @@ NUMPY: dict[str, Callable[..., Expression]] = {
     "norm": norm,
     "matmul": matmul,
     "dot": dot,
-    "outer": _outer,
+    "outer": outer,
 }
 TORCH: dict[str, Callable[..., Expression]] = {
     **{name: partial(_torch_elementwise, own) for name, own in ELEMENTWISE_NAMES.items()},
@@ -157,9 +179,8 @@ TORCH: dict[str, Callable[..., Expression]] = {
     "clamp_max": partial(apply, "minimum"),
     "max": lambda x: reduced("maximum", x),
     "min": lambda x: reduced("minimum", x),
-    "vector_norm": lambda x, ord=2, axis=None, keepdims=False: norm(
-        x, ord != 2 and ord or None, axis, keepdims
-    ),
+    "vector_norm": _vector_norm,
+    **{name: partial(apply, f"bitwise_{name}") for name in ("and", "or", "xor")},
     "flatten": shapes.ravel,
     "contiguous": lift,
     "view": shapes.reshape,
@@ -178,3 +199,6 @@ METHODS: dict[str, Callable[..., Expression]] = {
     "astype": _converted,
     "copy": lift,
 }
+# The methods of ufuncs.
+REDUCE = {name: partial(_reduce, name) for name in ("add", "multiply", "minimum", "maximum")}
+OUTER = {name: partial(_outer, name) for name in ELEMENTWISE}

@@ -42,7 +42,7 @@ class Inputs:
         return self.node(NUMBERS, (len(self._numbers) - 1, ()))
 
     def gathered(self, indices: Iterable[int]) -> tuple[tuple[int, ...], tuple[torch.Tensor, ...]]:
-        """These leaves in the kernel's order, and tensors (items or 1, width, samples or 1) that hold them."""
+        """These leaves in the kernel's order, and their values: tensors (items or 1, width, samples or 1)."""
         groups: dict[tuple[int, Runs], dict[int, int]] = {}
         for index in indices:
             array, runs, offset = self.rows[index - self.count]

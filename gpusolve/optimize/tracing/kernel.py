@@ -1,8 +1,18 @@
 """The source of one sample's graph, in a form that suits a loop over the samples."""
 
 from collections.abc import Sequence
+from functools import partial
+from itertools import compress
 
-from gpusolve.solver.tracing.graph import GraphTooLarge, Node, in_order, leaves, remembered, rewritten
+from gpusolve.solver.tracing.graph import (
+    GraphTooLarge,
+    Node,
+    in_order,
+    is_boolean,
+    leaves,
+    remembered,
+    rewritten,
+)
 from gpusolve.solver.tracing.partials import PARTIALS
 from gpusolve.solver.tracing.tracer import residual_source
 
@@ -20,38 +30,48 @@ def generated(
     inputs, steps = leaves("input", 0, count + len(order)), leaves("step", 0, count)
     new_leaves = {at: inputs[at] + step for at, step in enumerate(steps)}
     new_leaves |= dict(zip(order, inputs[count:], strict=True))
-    hoistable = _hoistable(outputs, {leaf for leaf, flag in zip(order, varies, strict=True) if flag})
-
-    def rule(node: Node, *operands: Node) -> Node | None:
-        if node.operation == "input":
-            return new_leaves[node.index]
-        return operands[0] * (1 / operands[1]) if node in hoistable else None
-
+    outputs = rewritten(
+        outputs, lambda node, *_: new_leaves[node.index] if node.operation == "input" else None
+    )
+    hoist = partial(_with_reciprocals, set(compress(inputs[count:], varies)))
     try:
-        source, _, operations = residual_source(rewritten(outputs, rule), len(inputs), count, _MOST_COST)
+        source, _, operations = residual_source(outputs, len(inputs), count, _MOST_COST, hoist)
     except GraphTooLarge:
         return ()
     return source, operations[1]
 
 
-def _hoistable(outputs: Sequence[Node], varying_leaves: set[int]) -> set[Node]:
-    """The divisions by what all samples share, whose reciprocal a compiler takes out of the loop.
+def _with_reciprocals(varying_leaves: set[Node], outputs: Sequence[Node]) -> Sequence[Node]:
+    """Divisions by what all samples share become products, and a compiler hoists the reciprocal.
 
-    A product rounds differently, as in 49 * (1 / 49) < 1, so those that lead to a jump are left out.
+    A product rounds differently, as in 49 * (1 / 49) < 1, so divisions that lead to a jump stay. This comes
+    after differentiating, since the slope of a reciprocal has its square, which leaves FP32's range early.
     """
-    nodes, varying = in_order(outputs), set()
+    nodes, varying = in_order(outputs), set(varying_leaves)
     for node in nodes:
-        if node.index in varying_leaves if node.operation == "input" else varying.intersection(node.operands):
+        if not varying.isdisjoint(node.operands):
             varying.add(node)
-    exact = set(in_order(operand for node in nodes for operand in _before_jump(node)))
-    divisions = [node for node in varying - exact if node.operation == "divide"]
-    return {node for node in divisions if node.operands[1] not in varying}
+    free = varying.difference(in_order(operand for node in nodes for operand in _before_jump(node)))
+
+    def rule(node: Node, *operands: Node) -> Node | None:
+        is_hoistable = node.operation == "divide" and node in free and node.operands[1] not in varying
+        return operands[0] * (1 / operands[1]) if is_hoistable else None
+
+    return rewritten(outputs, rule)
 
 
 def _before_jump(node: Node) -> Sequence[Node]:
     """What must be rounded as the function rounds it, for this node to fall on the same side."""
     if node.operation == "where":
-        return node.operands[:1]
-    if node.operation in PARTIALS and node.operation != "fmod":
+        return () if is_boolean(node.operands[0]) else node.operands[:1]
+    if (node.operation in PARTIALS and node.operation != "fmod") or node.operation.startswith("logical"):
         return ()
+    if is_boolean(node) and (any(side.value == 0 for side in node.operands) or len(set(node.operands)) == 1):
+        return [factor for side in node.operands for factor in _factors(side)]  # a test of sign, or for NaN
     return node.operands
+
+
+def _factors(node: Node) -> list[Node]:
+    while node.operation == "negative":
+        node = node.operands[0]
+    return list(node.operands) if node.operation == "divide" else [node]

@@ -1,6 +1,6 @@
 """From a vectorised function to a Model."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -12,6 +12,7 @@ from gpusolve.optimize.tracing.inputs import NUMBERS
 from gpusolve.optimize.tracing.kernel import generated
 from gpusolve.optimize.tracing.lowering import lowered
 from gpusolve.optimize.tracing.stand_ins import LazyArray
+from gpusolve.optimize.tracing.substitutes import needs_substitutes, substituted
 from gpusolve.optimize.tracing.unrolling import nested
 from gpusolve.solver.tracing import TraceError, graph, refusals, session
 from gpusolve.solver.tracing.graph import GraphTooLarge, leaves, remembered
@@ -54,24 +55,17 @@ def trace_model(function: Callable[..., Any], count: int, arguments: Sequence[An
         raise survey.refusal
     for values, is_tensor in data:
         survey.note_array(values, is_tensor)
-    shared = [
-        item for item in data if len(item.values) == 1 and (item.is_tensor or not item.values.requires_grad)
-    ]
-    if survey.updates_arguments:  # which would change the caller's numbers
-        shared = []
-    # Work on data alone is better done by NumPy or torch than unrolled, so that is tried first.
-    attempts = [([], False), (shared, True), ([], True)] if shared else [([], True)]
     with lock:
         try:
-            for real, unrolls_data in attempts:
-                capture = Capture(count, survey, unrolls_data)
+            for attempt in _attempts(survey, data):
+                capture = Capture(count, survey, attempt.unrolls_data)
                 try:
-                    return _attempt(capture, function, arguments, real)
+                    return _traced(capture, attempt, function, arguments)
                 except TraceError as error:
                     refusal = error
                 except GraphTooLarge:
                     refusal = refusals.at_function(survey.entry, TOO_LARGE)
-                if not capture.numbers_may_help and not real:
+                if not capture.numbers_may_help and not attempt.real:
                     break
             raise refusal
         finally:
@@ -79,20 +73,43 @@ def trace_model(function: Callable[..., Any], count: int, arguments: Sequence[An
                 graph.trim()
 
 
+class _Attempt(NamedTuple):
+    substitutes: bool
+    real: Sequence[Data] = ()  # given as numbers
+    unrolls_data: bool = True
+
+
+def _attempts(survey: Survey, data: list[Data]) -> Iterator[_Attempt]:
+    """Work on plain numbers is better done by NumPy or torch than unrolled, so that is tried first."""
+    # An update would change the caller's numbers, and NumPy would drop their history.
+    shared = [item for item in data if item.values.shape[0] == 1 and not survey.updates_arguments]
+    shared = [item for item in shared if item.is_tensor or not item.values.requires_grad]
+    substitutes = needs_substitutes(survey)
+    fills_arrays = substitutes and survey.mutates
+    if shared or fills_arrays:
+        yield _Attempt(substitutes, unrolls_data=False)
+    if shared:
+        yield _Attempt(substitutes, shared)
+    if fills_arrays:  # its np.zeros may be meant for plain numbers
+        yield _Attempt(False, shared)
+    yield _Attempt(substitutes)
+
+
 @remembered
 def _parameters(count: int) -> Stack:
     return Stack([Scalar(node, Kind.REAL, PARAMETERS) for node in leaves("input", 0, count)])
 
 
-def _attempt(
-    capture: Capture, function: Callable[..., Any], arguments: Sequence[Any], real: list[Data]
+def _traced(
+    capture: Capture, attempt: _Attempt, function: Callable[..., Any], arguments: Sequence[Any]
 ) -> Model:
     inputs = capture.reader.inputs
+    copies: dict[int, Any] = {}
 
     def presented(value: Any) -> Any:
         if not isinstance(value, Data):
-            return value
-        if not any(value is item for item in real):
+            return substituted(value, copies) if attempt.substitutes else value
+        if not any(value is item for item in attempt.real):
             return LazyArray(capture.stored(value.values), Memory(is_locked=True))
         numbers = value.values[0] if value.is_tensor else value.values.numpy(force=True)[0]
         capture.survey.note_array(numbers, value.is_tensor)
@@ -100,7 +117,7 @@ def _attempt(
 
     def call() -> Model:
         parameters = LazyArray(_parameters(inputs.count), Memory(is_locked=True))
-        result = lift(function(parameters, *nested(presented, tuple(arguments))))
+        result = lift(presented(function)(parameters, *nested(presented, tuple(arguments))))
         if not result.size:
             raise ValueError("the function's result is empty")
         capture.numbers_may_help = False

@@ -9,11 +9,12 @@ import numpy as np
 import torch
 
 from gpusolve.optimize.tracing import functions, rebinding, shapes
-from gpusolve.optimize.tracing.arithmetic import apply, matmul, reduced
-from gpusolve.optimize.tracing.bytecode import LENDING
+from gpusolve.optimize.tracing.arithmetic import apply
 from gpusolve.optimize.tracing.capture import TOO_LARGE, Memory, Variable, check_unrollable, lift, refuse
+from gpusolve.optimize.tracing.effects import LENDING
 from gpusolve.optimize.tracing.expressions import MOST_UNROLLED, Expression, Kind
 from gpusolve.optimize.tracing.indexing import assigned, element, indexed, is_basic
+from gpusolve.optimize.tracing.products import matmul
 from gpusolve.optimize.tracing.unrolling import unrolled
 from gpusolve.solver.tracing import refusals, values
 from gpusolve.solver.tracing.elementwise import ELEMENTWISE
@@ -27,14 +28,18 @@ _REFLECTED = {f"__r{name}__": name for name in ("sub", "div", "truediv", "pow", 
 def _call(
     table: Mapping[str, Any], name: str, original: Callable[..., Any], arguments: Any, keywords: Any
 ) -> Any:
+    if keywords.get("inplace") or "out" in keywords:
+        raise refuse(refusals.unsupported(f"{name} in place"))
     if name in table:
         try:
             result = table[name](*arguments, **{KEYWORDS.get(k, k): v for k, v in keywords.items()})
         except (TypeError, NotImplementedError):
             pass
         else:
-            is_view = name in LENDING and isinstance(arguments[0], Variable)
+            is_view = name in LENDING and arguments and isinstance(arguments[0], Variable)
             return LazyArray(result, arguments[0]._memory if is_view else None)
+    if not functions.is_real(keywords.get("dtype") or float):  # unrolling would ignore it
+        raise refuse(refusals.unsupported(f"{name} with this dtype"))
     return unrolled(original, arguments, keywords, LazyArray)
 
 
@@ -42,8 +47,9 @@ def _method(name: str, x: "LazyArray", *arguments: Any, **keywords: Any) -> Any:
     def original(x: Any, *arguments: Any, **keywords: Any) -> Any:
         return getattr(x, name)(*arguments, **keywords)
 
-    table = {} if name in ("max", "min") and "dim" in keywords else functions.METHODS
-    return _call(table, name, original, (x, *arguments), keywords)
+    if name in ("max", "min") and "dim" in keywords:
+        raise refuse(refusals.unsupported(f".{name}(dim=...), unlike a{name},"), lift(x))
+    return _call(functions.METHODS, name, original, (x, *arguments), keywords)
 
 
 class _Size(int):
@@ -160,12 +166,7 @@ class LazyArray(Variable):
                 return keywords["out"][0]._write(operation(*inputs))
             if "out" in keywords:
                 return LazyArray(rebinding.updated(operation, inputs, references, sys._getframe(1)))
-        if method == "reduce" and name in ("add", "multiply", "minimum", "maximum"):
-            table = {name: lambda x, axis=0: reduced(name, x, axis)}
-        elif method == "outer" and name in ELEMENTWISE:
-            table = {name: lambda a, b: apply(name, indexed(lift(a), (..., *[None] * len(lift(b).shape))), b)}
-        else:
-            table = {}
+        table = {"reduce": functions.REDUCE, "outer": functions.OUTER}.get(method, {})
         return _call(table, name, getattr(ufunc, method), inputs, keywords)
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, keywords: Any) -> Any:

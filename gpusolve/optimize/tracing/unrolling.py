@@ -1,4 +1,4 @@
-"""Hands an operation to the tracer of blocks, which knows more of them but takes arrays element by element."""
+"""Hands an operation to the tracer of blocks, which knows more of them but goes element by element."""
 
 from collections.abc import Callable
 from typing import Any
@@ -55,7 +55,7 @@ def unrolled(
     )
 
     def restored(value: Any) -> Any:
-        if value is None or (isinstance(value, tuple) and not isinstance(value, StandIn)):
+        if value is None or isinstance(value, tuple):
             raise refuse(refusals.unsupported("This operation"), *operands)
         if not isinstance(value, StandIn):
             return value
@@ -73,12 +73,13 @@ def unrolled(
 
 def by_element(function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Expression:
     """An elementwise function of the other tracer, on arrays of any size."""
-    values = dict(enumerate(arguments)) | keywords
-    operands = {key: lift(v) for key, v in values.items() if not (v is None or isinstance(v, int))}
+    given = [*arguments, *keywords.values()]
+    operands = {at: lift(value) for at, value in enumerate(given) if not isinstance(value, bool | None)}
 
     def on_nodes(*nodes: Node) -> Node:
-        given = values | {key: plain(TracedScalar(node)) for key, node in zip(operands, nodes, strict=True)}
-        return node_of(function(*[given.pop(at) for at in range(len(arguments))], **given))
+        scalars = {at: plain(TracedScalar(node)) for at, node in zip(operands, nodes, strict=True)}
+        values, count = [scalars.get(at, value) for at, value in enumerate(given)], len(arguments)
+        return node_of(function(*values[:count], **dict(zip(keywords, values[count:], strict=True))))
 
     kind = max(operand.kind for operand in operands.values())
     if kind == Kind.BOOLEAN:

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable
 from types import CodeType, FrameType, TracebackType
 from typing import Any
 
-_LIBRARIES = ("numpy.", "torch.", "scipy.", "gpusolve.solver.", "gpusolve.optimize.", "functools.", "copy.")
+_OWN = ("gpusolve.solver.", "gpusolve.optimize.", "gpusolve.runtime.")
+_LIBRARIES = ("numpy.", "torch.", "scipy.", "functools.", "copy.", *_OWN)
 
 BRANCH = (
     "This needs the truth of a traced value, which differs from block to block. For if, while or "

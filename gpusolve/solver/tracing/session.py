@@ -4,6 +4,7 @@ import sys
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import takewhile
 from types import FrameType
 from typing import Any
 
@@ -19,11 +20,12 @@ class Session:
 
     def __init__(self) -> None:
         self.refusal: TraceError | None = None
+        self.function: Callable[..., Any]
 
     def run(self, function: Callable[..., Any], call: Callable[[], Any]) -> Any:
         """The result of `call`, which calls `function`. A refusal stands even if the function caught it."""
         global current
-        outer, current = current, self
+        outer, current, self.function = current, self, function
         try:
             with np.errstate(invalid="ignore"):  # NumPy's object loops would warn of our own tests for NaN
                 result = call()
@@ -68,8 +70,11 @@ current: Session | None = None
 
 def refuse(advice: str) -> TraceError:
     """The error to raise at the user's present line."""
-    error = refusals.at_frames(traceback.walk_stack(sys._getframe()), advice) or TraceError(advice)
+    frames = takewhile(
+        lambda at: at[0].f_code is not Session.run.__code__, traceback.walk_stack(sys._getframe())
+    )
+    error = refusals.at_frames(frames, advice)
     if current is None:
-        return error
-    current.refusal = current.refusal or error
+        return error or TraceError(advice)
+    current.refusal = current.refusal or error or refusals.at_function(current.function, advice)
     return current.refusal

@@ -142,13 +142,21 @@ def _generate(arguments: tuple[Argument, ...], outputs: tuple[Node, ...]) -> Tra
 
 
 def residual_source(
-    outputs: Sequence[Node], inputs: int, tangent: int, most_cost: int
+    outputs: Sequence[Node],
+    inputs: int,
+    tangent: int,
+    most_cost: int,
+    improve: Callable[[list[Node]], Sequence[Node]] = list,
 ) -> tuple[str, list[Node], tuple[int, int]]:
-    """The struct Residual, the outputs without their steps, and the operations in each of its functions."""
+    """The struct Residual, the outputs without their steps, and the operations in each of its functions.
+
+    `improve` may rewrite the values and the Jacobian, once they are known.
+    """
     if operation_count(outputs) + len(outputs) * tangent > most_cost:
         raise GraphTooLarge
     linearization = Linearization(outputs)
-    values, jacobian = linearization.values, linearization.jacobian(tangent)
+    nodes = list(improve(linearization.values + linearization.jacobian(tangent)))
+    values, jacobian = nodes[: len(outputs)], nodes[len(outputs) :]
     if compile_cost(values + jacobian) > most_cost:
         raise GraphTooLarge
     outlined, names = outlined_operations(values + jacobian), [f"in[{at}]" for at in range(inputs)]

@@ -22,7 +22,7 @@ _NUMBERS = (float, int, np.bool_, Real)
 
 
 class Deferred:
-    """A stand-in of the tracer of vectorised functions, which takes NumPy's calls and must not be unrolled."""
+    """A stand-in for a whole array of samples. It takes NumPy's calls, and must not be unrolled."""
 
     __slots__ = ()
 
