@@ -55,7 +55,7 @@ HIDDEN = {
     "math": lambda p: decay(p) + math.cos(p[1]),
     "item": lambda p: decay(p) + p[0].item() * p[1].item(),
     "detach": lambda p: decay(p) + 1e-3 * p[2].detach(),
-    "numpy": lambda p: decay(p) + np.sin(p.numpy()).sum(),
+    "numpy": lambda p: decay(p) + np.sin(p.cpu().numpy()).sum(),
     "rebuilt": lambda p: tensor([p[0], p[1] * p[2]], p.device),
     "beside a large term": lambda p: 1e8 * p[0] * times(p) + 1e-2 * p[1].detach(),
     "single": lambda p: decay(p.float()) + 0.1 * p[2].detach().float(),

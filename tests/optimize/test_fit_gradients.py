@@ -120,5 +120,5 @@ def test_a_failed_item_spoils_nothing(data, model):
 
 
 def test_a_half_detached_model_is_refused(data):
-    with pytest.raises(ValueError, match="torch.no_grad"):
+    with pytest.raises(ValueError, match="Autograd misses"):
         gs.curve_fit(lambda t, a, b, c: decay(t, a, float(b), c), data["t"], data["y"][0], START)
