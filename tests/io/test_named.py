@@ -14,6 +14,7 @@ def read(text, wanted=("time", "signal")):
     [
         "time,signal\n0,1.5\n2,-3.25",
         "signal;time;\n1,5;0;\n;;\n-3,25;2;\n",
+        "time;signal\n0;1.500\n2;-3.250\n",
         "time;signal;\n0;1,5\n2;-3,25\n",
         '"time","signal"\n"0","1,5"\n"2","-3,25"\n',
         ",time,signal\n0,0,1.5\n1,2,-3.25\n",
@@ -66,6 +67,7 @@ def test_empty_cells_keep_their_rows():
         ("time,signal\n1,2\ntime,signal\n3,4\n", "line 3: 'time' in column 1"),
         ("time,signal\n1,2\n3\n4,5\n", "line 3: '3' has 1 values"),
         ('run,time,signal\n"a\nb",1,2\nc,3,4\nTotal,4,6\n', "line 5: the row 'Total' seems to sum up"),
+        ("time;signal\n0;950\n1;1.031\n", "line 3: the point in '1.031' could be"),
         ("time,signal\n1,5,2,5\n", "line 2: there are 4 values"),
     ],
 )

@@ -50,6 +50,7 @@ def parse_named_table(text: str, wanted: Collection[str]) -> tuple[list[str], Ta
     header = max(above, key=lambda each: (each.merit, each.line))
     table = parse_rows(all_lines, lines[start:], header.delimiter, Heading(header.names, [], None))
     _refuse_totals(table)
+    _refuse_grouping_points(table, all_lines)
     return [name or positional_name(index) for index, name in enumerate(header.names)], table
 
 
@@ -69,6 +70,25 @@ def _refuse_totals(table: Table) -> None:
                         f"line {line}: the row {cell!r} seems to sum up the others. Start it with #, or "
                         "give it another label if it is a sample."
                     )
+
+
+def _refuse_grouping_points(table: Table, all_lines: list[str]) -> None:
+    """Where semicolons separate, 1.031 among whole numbers such as 950 may be a thousand and thirty-one."""
+    if table.delimiter != ";" or table.decimal != ".":
+        return
+    suspect = None
+    for line in table.lines:
+        row = cells.split(all_lines[line - 1], ";") if "." in all_lines[line - 1] else []
+        for column, cell in zip(table.columns, row, strict=False):
+            if "." in cell and cells.is_number(cell):
+                if not cells.could_group_thousands(cell.replace(".", ",")):
+                    return
+                suspect = suspect or (line, cell, column)
+    if suspect and suspect[2].dtype.kind == "f" and ((suspect[2] % 1 == 0) & (abs(suspect[2]) >= 100)).any():
+        raise ValueError(
+            f"line {suspect[0]}: the point in {suspect[1]!r} could be a decimal mark or a thousands "
+            "separator. Save the file without thousands separators, or with commas between the columns."
+        )
 
 
 def _headers(top: list[str], last_rows: list[str], wanted: set[str]) -> Iterator[_Header]:
