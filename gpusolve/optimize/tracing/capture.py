@@ -31,8 +31,8 @@ _LITERALS = {*((False, size) for size in range(9)), (True, 0), (True, 0.5), (Tru
 _NUMBERS = (float, int, np.floating, np.integer, np.bool_)
 
 TOO_LARGE = (
-    "This mixes the samples or treats them one by one, and has too many of them to write out. A kernel needs "
-    "one formula for all samples."
+    "This mixes the samples, or is not known to work on whole arrays, and there are too many elements to "
+    "take one by one. A kernel needs one formula for all samples."
 )
 _ALIASED = (
     "This uses an array after a write to another that may share its memory. Write `a = a + b` for `a += b`."

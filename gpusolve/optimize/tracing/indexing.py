@@ -1,11 +1,12 @@
 """Reading and assigning by an index."""
 
+from math import prod
 from typing import Any
 
 import numpy as np
 import torch
 
-from gpusolve.optimize.tracing.arithmetic import apply
+from gpusolve.optimize.tracing.arithmetic import apply, pointwise
 from gpusolve.optimize.tracing.capture import (
     TOO_LARGE,
     Variable,
@@ -15,9 +16,11 @@ from gpusolve.optimize.tracing.capture import (
     refuse,
     stacked,
 )
-from gpusolve.optimize.tracing.expressions import MOST_UNROLLED, Expression, Kind, Stack, View
+from gpusolve.optimize.tracing.expressions import MOST_UNROLLED, PARAMETERS, Expression, Kind, Stack, View
 from gpusolve.optimize.tracing.shapes import broadcast_to, reshape, stack
 from gpusolve.solver.tracing import refusals
+from gpusolve.solver.tracing.elementwise import equals
+from gpusolve.solver.tracing.graph import Node, select
 
 _ALL = slice(None)
 
@@ -59,9 +62,31 @@ def _positions(x: Expression, index: Any) -> np.ndarray:
     return np.asarray(np.arange(x.size).reshape(x.shape)[entries])
 
 
+def _is_choice(x: Expression, index: Any) -> bool:
+    """As in `offsets[group]`, where each sample takes one of a few parameters."""
+    is_array = type(index) in (np.ndarray, torch.Tensor) and index.dtype in (np.int64, np.int32, torch.int64)
+    return is_array and bool(x.reads & PARAMETERS) and x.shape == (x.size,) and x.size < prod(index.shape)
+
+
+def _chosen(x: Expression, index: Any) -> Expression:
+    check_unrollable(x)
+    if index.min() < -x.size or index.max() >= x.size:
+        raise IndexError(f"an index is out of bounds for the size {x.size}")
+
+    def choose(position: Node, *choices: Node) -> Node:
+        position, chosen = select(position < 0, position + x.size, position), choices[0]
+        for at, choice in enumerate(choices):
+            chosen = select(equals(position, at), choice, chosen)
+        return chosen
+
+    return pointwise(choose, [lift(index), *(element(x, at) for at in range(x.size))], x.kind)
+
+
 def indexed(x: Expression, index: Any) -> Expression:
     if type(x) is Stack and type(index) is int and x.parts[index].kind == x.kind:
         return x.parts[index]
+    if _is_choice(x, index):
+        return _chosen(x, index)
     if not is_basic(index):
         positions = _positions(x, index)
         if positions.size > MOST_UNROLLED:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from math import prod
 from typing import NamedTuple
 
+import numpy as np
 import torch
 
 from gpusolve.optimize.tracing.evaluation import evaluated
@@ -62,6 +63,6 @@ def _rows_read(outputs: tuple[Node, ...], count: int) -> list[int]:
 def computed(expression: Expression, reader: Reader) -> torch.Tensor:
     """The values (items or 1, *shape) of an expression that reads no parameter."""
     found, inputs = lowered(expression, reader)
-    items = torch.broadcast_shapes((1,), *(tensor.shape[:1] for tensor in inputs))
+    items = np.broadcast_shapes((1,), *(tensor.shape[:1] for tensor in inputs))
     device = next((tensor.device for tensor in inputs if not tensor.is_cpu), "cpu")
     return found.evaluate(torch.empty(*items, 0, device=device), inputs).reshape(*items, *expression.shape)

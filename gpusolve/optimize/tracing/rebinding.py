@@ -43,8 +43,9 @@ def _references_when_unshared(is_tensor: bool) -> int:
 
 
 def _owns_memory(target: Any) -> bool:
-    if type(target) is torch.Tensor:  # a storage that NumPy shares cannot be resized
-        return target._base is None and target.is_floating_point() and target.untyped_storage().resizable()
+    if type(target) is torch.Tensor:  # inference mode keeps no track of views, and NumPy pins a storage
+        is_base = target._base is None and not target.is_inference()
+        return is_base and target.is_floating_point() and target.untyped_storage().resizable()
     return type(target) is np.ndarray and target.base is None and target.dtype.kind in "fO"
 
 

@@ -22,7 +22,6 @@ from gpusolve.solver.tracing.torch_functions import KEYWORDS
 
 _OUTSIDE = "This writes into an argument, or into a view of one. Write `a = a + b` for `a += b`."
 _QUESTIONS = {np.shape: "shape", np.ndim: "ndim", np.size: "size"}
-_REFLECTED = {f"__r{name}__": name for name in ("sub", "div", "truediv", "pow", "matmul", "mod", "floordiv")}
 
 
 def _call(
@@ -184,8 +183,6 @@ class LazyArray(Variable):
             return LazyArray(rebinding.updated(operation, arguments, references, sys._getframe(1)))
         if name.endswith("_") and not name.endswith("__"):
             raise refuse(refusals.STORE)
-        if name in _REFLECTED:
-            return LazyArray(functions.TORCH[_REFLECTED[name]](*arguments[::-1]))
         is_method = function is getattr(torch.Tensor, name, None)
         name = name.removeprefix("special_").removeprefix("linalg_").strip("_")
         table = functions.METHODS if is_method and name == "where" else functions.TORCH

@@ -1,5 +1,9 @@
 """Real arrays and numbers that meet a traced value."""
 
+import dataclasses
+import functools
+from typing import Any, NamedTuple
+
 import numpy as np
 import pytest
 import torch
@@ -21,6 +25,25 @@ def test_s8_arrays_and_numbers_are_read_at_every_trace_without_a_new_source(devi
         monkeypatch.setitem(globals(), "RATE", rng.random())
         sources.add(check(decay, [1.5, 0.5], [rng.random()], device).source)
     assert len(sources) == 1
+
+
+@dataclasses.dataclass(frozen=True)
+class Experiment:
+    t: Any
+
+    def __call__(self, p, gain=1.5):
+        return gain * np.sin(p[0] * self.t)
+
+
+class Record(NamedTuple):
+    t: Any
+
+
+def test_arrays_are_found_in_objects():
+    t = np.linspace(0, 1, 500)
+    experiment, record = Experiment(t), Record(t)
+    for function in (experiment, functools.partial(experiment.__call__, gain=2.5), lambda p: p[0] * record.t):
+        assert t.ctypes.data in [read.data_ptr() for read in check(function, [1.5], compiles=False).inputs]
 
 
 def test_tensors_stay_where_they_are_and_keep_their_history(device):
@@ -82,7 +105,9 @@ def test_a_real_array_of_the_functions_own_takes_an_operator_in_place(library):
     def total(p):
         y = t * 2
         y -= p[0] * t
-        y *= p[1]
+        z = t + 1
+        z /= p[1]
+        y *= z
         return y
 
     assert check(total, [1, 2], is_tensor=library is torch).samples == 300
@@ -95,6 +120,14 @@ def test_the_functions_zeros_may_be_meant_for_plain_numbers():
         return p[0] * np.sort(weights)
 
     assert check(weighted, [1.5]).samples == 1000
+
+
+@pytest.mark.parametrize("convert", [np.asarray, torch.as_tensor])
+def test_each_sample_may_pick_its_parameter(convert, device):
+    groups = convert(np.random.default_rng(0).integers(-3, 3, 1000))
+    assert check(lambda p: p[1:][groups] ** 2 + p[0], [1, 2, 3, 4], (), device).samples == 1000
+    with pytest.raises(TraceError, match="out of bounds"):
+        trace_model(lambda p: p[groups], 2, [])
 
 
 def test_written_numbers_are_literals_and_divisions_by_parameters_are_hoisted():

@@ -48,6 +48,11 @@ def buffer():
     return BUFFER
 
 
+@functools.cache
+def cached():
+    return np.zeros(3)
+
+
 def adds_to(y, value):
     y += value
 
@@ -128,7 +133,12 @@ IMPURE = [
     *("log = CALLS; log += [a]", "add = CALLS.append; add(a)", "[CALLS.append(v) for v in x]"),
     *("own = [CALLS]; own[0].append(a)", "own = []; own.append(CALLS); own[0].append(a)"),
     *("for log in (CALLS, []): log.append(a)", "for _, log in TABLE.items(): log.append(a)"),
-    *("y = BUFFER if a else np.zeros(3); y[0] = a", "y = buffer(); y += a", "adds_to(BUFFER, a)"),
+    *(
+        "y = BUFFER if a else np.zeros(3); y[0] = a",
+        "y = buffer(); y += a",
+        "y = cached(); y += 1",
+        "adds_to(BUFFER, a)",
+    ),
     *("print(a)", "sys.stdout.write('.')", "LOGGER.info(a)", "warnings.warn('a')", "time.sleep(0)"),
     *("open('file', 'w')", "np.savetxt('file', x)", "np.save('file', x)", "import os; os.getpid()"),
     *("BUFFER[:] = x", "BUFFER.fill(a)", "np.exp(x, out=BUFFER)", "np.exp(x, BUFFER)", "exp(x, BUFFER)"),

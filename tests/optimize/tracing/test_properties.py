@@ -69,7 +69,7 @@ def programs(draw):
     for step in draw(st.lists(choices, min_size=2, max_size=8)):
         try:
             result = run(p[0], x[0], t, [*steps, step])
-        except (ValueError, IndexError, ZeroDivisionError):
+        except (ValueError, IndexError, TypeError, ZeroDivisionError):
             continue
         steps += [step] * (0 < result.size <= 48)
     assume(steps)

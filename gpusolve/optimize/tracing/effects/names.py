@@ -13,7 +13,7 @@ def _words(text: str) -> frozenset[str]:
 
 _LIBRARIES = _words(
     "gpusolve numpy scipy torch pandas builtins math cmath operator _operator functools _functools itertools "
-    "copy typing abc enum types collections numbers fractions"
+    "copy typing abc enum types collections _collections numbers fractions"
 )
 _IMPURE = re.compile(
     r"(?i)(.*[._])?(rand(om|n|int|perm)?|rvs|qmc|seed|shuffle|dropout\w*|rrelu|distributions)([._].*)?"
@@ -48,6 +48,12 @@ _WRITES_RECEIVER = _words(
     "append extend insert pop popitem remove clear sort reverse update setdefault add discard appendleft "
     "extendleft popleft rotate move_to_end fill put resize partition setflags setfield send __setitem__ "
     "__delitem__ __setattr__ __iadd__ __isub__ __imul__ __itruediv__ __next__"
+)
+
+# Special methods that computing with an object does not reach, or only by a write, which is judged itself.
+NOT_CALLED = _words(
+    "__init__ __post_init__ __new__ __init_subclass__ __repr__ __str__ __setattr__ __delattr__ __setitem__ "
+    "__getstate__ __setstate__ __replace__ __annotate_func__ __eq__ __lt__ __le__ __gt__ __ge__"
 )
 
 # How many arguments come before `out`.

@@ -20,9 +20,6 @@ from gpusolve.solver.tracing import refusals
 _MOST_OBJECTS = 2_000
 _COMPILED = 1 << 8  # Py_TPFLAGS_IMMUTABLETYPE, which no class written in Python has
 _PLAIN = {type(None), bool, int, float, complex, str, bytes, slice, range, type(...), np.float64, np.int64}
-# Special methods that only a call of the class, a printout or a write reaches. Those are judged elsewhere.
-_NOT_CALLED = {"__init__", "__post_init__", "__new__", "__repr__", "__str__", "__setattr__", "__delattr__"}
-_NOT_CALLED |= {"__setitem__", "__getstate__", "__setstate__", "__replace__", "__init_subclass__"}
 
 _EFFECT = "This may have a side effect or draw random numbers, so it must be called as it is."
 _CATCHES = "This catches exceptions, and stand-ins do not raise the ones that numbers do."
@@ -163,6 +160,7 @@ class Survey:
         elif kind.__module__.startswith("gpusolve."):
             self._receive(members.values(), is_entry)
         elif is_library:  # it may call the user's function, as np.vectorize, lru_cache and a property do
+            self._lends |= hasattr(kind, "cache_info")
             self._visit([member for member in members.values() if type(member) in (FunctionType, MethodType)])
             self._visit([getattr(value, name, None) for name in ("__wrapped__", "fget", "default_factory")])
         else:
@@ -179,7 +177,7 @@ class Survey:
         spaces = [vars(base) for base in classes if not names.is_library(base.__module__)]
         for space in [*spaces, getattr(holder, "__dict__", {})]:
             for name, member in list(space.items()):
-                is_special = name.startswith("__") and callable(member) and name not in _NOT_CALLED
+                is_special = name.startswith("__") and callable(member) and name not in names.NOT_CALLED
                 if name in self.attributes or (is_special and not is_module):
                     self._visit(
                         getattr(holder, name, None) if type(member) is MemberDescriptorType else member
