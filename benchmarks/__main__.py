@@ -8,7 +8,7 @@ import torch
 from benchmarks.harness import Row
 
 GROUPS = ["registration", "accuracy", "interfaces", "align", "neighbors", "kernels", "first_call"]
-GROUPS += ["graphs", "bundles", "problems", "large"]
+GROUPS += ["poses", "planning", "graphs", "bundles", "problems", "fits", "large"]
 
 
 def _line(row: Row) -> str:

@@ -10,8 +10,8 @@ PAGES = ["registration", "problems", "residuals", "models", "ceres", "neighbors"
 
 
 @pytest.mark.parametrize("page", ["README.md", *(f"docs/{name}.md" for name in PAGES)])
-def test_the_python_examples_run(page, monkeypatch):
-    monkeypatch.chdir(ROOT)
+def test_the_python_examples_run(page, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path if page == "docs/neighbors.md" else ROOT)  # that page saves its picture
     examples = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
     assert examples
     exec("\n".join(examples), {})

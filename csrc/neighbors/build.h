@@ -1,34 +1,29 @@
 // Builds the tree from the leaves up, in one pass: of a node's two children, the one that finishes second
 // carries on. Apetrei, "Fast and simple agglomerative LBVH construction" (2014).
-// Parameters: Real, kDimension.
-#include "neighbors/grid.h"
+// Each kernel works on the run of points from `start` on. Parameters: Real, kDimension, kKeyWords.
+#include "neighbors/keys.h"
 #include "neighbors/tree.h"
 
 constexpr int kNobody = -1;  // at a node that neither child has reached
 constexpr int kOutermost = 255;
 
 GS_KERNEL(256)
-void fill_points(Block block, Rows source, const Survey* survey, const int* rows, Tree tree) {
-  if (block.index == 0 && block.is_leader()) tree.top->count = int(survey->count);
-  block.for_each(survey->count, [&](Index i) {
-    Point point;
-    point.row = rows[i];
-    GS_UNROLL for (int axis = 0; axis < kDimension; ++axis)
-      point.x[axis] = Real(entry(source, point.row, axis));
-    tree.points[i] = point;
-  });
+void fill_points(Block block, Tree tree, int start, int count, const Point* members, const int* order) {
+  if (block.index == 0 && block.is_leader()) tree.top->count = start + count;
+  block.for_each(count, [&](Index i) { tree.points[start + i] = fetch(members[start + order[i]]); });
 }
 
 // The height of the lowest subtree that holds two positions. Equal keys are told apart by position.
-GS_FUNCTION int joining_height(const Key* keys, int a, int b) {
-  const Key differing = keys[a] ^ keys[b];
-  return differing ? 32 + bit_width(differing) : bit_width(Key(a ^ b));
+GS_FUNCTION int joining_height(const CurveKey* keys, int a, int b) {
+  const int differing = keys[a].differing_width(keys[b]);
+  return differing ? 32 + differing : bit_width(Key(a ^ b));
 }
 
 // heights[i] is that of the node that splits before position i, or 0 if that split lies within a leaf.
 GS_KERNEL(256)
-void find_splits(Block block, Tree tree, const Key* keys, unsigned char* heights, int* far_ends) {
-  const int count = tree.top->count;
+void find_splits(Block block, Tree tree, int start, const CurveKey* keys, unsigned char* heights,
+                 int* far_ends) {
+  const int count = tree.top->count - start;
   block.for_each(count + 1, [&](Index index) {
     const int i = int(index);
     far_ends[i] = kNobody;
@@ -49,10 +44,22 @@ GS_FUNCTION void cover(Branch& branch, const Real* low, const Real* high, int ro
   branch.lowest_row = least(branch.lowest_row, row);
 }
 
+// Joins a finished run to the points before it, and leaves their common branch for the run that follows.
+GS_FUNCTION void crown(const Tree& tree, int start, Branch branch) {
+  if (start > 0) {
+    Node& node = tree.nodes[start];
+    node.right = branch;
+    cover(branch, node.left.low, node.left.high, node.left.lowest_row);
+    branch.child = {start};
+  }
+  tree.nodes[tree.top->count].left = branch;
+  tree.top->root = branch.child.code;
+}
+
 // `far_ends` is where the first child to reach a node leaves the far end of its range.
 GS_KERNEL(128)
-void join_leaves(Block block, Tree tree, const unsigned char* heights, int* far_ends) {
-  const int count = tree.top->count;
+void join_leaves(Block block, Tree tree, int start, const unsigned char* heights, int* far_ends) {
+  const int count = tree.top->count - start;
   block.for_each(count, [&](Index index) {
     int first = int(index), last = first + 1;
     if (!heights[first]) return;
@@ -60,24 +67,24 @@ void join_leaves(Block block, Tree tree, const unsigned char* heights, int* far_
     Branch branch;
     GS_UNROLL for (int axis = 0; axis < kDimension; ++axis)
       branch.low[axis] = infinity<Real>(), branch.high[axis] = -infinity<Real>();
-    branch.child = Child::leaf(first, last - first), branch.lowest_row = 0x7fffffff;
+    branch.child = Child::leaf(start + first, last - first), branch.lowest_row = 0x7fffffff;
     GS_UNROLL for (int i = 0; i < kLeafSize; ++i) {
-      const Point point = fetch(tree.points[least(first + i, last - 1)]);
+      const Point point = fetch(tree.points[start + least(first + i, last - 1)]);
       cover(branch, point.x, point.x, point.row);
     }
 
     while (last - first < count) {
       const bool is_left = heights[last] < heights[first];
       const int split = is_left ? last : first;
-      Node& node = tree.nodes[split];
+      Node& node = tree.nodes[start + split];
       (is_left ? node.left : node.right) = branch;
       const int far_end = hand_over(far_ends + split, is_left ? first : last);
       if (far_end == kNobody) return;
       const Branch sibling = is_left ? node.right : node.left;
       cover(branch, sibling.low, sibling.high, sibling.lowest_row);
-      branch.child = {split};
+      branch.child = {start + split};
       first = least(first, far_end), last = greatest(last, far_end);
     }
-    tree.top->root = branch.child.code;
+    crown(tree, start, branch);
   });
 }

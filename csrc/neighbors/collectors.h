@@ -1,8 +1,7 @@
-// Collectors for exact queries. They rank by the distance as it is returned, not by its square: two
-// squares can share a root, and must then count as a tie.
-#include "neighbors/rows.h"
-#include "neighbors/search.h"
+// Collectors for exact queries of the members before row `end`. They rank by the distance as it is returned,
+// not by its square: two squares can share a root, and must then count as a tie.
 #include "neighbors/shortlist.h"
+#include "neighbors/tree.h"
 
 // No square above this has a root of `distance` or less.
 GS_FUNCTION Real squared_bound(Real distance) {
@@ -10,24 +9,19 @@ GS_FUNCTION Real squared_bound(Real distance) {
                Limits<Real>::largest);
 }
 
-GS_FUNCTION Euclidean metric_at(const Rows& queries, Index row) {
-  Euclidean metric;
-  GS_UNROLL for (int axis = 0; axis < kDimension; ++axis)
-    metric.query[axis] = Real(entry(queries, row, axis));
-  return metric;
-}
-
 template <class List>
 struct NearestRows {
   const Point* points;
+  int end;
   List list;
-  Real squared_limit = squared_bound(list.worst().distance());
+  Candidate<Real> worst = list.worst();
+  Real squared_limit = squared_bound(worst.distance());
 
   GS_FUNCTION Real bound() const { return squared_limit; }
 
-  // Without this, a query would visit every copy of a repeated point in search of a lower row.
+  // Without the last test, a query would visit every copy of a repeated point in search of a lower row.
   GS_FUNCTION bool skips(Real gap, int lowest_row) const {
-    const Candidate<Real> worst = list.worst();
+    if (lowest_row >= end) return true;
     if (gap < square(worst.distance()) * (1 - 4 * Limits<Real>::epsilon)) return false;
     return !(Candidate<Real>::of(sqrt(gap), lowest_row) < worst);
   }
@@ -35,17 +29,22 @@ struct NearestRows {
   GS_FUNCTION void offer(Real squared, int position) {
     if (squared > squared_limit) return;
     const auto candidate = Candidate<Real>::of(sqrt(squared), points[position].row);
-    if (!(candidate < list.worst())) return;
+    if (!(candidate < worst) || candidate.index() >= end) return;
     list.insert(candidate);
-    squared_limit = squared_bound(list.worst().distance());
+    worst = list.worst();
+    squared_limit = squared_bound(worst.distance());
   }
 };
 
 struct CountWithin {
+  const Point* points;
+  int end;
   Real radius;
   Index count = 0;
 
   GS_FUNCTION Real bound() const { return squared_bound(radius); }
-  GS_FUNCTION bool skips(Real, int) const { return false; }
-  GS_FUNCTION void offer(Real squared, int) { count += sqrt(squared) <= radius; }
+  GS_FUNCTION bool skips(Real, int lowest_row) const { return lowest_row >= end; }
+  GS_FUNCTION void offer(Real squared, int position) {
+    count += (sqrt(squared) <= radius) & (points[position].row < end);
+  }
 };

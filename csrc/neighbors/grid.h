@@ -1,5 +1,6 @@
 // What is known of a point set before it is sorted, and the grid on which it is sorted.
-// Parameters: kDimension.
+// Parameters: kDimension, kKeyWords.
+#include "neighbors/keys.h"
 #include "neighbors/rows.h"
 
 constexpr int kMostDimensions = 8, kSamples = 512;
@@ -26,8 +27,8 @@ GS_RECORD Survey {
   Index wraps;            // whether distant cells can share a key
 };
 
-// Bits of a key for each axis.
-constexpr int kLevels = kDimension < 3 ? 31 : 63 / kDimension;
+// Bits for each axis, in a word of a key and in all of it.
+constexpr int kWordLevels = kDimension < 3 ? 31 : 63 / kDimension, kLevels = kKeyWords * kWordLevels;
 
 // Cells are counted from the centre, so the grid moves and scales with the data.
 struct Grid {

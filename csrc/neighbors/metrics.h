@@ -1,23 +1,22 @@
-// A metric holds one query, and gives its squared distance to a member and a lower bound for a box.
+// A metric is a struct that holds one query. The parameter Metric names one, and kDimension is the number of
+// columns that it stores for each member; the tree's boxes span them all.
+//
+//   query                                    the query's columns
+//   kWidth                                   the numbers in a caller's row
+//   encode(row, epsilon, settings, columns)  fills the columns of a row of that precision; false if it has
+//   none configure(settings)                      is called once `query` is filled squared_distance(member)
+//   with the same bits wherever it is called squared_gap(low, high, enough)           no more than that to
+//   any member of the box. It need not be tight
+//                                            once it is past `enough`
+#include "neighbors/dubins_metric.h"
+#include "neighbors/euclidean.h"
+#include "neighbors/pose_metrics.h"
 #include "neighbors/tree.h"
 
-// Both measures round alike, so the bound never exceeds the distance to a member of the box.
-struct Euclidean {
-  Real query[kDimension];
-
-  GS_FUNCTION Real squared_distance(const Real* member) const {
-    Real sum = 0;
-    GS_UNROLL for (int axis = 0; axis < kDimension; ++axis) {
-      const Real difference = member[axis] - query[axis];
-      sum = multiply_add(difference, difference, sum);
-    }
-    return sum;
-  }
-
-  GS_FUNCTION Real squared_gap(const Branch& box) const {
-    Real nearest[kDimension];
-    GS_UNROLL for (int axis = 0; axis < kDimension; ++axis)
-      nearest[axis] = greatest(least(query[axis], box.high[axis]), box.low[axis]);
-    return squared_distance(nearest);
-  }
-};
+GS_FUNCTION Metric metric_at(const Point& query, MetricSettings settings) {
+  Metric metric;
+  GS_UNROLL for (int axis = 0; axis < kDimension; ++axis)
+    metric.query[axis] = query.x[axis];
+  metric.configure(settings);
+  return metric;
+}

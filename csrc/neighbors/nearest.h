@@ -1,19 +1,20 @@
-// The k nearest members of each query, for k up to kListSize. Parameters: Real, kDimension, kListSize.
-// `order`, if not null, lists the queries so that neighbouring threads take neighbouring ones.
-#include "neighbors/collectors.h"
+// The k nearest members of each query, for k up to kListSize. Parameters: those of set_search.h, kListSize.
+#include "neighbors/gpu_lists.h"
+#include "neighbors/set_search.h"
 
-GS_KERNEL(128)
-void nearest(Block block, Tree tree, Rows queries, const int* order, int k, Real* distances, Index* indices) {
-  const Searcher search(tree);
-  block.for_each(queries.count, [&](Index i) {
-    const Index row = order ? order[i] : i;
-    NearestRows<Shortlist<Real, kListSize>> found{search.points, {k, Limits<Real>::largest}};
-    search(metric_at(queries, row), found);
-    GS_UNROLL for (int j = 0; j < kListSize; ++j) {
-      const int rank = j - (kListSize - k);
-      if (rank < 0) continue;
-      distances[row * k + rank] = found.list.entries[j].distance();
-      indices[row * k + rank] = found.list.entries[j].index();
-    }
+#if kSharesQueries
+using List = WarpList<Real>;
+#elif defined(__CUDA_ARCH__) && kListSize > 8
+using List = SharedHeap<Real, kListSize, kSearchThreads>;
+#else
+using List = Shortlist<Real, kListSize>;
+#endif
+
+GS_KERNEL(64)
+void nearest(Block block, Tree tree, Queries queries, int k, Real* distances, Index* indices) {
+  for_each_query(block, tree, queries, [&](Index row, int end, auto search) {
+    NearestRows<List> found{in_device_memory(tree.points), end, {k, Limits<Real>::largest}};
+    search(found);
+    found.list.store(k, distances + row * k, indices + row * k);
   });
 }

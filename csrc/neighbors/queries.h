@@ -1,37 +1,41 @@
-// Queries whose results have any length. Parameters: Real, kDimension. `order` is as in nearest.h.
-#include "neighbors/collectors.h"
+// Queries whose results have any length. Parameters: those of set_search.h.
+#include "neighbors/heap.h"
+#include "neighbors/set_search.h"
 
-GS_KERNEL(128)
-void count_within(Block block, Tree tree, Rows queries, const int* order, double radius, Index* counts) {
-  const Searcher search(tree);
-  block.for_each(queries.count, [&](Index i) {
-    const Index row = order ? order[i] : i;
-    CountWithin found{Real(radius)};
-    search(metric_at(queries, row), found);
-    counts[row] = found.count;
+// A heap that only one thread of the team touches.
+struct LeadersHeap {
+  Heap<Real> heap;
+
+  GS_FUNCTION Candidate<Real> worst() const {
+    return Team::from_lane(Team::is_leader() ? heap.worst() : Candidate<Real>{}, 0);
+  }
+
+  GS_FUNCTION void insert(Candidate<Real> candidate) {
+    if (Team::is_leader()) heap.insert(candidate);
+  }
+};
+
+GS_KERNEL(64)
+void count_within(Block block, Tree tree, Queries queries, double radius, Index* counts) {
+  for_each_query(block, tree, queries, [&](Index row, int end, auto search) {
+    CountWithin found{in_device_memory(tree.points), end, Real(radius)};
+    search(found);
+    if (Team::is_leader()) counts[row] = found.count;
   });
 }
 
 // Fills each query's span of the results, from offsets[row] to offsets[row + 1], with its nearest members.
 // There must be that many within `radius`.
-GS_KERNEL(128)
-void list_nearest(Block block, Tree tree, Rows queries, const int* order, double radius, const Index* offsets,
+GS_KERNEL(64)
+void list_nearest(Block block, Tree tree, Queries queries, double radius, const Index* offsets,
                   Real* distances, Index* indices) {
-  const Searcher search(tree);
-  block.for_each(queries.count, [&](Index i) {
-    const Index row = order ? order[i] : i, first = offsets[row], length = offsets[row + 1] - first;
+  for_each_query(block, tree, queries, [&](Index row, int end, auto search) {
+    const Index first = offsets[row];
+    const int length = int(offsets[row + 1] - first);
     if (length == 0) return;
-    NearestRows<Heap<Real>> found{search.points, {distances + first, indices + first, length, Real(radius)}};
-    search(metric_at(queries, row), found);
-    found.list.sort();
-  });
-}
-
-// One item per query.
-GS_KERNEL(256)
-void all_distances(Block block, const Real* members, Index count, Rows queries, Real* distances) {
-  const Euclidean metric = metric_at(queries, block.item);
-  block.for_each_lane(count, [&](Index i) {
-    distances[block.item * count + i] = sqrt(metric.squared_distance(members + i * kDimension));
+    const Heap<Real> heap(distances + first, indices + first, Team::is_leader() ? length : 0, Real(radius));
+    NearestRows<LeadersHeap> found{in_device_memory(tree.points), end, {heap}};
+    search(found);
+    found.list.heap.sort();
   });
 }

@@ -40,47 +40,24 @@ struct Shortlist {
 
   GS_FUNCTION Candidate<T> worst() const { return entries[Size - 1]; }
 
-  GS_FUNCTION void insert(Candidate<T> candidate) {
-    GS_UNROLL for (int i = Size - 1; i > 0; --i)
-      entries[i] = least(entries[i], greatest(entries[i - 1], candidate));
-    entries[0] = least(entries[0], candidate);
-  }
-};
-
-// Any number of candidates, as a max-heap in the arrays that will hold the result.
-template <class T>
-struct Heap {
-  T* distances;
-  Index* indices;
-  Index length;
-
-  GS_FUNCTION Heap(T* distances, Index* indices, Index length, T limit)
-      : distances(distances), indices(indices), length(length) {
-    for (Index i = 0; i < length; ++i) put(i, Candidate<T>::of(limit, kNoIndex));
-  }
-
-  GS_FUNCTION Candidate<T> at(Index i) const { return Candidate<T>::of(distances[i], int(indices[i])); }
-  GS_FUNCTION void put(Index i, Candidate<T> entry) {
-    distances[i] = entry.distance(), indices[i] = entry.index();
-  }
-  GS_FUNCTION Candidate<T> worst() const { return at(0); }
-
   // Replaces the worst.
   GS_FUNCTION void insert(Candidate<T> candidate) {
-    Index hole = 0;
-    for (Index child = 1; child < length; hole = child, child = 2 * child + 1) {
-      if (child + 1 < length && at(child) < at(child + 1)) ++child;
-      if (!(candidate < at(child))) break;
-      put(hole, at(child));
+    if constexpr (!kHasWarps &&
+                  Size >= 16) {  // too long for a CPU's registers, so moving few entries is quicker
+      int hole = Size - 1;
+      for (; hole > 0 && candidate < entries[hole - 1]; --hole) entries[hole] = entries[hole - 1];
+      entries[hole] = candidate;
+    } else {
+      GS_UNROLL for (int i = Size - 1; i > 0; --i)
+        entries[i] = least(entries[i], greatest(entries[i - 1], candidate));
+      entries[0] = least(entries[0], candidate);
     }
-    put(hole, candidate);
   }
 
-  GS_FUNCTION void sort() {
-    while (--length > 0) {
-      const Candidate<T> last = at(length);
-      put(length, worst());
-      insert(last);
+  GS_FUNCTION void store(int length, T* distances, Index* indices) const {
+    GS_UNROLL for (int i = 0; i < Size; ++i) {
+      const int rank = i - (Size - length);
+      if (rank >= 0) distances[rank] = entries[i].distance(), indices[rank] = entries[i].index();
     }
   }
 };

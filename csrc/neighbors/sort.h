@@ -1,16 +1,16 @@
-// Sorts rows along a Hilbert curve through the cells of a grid. Parameters: kDimension.
+// Sorts rows along a Hilbert curve through the cells of a grid. Parameters: kDimension, kKeyWords.
 //
 // Any run of consecutive points on this curve is compact, so neighbouring threads take neighbouring points.
 // Keys are as short as the set's extent allows. Cells beyond their range wrap around, so that a distant
 // cluster keeps its own order, where clamping would give all its points one key.
 #include "neighbors/grid.h"
 
-constexpr int kDigitBits = 8, kMostPasses = 8;
+constexpr int kDigitBits = 8, kPassesPerWord = 8;
 constexpr int kBins = 1 << kDigitBits;
 
 // The passes swap between the two halves of `keys` and `rows`, and the last one writes the first half.
 GS_RECORD SortSpace {
-  Key* keys;
+  CurveKey* keys;
   int* rows;
   Index capacity;  // of each half
   int* histograms;
@@ -25,7 +25,7 @@ template <int Levels>
 GS_FUNCTION Key hilbert_position(Key packed_cell) {
   unsigned x[kDimension];
   GS_UNROLL for (int axis = 0; axis < kDimension; ++axis)
-    x[axis] = unsigned(packed_cell >> (axis * kLevels));
+    x[axis] = unsigned(packed_cell >> (axis * kWordLevels));
   Key position = 0;
   GS_UNROLL for (int level = Levels - 1; level >= 0; --level) {
     const unsigned lower = (1u << level) - 1;
@@ -68,27 +68,34 @@ void make_keys(Block block, const PointSource* input, const int* listed, const d
     first[axis] = grid.cell(survey->low[axis], axis);
     needed = greatest(needed, bit_width(grid.cell(survey->high[axis], axis) - first[axis]));
   }
-  const int key_bits = least(needed, kLevels) * kDimension;
+  const int levels = least(needed, kLevels), full_words = (levels - 1) / kWordLevels;
+  const int key_bits = 64 * full_words + (levels - full_words * kWordLevels) * kDimension;
   if (block.index == 0 && block.is_leader()) survey->key_bits = key_bits, survey->wraps = needed > kLevels;
 
   const Index count = survey->count, half = pass_count(key_bits) % 2 * space.capacity;
-  Key* keys = space.keys + half;
+  CurveKey* keys = space.keys + half;
   block.for_each(count, [&](Index i) {
     const int row = space.rows[half + i] = listed[i];
-    Key cell = 0;
+    CurveKey cell{};
     GS_UNROLL for (int axis = 0; axis < kDimension; ++axis) {
       const double x = entry(points, row, axis);
       const Index along =
           is_ranked ? ranked_cell(*survey, sorted_samples, x, axis) : grid.cell(x, axis) - first[axis];
-      cell |= Key(along) % (Key(1) << kLevels) << (axis * kLevels);
+      GS_UNROLL for (int word = 0; word < kKeyWords; ++word)
+        cell.words[word] |= (Key(along) >> (word * kWordLevels)) % (Key(1) << kWordLevels)
+                            << (axis * kWordLevels);
     }
     keys[i] = cell;
   });
-  constexpr int kFewLevels = kLevels * 3 / 5;
+  constexpr int kFewLevels = kWordLevels * 3 / 5;
   if (needed <= kFewLevels)
-    block.for_each_lane(count, [&](Index i) { keys[i] = hilbert_position<kFewLevels>(keys[i]); });
+    block.for_each_lane(count,
+                        [&](Index i) { keys[i].words[0] = hilbert_position<kFewLevels>(keys[i].words[0]); });
   else
-    block.for_each_lane(count, [&](Index i) { keys[i] = hilbert_position<kLevels>(keys[i]); });
+    block.for_each_lane(count, [&](Index i) {
+      GS_UNROLL for (int word = 0; word < kKeyWords; ++word)
+        keys[i].words[word] = hilbert_position<kWordLevels>(keys[i].words[word]);
+    });
 }
 
 // One pass of a least-significant-digit radix sort.
@@ -106,7 +113,7 @@ struct Pass {
         shift(int(pass) * kDigitBits) {}
 
   GS_FUNCTION Index start(Index part) const { return count * part / space.parts; }
-  GS_FUNCTION int digit(Key key) const { return int(key >> shift) & (kBins - 1); }
+  GS_FUNCTION int digit(CurveKey key) const { return int(key.from_bit(shift)) & (kBins - 1); }
 };
 
 GS_KERNEL(512)
@@ -125,7 +132,7 @@ void count_digits(Block block, const Survey* survey, SortSpace space, Index numb
 }
 
 struct Entry {
-  Key key;
+  CurveKey key;
   int row, bin;
 };
 
@@ -152,7 +159,7 @@ void move_by_digit(Block block, const Survey* survey, SortSpace space, Index num
     for (Index bin : block.threads(0, kBins))
       next[bin] += in_earlier_parts[0][bin] + in_earlier_parts[1][bin];
     const auto read = [&](Index i) {
-      const Key key = fetch(space.keys[pass.from + i]);
+      const CurveKey key = CurveKey::fetched(space.keys[pass.from + i]);
       return Entry{key, fetch(space.rows[pass.from + i]), pass.digit(key)};
     };
     block.distribute(pass.start(part), pass.start(part + 1), next, read,

@@ -1,5 +1,5 @@
 // Lists the usable rows of a point set, and measures its place, size and density.
-// Parameters: kDimension.
+// Parameters: kDimension, kKeyWords.
 #include "neighbors/chunks.h"
 #include "neighbors/grid.h"
 #include "neighbors/sampling.h"
@@ -144,10 +144,11 @@ void summarize(Block block, const PointSource* input, const double* bounds, cons
   found.area = distinct * square(median_gap) / 0.2206;
 
   // Cells that tell apart the points of the densest parts, but not so small that the bulk of the set,
-  // or of one of several distant clusters, overruns the keys.
+  // or of one of several distant clusters, overruns the keys. Samples along a line span the most median
+  // gaps: about three each.
   const double dense_gap = small_gap * sqrt(distinct / greatest(found.distinct_count, 1.0));
-  const double cluster = least(2 * bulk, 1024 * median_gap);
+  const double cluster = least(2 * bulk, 8 * kSamples * median_gap);
   found.cell = greatest(greatest(dense_gap, cluster / (Index(1) << kLevels)), Limits<double>::smallest);
-  found.ranked_samples = kLevels > 10 && found.cell > 4 * dense_gap ? distinct : 0;
+  found.ranked_samples = found.cell > 4 * dense_gap ? distinct : 0;
   *survey = found;
 }

@@ -3,9 +3,14 @@
 // Each node splits its points at the highest bit in which their keys differ, so its children lie in
 // separate cells of the grid and their boxes do not overlap. A node is stored at the position of its split,
 // and a subtree of up to kLeafSize points is a leaf.
+//
+// A tree grows by runs of points that are sorted on their own. The node where a run starts has all the
+// earlier points on its left, and the run on its right.
 
 constexpr int kLeafSize = 8;
-constexpr int kMostDepth = 96;  // the bits of a key, then of a position among equal keys
+
+// The bits of a key, then of a position among equal keys.
+constexpr int depth_for(int key_words) { return 64 * key_words + 32; }
 
 struct alignas(16) Point {
   Real x[kDimension];
@@ -40,5 +45,5 @@ struct TreeTop {
 GS_RECORD Tree {
   TreeTop* top;
   Point* points;  // with room to read a whole leaf from the last
-  Node* nodes;
+  Node* nodes;    // with room for one where the points end
 };

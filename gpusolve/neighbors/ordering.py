@@ -19,6 +19,11 @@ def rows_record(array: torch.Tensor | None) -> Any:
     return record_type("Rows")(array.data_ptr(), array.shape[0], strides[0], strides[-1], array.itemsize == 8)
 
 
+def key_words(dimension: int) -> int:
+    """The 64-bit words in the sort key of a point."""
+    return 1 if dimension <= 3 else 2
+
+
 class Ordering:
     """Memory and launches for any set of up to `capacity` rows; the count is read on the device.
 
@@ -28,8 +33,9 @@ class Ordering:
 
     def __init__(self, source: Records, capacity: int, dimension: int, device: torch.device) -> None:
         self._source, self._capacity, self._columns = source, capacity, dimension + 1
-        self._surveying = load("neighbors/survey.h", device, kDimension=dimension)
-        self._sorting = load("neighbors/sort.h", device, kDimension=dimension)
+        self._words = words = key_words(dimension)
+        self._surveying = load("neighbors/survey.h", device, kDimension=dimension, kKeyWords=words)
+        self._sorting = load("neighbors/sort.h", device, kDimension=dimension, kKeyWords=words)
         self._sample_count = constant("neighbors/grid.h", "kSamples")
         self._parts = min(-(-capacity // _ROWS_PER_SORT_PART), target_for(device).width())
         chunks = constant("neighbors/chunks.h", "kMostChunks")
@@ -39,8 +45,8 @@ class Ordering:
             return torch.empty(size, dtype=dtype, device=device)
 
         self.survey = Records("Survey", device)
-        self.keys, self.rows = empty(2 * capacity + 1, torch.int64), empty(2 * capacity, torch.int32)
-        self.spare_keys = self.keys[capacity:]  # free once the sort is done
+        self.keys, self.rows = empty(2 * capacity * words + 1, torch.int64), empty(2 * capacity, torch.int32)
+        self.spare_keys = self.keys[capacity * words :]  # free once the sort is done
         self._listed, self._counts = empty(capacity, torch.int32), empty(chunks, torch.int32)
         self._bounds = empty(chunks * 2 * dimension, torch.float64)
         self._samples = empty(self._columns * self._sample_count, torch.float64)
@@ -81,6 +87,7 @@ class Ordering:
         self._sorting.make_keys(
             self._capacity, self._source, self._listed, self._sorted_samples, self.survey, space
         )
-        for number in range(constant("neighbors/sort.h", "kMostPasses")):  # spare passes return at once
+        passes = self._words * constant("neighbors/sort.h", "kPassesPerWord")
+        for number in range(passes):  # spare passes return at once
             self._sorting.count_digits.on_blocks(self._parts, self.survey, space, number)
             self._sorting.move_by_digit.on_blocks(self._parts, self.survey, space, number)

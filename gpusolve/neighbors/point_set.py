@@ -1,6 +1,5 @@
 """Exact neighbour queries."""
 
-import math
 from functools import partial
 from numbers import Integral, Real
 from typing import Any, NamedTuple
@@ -8,25 +7,26 @@ from typing import Any, NamedTuple
 import torch
 
 from gpusolve.choices import check_choice
-from gpusolve.neighbors.ordering import MOST_ROWS, Ordering, rows_record
-from gpusolve.neighbors.tree import Tree
+from gpusolve.neighbors.dubins import Journeys, spelled
+from gpusolve.neighbors.encoding import Encoder
+from gpusolve.neighbors.growing_tree import GrowingTree
+from gpusolve.neighbors.metrics import Dubins, Euclidean, Metric
+from gpusolve.neighbors.ordering import MOST_ROWS
+from gpusolve.neighbors.search import Search
 from gpusolve.runtime import (
     Array,
     DeviceLike,
+    as_array,
     as_tensor,
-    check_fits,
     choose_device,
     constant,
     home_of,
-    load,
     send,
-    target_for,
+    send_contiguous,
     to_home,
 )
 
 _GPU_FROM_POINTS = 10_000
-_LONGEST_SHORTLIST = 32  # longer lists no longer fit in a GPU thread's registers
-_SORT_QUERIES_FROM = 50_000
 
 
 class Neighborhoods(NamedTuple):
@@ -37,136 +37,159 @@ class Neighborhoods(NamedTuple):
     offsets: Array
 
 
-def _check_values(points: torch.Tensor, name: str, ordering: Ordering | None = None) -> None:
-    """Wait for the device, and refuse points whose squared distances would not be finite.
-
-    The survey of an ordering saves reading them again.
-    """
-    if ordering is None:
-        extremes = torch.stack(points.aminmax()).tolist() if len(points) else []
-    else:
-        (survey,) = ordering.survey.read_array()
-        extremes = [*survey["low"], *survey["high"]] if survey["count"] == len(points) else [math.nan]
-    limit = math.sqrt(torch.finfo(points.dtype).max) / 8
-    if not all(abs(extreme) <= limit for extreme in extremes):
-        row = int((~(points.abs() <= limit)).any(dim=1).nonzero()[0])
+def _as_metric(metric: Metric | str) -> Metric:
+    if isinstance(metric, Metric):
+        return metric
+    try:
+        check_choice("metric", metric, ("euclidean",))
+    except ValueError as error:
         raise ValueError(
-            f"{name} must be free of NaN, infinity and values past {limit:.0e}, "
-            f"but row {row} is {points[row].tolist()}."
-        )
+            f"{error} Or pass gs.metrics.SE3(weight), .R2S1(weight) or .Dubins(radius)."
+        ) from None
+    return Euclidean()
 
 
 class PointSet:
-    """A copy of `points`, (N, D) with D up to 8, that answers exact distance queries.
+    """A copy of `points` that answers exact distance queries, and can grow.
 
-    Queries are (Q, D), or (D,) for one. Distances are FP32 if the points and the queries both are, and
-    FP64 otherwise. Results are tensors on the queries' device if those are tensors, and NumPy arrays if not.
+    `metric` is "euclidean", for rows of 1 to 8 coordinates, or one of `gs.metrics`. Queries are rows like the
+    points, or one such row. Distances are FP32 if the points and the queries all are, and FP64 otherwise.
+    Results are tensors on the queries' device if those are tensors, and NumPy arrays if not.
+
+    With `first=n`, a query sees only the first n members. `nearest` and `within` take one n per query too.
     """
 
-    def __init__(self, points: Array, metric: str = "euclidean", *, device: DeviceLike = None) -> None:
-        check_choice("metric", metric, ("euclidean",))
-        members = as_tensor(points, "points").detach()
+    def __init__(
+        self, points: Array, metric: Metric | str = "euclidean", *, device: DeviceLike = None
+    ) -> None:
+        self._metric = _as_metric(metric)
+        rows = as_tensor(points, "points")
         widest = constant("neighbors/grid.h", "kMostDimensions")
-        if members.ndim != 2 or not 1 <= members.shape[1] <= widest:
+        if rows.shape[:1] == (0,):
+            raise ValueError("points is empty, but a set needs at least one member.")
+        if isinstance(self._metric, Euclidean) and (rows.ndim != 2 or not 1 <= rows.shape[1] <= widest):
             raise ValueError(
-                f"points must have shape (N, D) with D from 1 to {widest}, not {tuple(members.shape)}."
+                f"points must have shape (N, D) with D from 1 to {widest}, not {tuple(rows.shape)}."
             )
-        if not 1 <= len(members) <= MOST_ROWS:
-            raise ValueError(
-                f"points must be neither empty nor over {MOST_ROWS} rows; it has {len(members)}."
-            )
-        self.device = choose_device(device, [home_of(points)], len(members) >= _GPU_FROM_POINTS)
-        self._points = send(members, self.device).clone(memory_format=torch.contiguous_format)
-        self._trees: dict[torch.dtype, Tree] = {}
-        self._tree(members.dtype)
+        self._layout = self._metric.layout(rows.shape[-1] if rows.ndim else 0)
+        self.device = choose_device(
+            device, [home_of(points)], rows.ndim == 2 and len(rows) >= _GPU_FROM_POINTS
+        )
+        self._home, self._count = home_of(points), 0
+        self._points = torch.empty((0, self._layout.width), dtype=rows.dtype, device=self.device)
+        self._trees: dict[torch.dtype, GrowingTree] = {}
+        self.insert(rows)
 
     def __len__(self) -> int:
-        return len(self._points)
+        return self._count
 
-    def distance(self, queries: Array) -> Array:
-        """The (Q, N) distances from every query to every member."""
-        rows, dtype = self._queries(queries)
-        _check_values(rows, "queries")
-        size = len(rows) * len(self) * dtype.itemsize
-        check_fits(
-            size, self.device, "The distance matrix", "Use nearest or within, or fewer queries at a time."
-        )
-        distances = torch.empty((len(rows), len(self)), dtype=dtype, device=self.device)
-        kernel = self._kernels("queries", dtype).all_distances
-        kernel(len(self), self._points.to(dtype), len(self), rows_record(rows), distances, items=len(rows))
-        return self._delivered(queries, distances)[0]
+    @property
+    def metric(self) -> Metric:
+        return self._metric
 
-    def nearest(self, queries: Array, k: int = 1) -> tuple[Array, Array]:
-        """The distances and indices, (Q, k) each, of the nearest: ascending, ties to the lower index."""
-        if not isinstance(k, Integral) or not 1 <= k <= len(self):
-            raise ValueError(f"k must be a whole number from 1 to the set's size, {len(self)}, not {k!r}.")
-        rows, dtype = self._queries(queries)
-        count, k = len(rows), int(k)
-        distances, indices = self._results((count, k), dtype, "Use a smaller k, or fewer queries at a time.")
-        search = self._search(rows, dtype)
-        if k <= _LONGEST_SHORTLIST:
-            kernels = self._kernels("nearest", dtype, kListSize=1 << (k - 1).bit_length())
-            kernels.nearest(*search, k, distances, indices)
+    @property
+    def points(self) -> Array:
+        """A copy of the members, as they were given."""
+        return to_home(self._points[: self._count].clone(), self._home)
+
+    def insert(self, points: Array) -> None:
+        """Append one row or many, whose indices count on from `len(self)`. A refusal adds none."""
+        rows, start = self._rows(points, "points", "N"), self._count
+        end, dtype = start + rows.shape[0], torch.promote_types(rows.dtype, self._points.dtype)
+        if end > MOST_ROWS:
+            raise ValueError(f"points would give the set {end} members, and it can hold {MOST_ROWS}.")
+        if end == start:
+            return
+        capacity = self._points.shape[0]
+        if end > capacity or dtype != self._points.dtype:
+            capacity = max(end, 2 * capacity) if end > capacity else capacity
+            stored = torch.empty((capacity, rows.shape[1]), dtype=dtype, device=self.device)
+            if start:
+                stored[:start] = self._points[:start]
         else:
-            offsets = torch.arange(0, (count + 1) * k, k, device=self.device)
-            self._kernels("queries", dtype).list_nearest(*search, math.inf, offsets, distances, indices)
-        return self._delivered(queries, distances, indices)
+            stored = self._points
+        stored[start:end] = rows
+        self._tree(dtype, capacity)
+        trees = {kind: tree for kind, tree in self._trees.items() if kind.itemsize >= dtype.itemsize}
+        for tree in trees.values():
+            tree.reserve(capacity)
+            tree.write(rows, start)
+        self._points, self._trees, self._count = stored, trees, end
 
-    def within(self, queries: Array, radius: float) -> Neighborhoods:
+    def distance(self, queries: Array, *, first: int | None = None) -> Array:
+        """The (Q, N) distances between every query and every member."""
+        if first is not None and as_array(first, "first").ndim:
+            raise ValueError("first must be one number for distance, since it is the width of the matrix.")
+        search, end = self._search(queries, first)
+        return self._delivered(queries, search, search.distances(end))[0]
+
+    def nearest(
+        self, queries: Array, k: int = 1, *, first: Array | None = None, return_words: bool = False
+    ) -> tuple[Array, ...]:
+        """The distances and indices, (Q, k) each, of the nearest: ascending, ties to the lower index.
+
+        For Dubins, `return_words` adds the word of each path, such as "LSR", as a NumPy array.
+        """
+        if return_words and not isinstance(self._metric, Dubins):
+            raise ValueError(f"return_words needs a Dubins metric, not {self._metric}.")
+        search, fewest = self._search(queries, first)
+        if not isinstance(k, Integral) or not 1 <= k <= fewest:
+            limit = "the set's size" if first is None else "the least of first"
+            raise ValueError(f"k must be a whole number from 1 to {limit}, {fewest}, not {k!r}.")
+        distances, indices = search.nearest(int(k))
+        results = self._delivered(queries, search, distances, indices)
+        if not return_words:
+            return results
+        pairs = search.queries.repeat_interleave(int(k), dim=0), search.tree.members[indices.view(-1)]
+        return *results, spelled(Journeys(search.tree.encoder, *pairs).choices.view(indices.shape))
+
+    def within(self, queries: Array, radius: float, *, first: Array | None = None) -> Neighborhoods:
         """Each query's members at a distance of `radius` or less, in the order that `nearest` gives."""
         if not isinstance(radius, Real) or not radius > 0:
             raise ValueError(f"radius must be a positive number, not {radius!r}.")
-        rows, dtype = self._queries(queries)
-        kernels = self._kernels("queries", dtype)
-        search = (*self._search(rows, dtype), float(radius))
-        offsets = torch.zeros(len(rows) + 1, dtype=torch.int64, device=self.device)
-        kernels.count_within(*search, offsets[1:])
-        total = int(offsets.cumsum_(0)[-1])
-        distances, indices = self._results(
-            (total,), dtype, "Use a smaller radius, or fewer queries at a time."
-        )
-        kernels.list_nearest(*search, offsets, distances, indices)
-        return Neighborhoods(*self._delivered(queries, distances, indices, offsets))
+        search, _ = self._search(queries, first)
+        return Neighborhoods(*self._delivered(queries, search, *search.within(float(radius))))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return partial(PointSet, device=self.device), (self._points,)
+        return partial(PointSet, device=self.device), (self.points, self._metric)
 
-    def _delivered(self, queries: Array, *results: torch.Tensor) -> tuple[Array, ...]:
-        target_for(self.device).wait()  # the set may be freed next, on another stream
-        return tuple(to_home(result, home_of(queries)) for result in results)
+    def _rows(self, values: Array, name: str, count: str) -> torch.Tensor:
+        rows, width = as_tensor(values, name).detach(), self._layout.width
+        if rows.ndim not in (1, 2) or rows.shape[-1] != width:
+            raise ValueError(
+                f"{name} must have shape ({count}, {width}), {self._layout.row}, not {tuple(rows.shape)}."
+            )
+        sender = send_contiguous if rows.is_contiguous() else send
+        return sender(rows if rows.ndim == 2 else rows[None], self.device)
 
-    def _kernels(self, name: str, dtype: torch.dtype, **parameters: int) -> Any:
-        return load(
-            f"neighbors/{name}.h", self.device, Real=dtype, kDimension=self._points.shape[1], **parameters
-        )
-
-    def _tree(self, dtype: torch.dtype) -> Tree:
+    def _tree(self, dtype: torch.dtype, capacity: int) -> GrowingTree:
         if dtype not in self._trees:
-            ordering = Ordering.of(self._points)
-            tree = Tree.of(self._points, ordering, dtype)
-            _check_values(self._points, "points", ordering)  # its wait lets queries come on any stream
+            tree = GrowingTree(Encoder(self._layout, dtype, self.device), capacity)
+            if self._count:
+                tree.write(self._points[: self._count], 0)
             self._trees.setdefault(dtype, tree)
         return self._trees[dtype]
 
-    def _queries(self, queries: Array) -> tuple[torch.Tensor, torch.dtype]:
-        rows, width = as_tensor(queries, "queries").detach(), self._points.shape[1]
-        if rows.ndim not in (1, 2) or rows.shape[-1] != width:
-            raise ValueError(
-                f"queries must have shape (Q, {width}), like the points, not {tuple(rows.shape)}."
-            )
-        rows = send(torch.atleast_2d(rows), self.device)
-        return rows, torch.promote_types(rows.dtype, self._points.dtype)
+    def _search(self, queries: Array, first: Array | None) -> tuple[Search, int]:
+        """The search, and the fewest members that a query of it sees."""
+        rows = self._rows(queries, "queries", "Q")
+        ends: int | torch.Tensor = self._count
+        fewest = self._count
+        if first is not None:
+            counts = as_array(first, "first")
+            is_whole = counts.dtype.kind in "iu" and counts.shape in ((), rows.shape[:1])
+            if not is_whole or (counts < 0).any() or (counts > self._count).any():
+                raise ValueError(
+                    f"first must be a whole number from 0 to the set's size, {self._count}, "
+                    f"or one for each query, not {counts!r}."
+                )
+            counts = counts.astype("int64")
+            fewest = int(counts.min(initial=fewest))
+            ends = send_contiguous(torch.from_numpy(counts), self.device) if counts.ndim else fewest
+        tree = self._tree(torch.promote_types(rows.dtype, self._points.dtype), self._points.shape[0])
+        return Search(tree, self._count, rows, ends), fewest
 
-    def _search(self, rows: torch.Tensor, dtype: torch.dtype) -> tuple[Any, ...]:
-        """Check the queries, and return the leading arguments of a search kernel."""
-        ordering = Ordering.of(rows) if _SORT_QUERIES_FROM <= len(rows) <= MOST_ROWS else None
-        search = (len(rows), self._tree(dtype).record, rows_record(rows), ordering.rows if ordering else 0)
-        _check_values(rows, "queries", ordering)
-        return search
-
-    def _results(
-        self, shape: tuple[int, ...], dtype: torch.dtype, advice: str
-    ) -> tuple[torch.Tensor, torch.Tensor]:
-        check_fits(math.prod(shape) * (dtype.itemsize + 8), self.device, "The neighbours", advice)
-        distances = torch.empty(shape, dtype=dtype, device=self.device)
-        return distances, torch.empty_like(distances, dtype=torch.int64)
+    @staticmethod
+    def _delivered(queries: Array, search: Search, *results: torch.Tensor) -> tuple[Array, ...]:
+        search.check()  # its wait also lets the set be freed next, on another stream
+        return tuple(to_home(result, home_of(queries)) for result in results)

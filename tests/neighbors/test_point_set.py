@@ -9,8 +9,9 @@ from scipy.spatial import cKDTree
 from scipy.spatial.distance import cdist
 
 import gpusolve as gs
+from tests.poses import assert_searches_equal_brute_force
 
-SIZES = [1, 2, 7, 8, 9, 63, 64, 65, 511, 512, 513, 4095, 4097]
+SIZES = [1, 2, 7, 8, 9, 63, 64, 65, 255, 256, 257, 511, 512, 513, 4095, 4097]
 
 
 def scatter(rng, kind, count, dimension=3):
@@ -41,18 +42,7 @@ def test_queries_equal_brute_force(device, seed, count, kind, dtype, k):
     table = members.distance(queries)
     assert table.dtype == dtype
     np.testing.assert_allclose(table, cdist(queries, points), rtol=4 * np.finfo(dtype).eps)
-    ranked = np.argsort(table, axis=1, kind="stable")
-    ascending = np.take_along_axis(table, ranked, axis=1)
-
-    distances, indices = members.nearest(queries, k)
-    np.testing.assert_array_equal(indices, ranked[:, :k])
-    np.testing.assert_array_equal(distances, ascending[:, :k])
-
-    radius = float(ascending[0, k - 1]) or 1.0  # a member lies exactly on it
-    found, inside = members.within(queries, radius), ascending <= radius
-    np.testing.assert_array_equal(np.diff(found.offsets), inside.sum(axis=1))
-    np.testing.assert_array_equal(found.indices, ranked[inside])
-    np.testing.assert_array_equal(found.distances, ascending[inside])
+    assert_searches_equal_brute_force(members, queries, k)
 
 
 @pytest.mark.parametrize("dimension", [1, 2, 8])
@@ -116,6 +106,7 @@ def test_no_queries(device):
     ("call", "cause"),
     [
         (lambda: gs.PointSet(np.empty((0, 3))), "empty"),
+        (lambda: gs.PointSet([]), "empty"),
         (lambda: gs.PointSet(np.zeros((3, 100))), r"shape \(N, D\)"),
         (lambda: gs.PointSet([[0, 0, 0], [0, np.nan, 0]]), "NaN.*row 1"),
         (lambda: gs.PointSet(np.float32([[1e30, 0, 0]])), "values past"),

@@ -1,0 +1,42 @@
+// Any number of candidates, as a max-heap in two arrays whose entries are `Stride` apart.
+#include "neighbors/shortlist.h"
+
+template <class T, class Row = Index, int Stride = 1>
+struct Heap {
+  T* distances;
+  Row* indices;
+  int length;
+
+  GS_FUNCTION Heap(T* distances, Row* indices, int length, T limit)
+      : distances(distances), indices(indices), length(length) {
+    for (int i = 0; i < length; ++i) put(i, Candidate<T>::of(limit, kNoIndex));
+  }
+
+  GS_FUNCTION Candidate<T> at(int i) const {
+    return Candidate<T>::of(distances[i * Stride], int(indices[i * Stride]));
+  }
+  GS_FUNCTION void put(int i, Candidate<T> entry) {
+    distances[i * Stride] = entry.distance(), indices[i * Stride] = entry.index();
+  }
+  GS_FUNCTION Candidate<T> worst() const { return at(0); }
+
+  // Replaces the worst.
+  GS_FUNCTION void insert(Candidate<T> candidate) {
+    int hole = 0;
+    for (int child = 1; child < length; hole = child, child = 2 * child + 1) {
+      if (child + 1 < length && at(child) < at(child + 1)) ++child;
+      if (!(candidate < at(child))) break;
+      put(hole, at(child));
+    }
+    put(hole, candidate);
+  }
+
+  // Leaves the arrays in ascending order.
+  GS_FUNCTION void sort() {
+    while (--length > 0) {
+      const Candidate<T> last = at(length);
+      put(length, worst());
+      insert(last);
+    }
+  }
+};

@@ -1,0 +1,88 @@
+"""The launches that answer one batch of queries."""
+
+import math
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any
+
+import torch
+
+from gpusolve.neighbors.growing_tree import GrowingTree
+from gpusolve.neighbors.ordering import MOST_ROWS
+from gpusolve.runtime import check_fits, record
+
+_LONGEST_SHORTLIST = 32  # longer lists no longer fit in a warp's registers, or in shared memory
+_FEW_QUERIES = 12_000
+_MANY_QUERIES = 50_000  # enough to repay sorting them
+_WARP = 32
+_DISTANCES_PER_THREAD = 4
+
+
+class Search:
+    """Queries of the first `count` members of a tree. `ends` has a smaller count for all, or for each."""
+
+    def __init__(self, tree: GrowingTree, count: int, rows: torch.Tensor, ends: int | torch.Tensor) -> None:
+        self.tree, self._count, self._rows, self._encoder = tree, count, rows, tree.encoder
+        self.queries = self._encoder.empty(rows.shape[0])
+        labels = {"first_label": ends} if isinstance(ends, int) else {"labels": ends}
+        self._refusal = self._encoder.encode(rows, points=self.queries, **labels)
+        self._order: torch.Tensor | None = None
+        # A warp for each query pays until threads alone would fill the GPU, and longer the more each must do.
+        layout = self._encoder.layout
+        few = _FEW_QUERIES if layout.columns <= 3 else _MANY_QUERIES
+        is_few_or_uneven = rows.shape[0] < few or layout.struct == "Dubins"
+        self._shares_queries = self._encoder.device.type == "cuda" and is_few_or_uneven
+
+    def check(self) -> None:
+        """Wait for the device, and raise if a query is not valid."""
+        self._encoder.check(self._refusal, self._rows, "queries")
+
+    def distances(self, end: int) -> torch.Tensor:
+        encoder, count = self._encoder, self._rows.shape[0]
+        advice = "Use nearest or within, or fewer queries at a time."
+        check_fits(count * end * encoder.dtype.itemsize, encoder.device, "The distance matrix", advice)
+        distances = torch.empty((count, end), dtype=encoder.dtype, device=encoder.device)
+        arguments = (self.tree.members, end, self.queries, encoder.settings, distances)
+        encoder.kernels("distances").all_distances(-(-end // _DISTANCES_PER_THREAD), *arguments, items=count)
+        return distances
+
+    def nearest(self, k: int) -> tuple[torch.Tensor, torch.Tensor]:
+        count = self._rows.shape[0]
+        results = self._results((count, k), "Use a smaller k, or fewer queries at a time.")
+        if k <= _LONGEST_SHORTLIST:
+            size = _WARP if self._shares_queries else 1 << (k - 1).bit_length()
+            self._launch(self._kernels("nearest", kListSize=size).nearest, k, *results)
+        else:
+            offsets = torch.arange(0, (count + 1) * k, k, device=self._encoder.device)
+            self._launch(self._kernels("queries").list_nearest, math.inf, offsets, *results)
+        return results
+
+    def within(self, radius: float) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+        kernels = self._kernels("queries")
+        self.check()
+        offsets = torch.zeros(self._rows.shape[0] + 1, dtype=torch.int64, device=self._encoder.device)
+        self._launch(kernels.count_within, radius, offsets[1:])
+        total = int(offsets.cumsum_(0)[-1])
+        results = self._results((total,), "Use a smaller radius, or fewer queries at a time.")
+        self._launch(kernels.list_nearest, radius, offsets, *results)
+        return *results, offsets
+
+    def _kernels(self, name: str, **parameters: int) -> SimpleNamespace:
+        encoder, shares = self._encoder, int(self._shares_queries)
+        return encoder.kernels(name, kKeyWords=encoder.key_words, kSharesQueries=shares, **parameters)
+
+    def _launch(self, kernel: Callable[..., None], *arguments: Any) -> None:
+        count, encoder = self._rows.shape[0], self._encoder
+        with self.tree.searchable(self._count) as tree:
+            if self._order is None and _MANY_QUERIES <= count <= MOST_ROWS:
+                self._order = encoder.ordering(self.queries).rows
+            queries = record(
+                "Queries", points=self.queries, count=count, order=self._order, settings=encoder.settings
+            )
+            kernel(count * (_WARP if self._shares_queries else 1), tree, queries, *arguments)
+
+    def _results(self, shape: tuple[int, ...], advice: str) -> tuple[torch.Tensor, torch.Tensor]:
+        dtype, device = self._encoder.dtype, self._encoder.device
+        check_fits(math.prod(shape) * (dtype.itemsize + 8), device, "The neighbours", advice)
+        distances = torch.empty(shape, dtype=dtype, device=device)
+        return distances, torch.empty_like(distances, dtype=torch.int64)
