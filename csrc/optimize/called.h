@@ -29,13 +29,16 @@ GS_RECORD Called {
   double* residuals;        // these three are for the trial point; see Weighted
   double* row_scales;
   double* sides;
-  double* triangles;  // at the trial point, and at the accepted one
+  double* triangles;  // at the trial point, and at the accepted one; or null
   double* summary;    // without them: Python's squared column norms and gradient
   double* covariance;
   double curvature;  // without them: Python's |J step|^2
   double trial_cost;
   Index has_differences;
-  Index is_rough;        // the steps come from forward differences
+  Index is_rough;      // the steps come from forward differences
+  double mismatch;     // between the last change of the residuals and the one that they foretold, relatively
+  Index is_proven;     // they were good enough to end the fit
+  Index wants_arrays;  // the caller needs the Jacobian at the very last point
   Index wants_jacobian;  // at the trial point
   Index is_accepted;
   Index is_revising;  // Python is to solve for the step
@@ -62,7 +65,7 @@ struct Stages {
   const Descent<CalledVectors> descent{fit.vectors, fit.progress, fit.rules, fit.box, differences.epsilon};
 
   // Forward differences cannot resolve smaller gains.
-  GS_FUNCTION double least_tolerance() const { return fit.is_rough ? ROUGH : 0; }
+  GS_FUNCTION double least_tolerance() const { return fit.is_rough ? 1e-11 : 0; }
 
   GS_FUNCTION Direct& fresh() const { return *(Direct*)fit.triangles; }
   GS_FUNCTION Direct& kept() const { return *(Direct*)(fit.triangles + kTriangleWords); }
@@ -110,6 +113,34 @@ struct Stages {
     for (Index r = 0; r < m * fit.is_accepted; ++r) fit.kept_values[r] = differences.centre_values[r];
   }
 
+  // Each step tests the Jacobian that gave it, unless it is so short that rounding would decide.
+  GS_FUNCTION void test_jacobian() const {
+    constexpr double kClearOfRounding = 1e6;
+    double* misses = differences.column;
+    for (Index r = 0; r < m; ++r) misses[r] = differences.centre_values[r] - fit.kept_values[r];
+    for (Index r = 0; r < m * bool(differences.weights); ++r) misses[r] *= differences.weights[r];
+    const double change = Direct::dot(misses, misses, m);
+    if (change < square(kClearOfRounding * differences.epsilon) * (fit.progress.terms + 2 * state.cost))
+      return;
+    for (Index c = 0; c < n; ++c) {
+      const double step = fit.vectors.trial[c] - fit.vectors.point[c], *column = differences.jacobian + c * m;
+      for (Index r = 0; r < m; ++r) misses[r] -= step * column[r];
+    }
+    fit.mismatch = sqrt(Direct::dot(misses, misses, m) / change);
+  }
+
+  // Whether the last forward differences can stand for central ones at the end: they passed that test, and
+  // their errors are small against every singular value.
+  GS_FUNCTION bool are_differences_enough() const {
+    constexpr double kMostError = 5e-5;
+    const bool is_creeping = !descent.is_closing_in(state) && !is_negligible();
+    if (!(fit.mismatch < kMostError) || state.needs_damping || is_creeping) return false;
+    const typename Direct::Spectrum spectrum(kept(), fit.vectors.largest);
+    for (Index k = 0; k < n; ++k)
+      if (!(square(kMargin * kMostError) * spectrum.squares[k] > spectrum.noises[k])) return false;
+    return true;
+  }
+
   // Whether a fit that forward differences ended should go on, by the central ones that followed.
   GS_FUNCTION bool reopen() const {
     const bool was_rough = fit.is_rough;
@@ -121,11 +152,12 @@ struct Stages {
     return true;
   }
 
-  GS_FUNCTION void close_if_negligible() const {
+  // Of the step under trial, with some leeway: another would cost a whole central Jacobian.
+  GS_FUNCTION bool is_negligible() const {
+    constexpr double kLeeway = 10;
     const double rounding = square(differences.epsilon) * fit.progress.terms;
-    const bool is_negligible =
-        state.unbounded <= CLOSE * fit.rules.steps.function_tolerance * state.stake + rounding;
-    if (state.outcome == kSolved && (is_negligible || state.relative_size == 0)) state.stop = kConverged;
+    const double tolerance = kLeeway * fit.rules.steps.function_tolerance * state.stake + rounding;
+    return state.outcome == kSolved && (state.unbounded <= tolerance || state.relative_size == 0);
   }
 };
 
@@ -134,7 +166,7 @@ void begin(Block block, Called* fit) {
   const Stages stages{*fit};
   stages.descent.begin();
   fit->is_rough = fit->has_differences && !fit->differences.is_central && !fit->differences.relative_steps;
-  fit->differences.magnitude = 0;
+  fit->differences.magnitude = fit->is_proven = fit->is_accepted = 0, fit->mismatch = 1;
   for (Index i = 0; i < stages.n * fit->has_differences; ++i) fit->differences.probes[i] = {};
 }
 
@@ -147,6 +179,12 @@ void weigh_trial(Block block, Called* fit) {
   const bool is_accepted = stages.descent.judge_cost(foreseen, fit->trial_cost, stages.least_tolerance());
   fit->wants_jacobian = is_finite(fit->trial_cost) && (is_accepted || foreseen.is_venturing);
   if (!fit->wants_jacobian || !fit->has_differences) return;
+  const bool is_forward = fit->is_rough && !fit->differences.is_central;
+  if (is_forward && fit->is_accepted && fit->triangles && fit->rules.loss == kLinear) {
+    stages.test_jacobian();
+    fit->is_proven = foreseen.stop == kConverged && stages.are_differences_enough();
+    if (fit->is_proven) return void(fit->wants_jacobian = false);
+  }
   fit->differences.is_central |= fit->is_rough && foreseen.stop;
   Differencer{fit->differences}.begin();
 }
@@ -159,8 +197,9 @@ GS_KERNEL(1)
 void return_to_point(Block block, Called* fit) {
   const Stages stages{*fit};
   stages.weigh(1);
+  fit->is_rough &= !fit->is_proven;
   const bool is_precise = fit->differences.is_central || !fit->is_rough;
-  fit->wants_jacobian = !fit->is_accepted || !is_precise;
+  fit->wants_jacobian = fit->is_proven ? fit->wants_arrays : !fit->is_accepted || !is_precise;
   fit->differences.is_central |= fit->is_rough;
   if (fit->wants_jacobian && fit->has_differences) Differencer{fit->differences}.begin();
 }
@@ -177,13 +216,13 @@ void step_directly(Block block, Called* fit) {
 GS_KERNEL(1)
 void conclude_directly(Block block, Called* fit) {
   const Stages stages{*fit};
-  if (fit->wants_jacobian || fit->rules.loss != kLinear) stages.factorise();
+  if (!fit->is_proven && (fit->wants_jacobian || fit->rules.loss != kLinear)) stages.factorise();
   auto& model = stages.kept();
   model.copy(stages.fresh());
   if (stages.reopen()) {
     stages.descent.propose(model);
-    stages.close_if_negligible();
-    if (!stages.state.stop) return;
+    if (!stages.is_negligible()) return;
+    stages.state.stop = kConverged;
   }
   const auto is_fixed = [&](int i) { return stages.descent.is_fixed(i); };
   fit->rank = model.invert(is_fixed, stages.descent.variance(), fit->covariance);
@@ -209,7 +248,7 @@ GS_KERNEL(1)
 void close_outside(Block block, Called* fit, int outcome, int was_reopened) {
   const Stages stages{*fit};
   stages.descent.close(Outside{*fit}, outcome);
-  if (was_reopened) stages.close_if_negligible();
+  if (was_reopened && stages.is_negligible()) stages.state.stop = kConverged;
 }
 
 GS_KERNEL(1)

@@ -19,16 +19,23 @@ struct Descent {
     EACH for (int i = 0; i < v.n; ++i) v.point[i] = v.trial[i] = box.start[i], v.largest[i] = 0;
   }
 
+  // Whether undamped steps shrink so fast that almost nothing is left to gain after the one under trial.
+  GS_FUNCTION static bool is_closing_in(const StepState& judged) {
+    constexpr double kLeastShrinking = 100;
+    return judged.was_last_undamped && judged.last_gain > kLeastShrinking * judged.unbounded;
+  }
+
   // Puts the trial point to the step rule, on `judged`, which may be a copy of the state.
   GS_FUNCTION bool judge_cost(StepState& judged, double cost, double least_tolerance = 0) const {
-    constexpr double kCostUlps = 8, kStagnation = 0.99;
+    constexpr double kCostUlps = 8, kStagnation = 0.99, kLeeway = 1e4;
     const double rounding = epsilon * sqrt(progress.terms);
     const double blur = kCostUlps * epsilon * judged.cost + rounding * sqrt(2 * influential(judged.cost));
     StepRules steps = rules.steps;
-    steps.function_tolerance = greatest(steps.function_tolerance, least_tolerance);
+    steps.function_tolerance =
+        greatest(steps.function_tolerance * (is_closing_in(judged) ? kLeeway : 1), least_tolerance);
     // The gradient resolves steps that the cost cannot. They are worth taking while they shrink, unless an
     // undamped step has just shown that the model is poor here.
-    const bool has_stagnated = judged.last_gain > 0 && judged.unbounded >= kStagnation * judged.last_gain;
+    const bool has_stagnated = judged.was_last_undamped && judged.unbounded >= kStagnation * judged.last_gain;
     const bool is_futile = judged.unbounded <= blur && (has_stagnated || judged.needs_damping);
     if (is_futile)
       steps.function_tolerance = greatest(steps.function_tolerance, 2 * judged.unbounded / judged.stake);
@@ -66,7 +73,8 @@ struct Descent {
     const bool by_cost =
         is_accepted && decrease < rules.cost_tolerance * before && decrease > kFairGain * predicted;
     const bool by_step = progress.step_norm < progress.step_limit && is_finite(cost);
-    if (by_cost || by_step) succeed(by_cost ? (by_step ? kByCostAndStep : kByCost) : kByStep);
+    if ((by_cost || by_step) && !progress.is_short)
+      succeed(by_cost ? (by_step ? kByCostAndStep : kByCost) : kByStep);
     return is_accepted;
   }
 
@@ -111,7 +119,7 @@ struct Descent {
     }
     if (box.units)
       EACH for (int i = 0; i < v.n; ++i) if (v.metric[i] > 0) v.metric[i] = stiffest / square(box.units[i]);
-    progress.rounds = 0, progress.unbounded_slope = 0;
+    progress.rounds = progress.is_short = 0, progress.unbounded_slope = 0;
     if (state.is_venturing) return;
     // A cost far above what the parameters contribute is no measure of what they can still gain.
     progress.terms = terms, state.stake = clamp(terms / 2, epsilon * state.cost, influential(state.cost));
@@ -216,16 +224,26 @@ struct Descent {
   }
 
   // A step much longer than the point's own scaled norm tends to send a parameter to where it has no effect.
+  // The first step is simply cut. A cautious one is damped more, and has to be solved for again.
   template <class Model>
   GS_FUNCTION bool shorten_step(const Model& model) const {
-    constexpr double kSlack = 1.2, kMostDamping = 100;  // a start near zero must not hold the fit back
+    constexpr double kSlack = 1.2, kLeastShare = 1e-4,
+                     kMostDamping = 100;  // a start near zero must not hold it back
     double length = 0, reach = 0;
-    EACH for (int i = 0; i < v.n; ++i) length += v.metric[i] * square(v.step[i]),
-        reach += v.metric[i] * square(rules.reach * v.point[i]);
+    EACH for (int i = 0; i < v.n; ++i) {
+      length += v.metric[i] * square(v.step[i]);
+      reach += v.metric[i] * square(rules.reach * v.point[i]);
+    }
     if (!(length > kSlack * reach && reach > 0 && state.damping < kMostDamping)) return false;
+    progress.is_short = true;
+    const double share = greatest(sqrt(reach / length), kLeastShare);
+    if (!rules.is_cautious) {
+      EACH for (int i = 0; i < v.n; ++i) v.step[i] *= share;
+      return false;
+    }
     // The length is inversely proportional to the damping plus the curvature along the step.
     const double curvature = model.curvature(v.step) / length;
-    state.damping = least((state.damping + curvature) * sqrt(length / reach) - curvature, kMostDamping);
+    state.damping = least((state.damping + curvature) / share - curvature, kMostDamping);
     return true;
   }
 

@@ -8,14 +8,15 @@
 GS_RECORD Probe {
   double step;        // the one to try
   double offsets[2];  // of the points, after bounds and rounding
-  double best_step;   // of the central differences
-  double best_bend;   // their second difference over their first
   double norm;        // of the column
   double error;       // relative to the norm
-  double factor;      // by which the search last changed the step
+  double levels;      // the sum of the squared values, over the rows that changed
+  double best_step;   // of the central differences
+  double best_flaw;   // their second difference, or their rounding, over their first
+  double range;       // the distance over which the column changes by itself
   Index side;         // +1 or -1 if the function is finite only on that side
   Index tries;
-  Index has_turned;  // the search has tried both directions
+  Index is_widening;
   Index is_pending;
 };
 
@@ -40,7 +41,7 @@ GS_RECORD Differences {
   double* column;    // room for one
   double epsilon;    // of the function's values
   double magnitude;  // the largest norm that the values have had
-  double term_norm;  // the norm of (parameter times the norm of its column)
+  double terms;      // the sum of the squared parts that the parameters have in the values
   Index is_central;
 };
 
@@ -51,14 +52,17 @@ struct Differencer {
   GS_FUNCTION void begin() const {
     double terms = 0, magnitude = 0;
     for (Index r = 0; r < d.rows; ++r) magnitude += square(weight(r) * d.centre_values[r]);
-    for (Index i = 0; i < d.unknowns; ++i) terms += square(d.probes[i].norm * d.centre[i]);
-    d.term_norm = sqrt(terms + magnitude), d.magnitude = greatest(d.magnitude, sqrt(magnitude));
+    for (Index i = 0; i < d.unknowns; ++i) {
+      const Probe& probe = d.probes[i];
+      terms += square(probe.norm * (probe.range > 0 ? least(probe.range, fabs(d.centre[i])) : d.centre[i]));
+    }
+    d.terms = terms, d.magnitude = greatest(d.magnitude, sqrt(magnitude));
     for (Index i = 0; i < d.unknowns; ++i) {
       Probe& probe = d.probes[i];
-      probe.step = d.is_central && probe.best_step > 0 ? probe.best_step : suited_step(i);
+      probe.tries = probe.side = probe.is_widening = 0;
+      probe.step = d.is_central && probe.best_step > 0 && probe.norm > 0 ? probe.best_step : suited_step(i);
       if (d.relative_steps && d.centre[i] != 0) probe.step = fabs(d.relative_steps[i] * d.centre[i]);
-      probe.tries = probe.side = probe.has_turned = 0;
-      probe.is_pending = true, probe.best_bend = infinity<double>();
+      probe.is_pending = true, probe.best_flaw = infinity<double>();
     }
     plan();
   }
@@ -75,22 +79,28 @@ struct Differencer {
     }
     if (!is_too_bent || d.relative_steps) return plan();
     d.is_central = true;
+    for (Index i = 0; i < d.unknowns; ++i) d.probes[i] = {};
     begin();
   }
 
  private:
-  static constexpr int kMostTries = 7;
-  static constexpr double kWidest = 1e-2, kSpare = 64;
+  static constexpr int kMostTries = 10;
+  static constexpr double kWidest = 1e-2, kSpare = 64, kShortestStride = 8, kLongestStride = 1e3;
+  static constexpr double kWorstError = 1e-4;  // a worse column is still the best guide that there is
 
   GS_FUNCTION double weight(Index row) const { return d.weights ? d.weights[row] : 1; }
   GS_FUNCTION Index first(Index i) const { return d.first_entry ? d.first_entry[i] : i * d.rows; }
   GS_FUNCTION Index group(Index i) const { return d.groups ? d.groups[i] : i; }
   GS_FUNCTION double ideal() const { return d.is_central ? cbrt(d.epsilon) : sqrt(d.epsilon); }
-  GS_FUNCTION double widest(Index i) const { return kWidest * greatest(fabs(d.centre[i]), 1.0); }
+
+  // A parameter near zero may have the unit 1 or, as an offset does, the function's.
+  GS_FUNCTION double widest(Index i) const {
+    return greatest(kWidest * greatest(fabs(d.centre[i]), 1.0), sqrt(d.epsilon) * d.magnitude);
+  }
 
   // The norm of the rounding errors in the rows of a column.
   GS_FUNCTION double noise(Index i) const {
-    return d.epsilon * d.term_norm * (d.first_entry ? sqrt(double(first(i + 1) - first(i)) / d.rows) : 1);
+    return d.epsilon * sqrt(d.probes[i].levels + d.terms * (first(i + 1) - first(i)) / d.rows);
   }
 
   // Whether a forward step was a large share of the parameter, or changed the function by a large share.
@@ -105,7 +115,7 @@ struct Differencer {
   GS_FUNCTION double suited_step(Index i) const {
     const Probe& probe = d.probes[i];
     const double usual = ideal() * (d.centre[i] != 0 ? fabs(d.centre[i]) : 1);
-    if (!(probe.norm > 0)) return probe.step > 0 ? clamp(1e4 * probe.step, usual, widest(i)) : usual;
+    if (!(probe.norm > 0)) return probe.tries == 0 ? usual : probe.step < ideal() / 2 ? ideal() : widest(i);
     const double clear = noise(i) * ideal() / (kSpare * d.epsilon * probe.norm);
     return least(greatest(clear, d.centre[i] != 0 || clear == 0 ? usual : 0), widest(i));
   }
@@ -132,12 +142,12 @@ struct Differencer {
     }
   }
 
-  // Chooses offsets within the bounds, away from zero if there is a choice. False if there is no room.
+  // Chooses offsets clear of the bounds, away from zero if there is a choice. False if there is no room.
   GS_FUNCTION bool place(Index i) const {
     Probe& probe = d.probes[i];
     const double x = d.centre[i], finest = 2 * Limits<double>::epsilon * fabs(x), width = 1 + d.is_central;
-    const double above = probe.side < 0 ? 0 : d.lower ? d.upper[i] - x : infinity<double>();
-    const double below = probe.side > 0 ? 0 : d.lower ? x - d.lower[i] : infinity<double>();
+    const double above = probe.side < 0 ? 0 : d.lower ? (d.upper[i] - x) / 2 : infinity<double>();
+    const double below = probe.side > 0 ? 0 : d.lower ? (x - d.lower[i]) / 2 : infinity<double>();
     // A power of two is added to x, and divided by, without rounding.
     const double wanted = d.relative_steps ? probe.step : __builtin_ldexp(1, __builtin_ilogb(probe.step));
     const double step = least(greatest(wanted, finest), greatest(above, below) / width);
@@ -169,67 +179,77 @@ struct Differencer {
   GS_FUNCTION bool take_forward(Index i) const {
     Probe& probe = d.probes[i];
     const double *ahead = d.values + d.slots[group(i)] * d.rows, inverse = 1 / probe.offsets[0];
-    double *column = d.jacobian + first(i), squares = 0;
+    double *column = d.jacobian + first(i), squares = 0, levels = 0;
     for_each_entry(i, [&](Index k, Index r) {
       squares += square(column[k] = weight(r) * (ahead[r] - d.centre_values[r]) * inverse);
+      levels += column[k] != 0 ? square(weight(r) * ahead[r]) : 0;
     });
-    if (!is_finite(squares))
-      return probe.norm = 0, probe.side = probe.offsets[0] > 0 ? -1 : 1, probe.tries == 1;
-    probe.norm = sqrt(squares);
+    if (!is_finite(squares)) {
+      probe.norm = 0, probe.side = probe.offsets[0] > 0 ? -1 : 1;
+      return probe.tries == 1;
+    }
+    probe.norm = sqrt(squares), probe.levels = levels;
     probe.error = least(ideal() + noise(i) / (probe.norm * probe.step), kWorstError);
     const double suited = suited_step(i), ratio = suited / probe.step;
-    if (d.relative_steps || (ratio < 100 && ratio > 0.01)) return false;
-    return probe.step = suited, true;
+    probe.step = suited;
+    return !d.relative_steps && (ratio > 100 || ratio < 0.01);
   }
 
   GS_FUNCTION bool take_central(Index i) const {
     Probe& probe = d.probes[i];
     const double *near = d.values + d.slots[group(i)] * d.rows, *far = near + d.rows;
     const double a = probe.offsets[0], b = probe.offsets[1], inverses[] = {1 / a, 1 / b}, share = b / (b - a);
-    double squares = 0, bends = 0, near_squares = 0;
+    double squares = 0, bends = 0, levels = 0, near_squares = 0;
     for_each_entry(i, [&](Index k, Index r) {
       const double to_near = weight(r) * (near[r] - d.centre_values[r]) * inverses[0];
       const double to_far = weight(r) * (far[r] - d.centre_values[r]) * inverses[1];
       d.column[k] = to_far + share * (to_near - to_far);
       squares += square(d.column[k]), bends += square(to_near - to_far), near_squares += square(to_near);
+      levels += to_near != 0 || to_far != 0 ? square(weight(r) * d.centre_values[r]) : 0;
     });
-    const double norm = sqrt(squares), bend = squares > 0 ? sqrt(bends) / (2 * norm) : infinity<double>();
-    const double rounding = noise(i) / (norm * probe.step), good = 16 * ideal();
-    const bool is_better = probe.tries == 1 || bend < probe.best_bend / 2;
+    if (!is_finite(bends)) {
+      if (probe.tries == 1) for_each_entry(i, [&](Index k, Index) { d.jacobian[first(i) + k] = bends; });
+      probe.step /= probe.side ? kLongestStride : 1;
+      if (!probe.side) probe.side = (a > 0) == is_finite(near_squares) ? 1 : -1;
+      return true;
+    }
+    probe.levels = levels;
+    const double change = sqrt(squares) * probe.step, second = sqrt(bends) * probe.step, rounding = noise(i);
+    const double flaw = change > 0 ? greatest(second / 2, rounding) / change : infinity<double>();
+    const bool is_better = !is_finite(probe.best_flaw) || flaw < probe.best_flaw / 2,
+               is_good = flaw <= 16 * ideal();
+    const bool is_noise = second <= kSpare * rounding;
     if (is_better) {
       for_each_entry(i, [&](Index k, Index) { d.jacobian[first(i) + k] = d.column[k]; });
-      probe.norm = is_finite(norm) ? norm : 0, probe.best_step = probe.step;
-      probe.best_bend = is_finite(bends) ? bend : infinity<double>();
-      probe.error = least(bend > good ? bend : least(rounding, bend) + square(bend), kWorstError);
-      if (rounding > 1) store_zeros(i);
+      probe.norm = sqrt(squares), probe.best_step = probe.step, probe.best_flaw = flaw;
+      probe.range = is_noise ? infinity<double>() : probe.step / flaw;
+      probe.error = least(is_good ? least(rounding, second) / change + square(flaw) : flaw, kWorstError);
+      if (change <= rounding) store_zeros(i);
     }
-    if (!is_finite(bends) && !probe.side)
-      return probe.side = (a > 0) == is_finite(near_squares) ? 1 : -1, true;
-    const bool is_stationary = squares == 0 && sqrt(bends) * probe.step > kSpare * noise(i);
-    if (d.relative_steps || is_stationary) return false;
-    if (is_better && bend <= good && rounding < good) {
-      // A function that is straight so far allows a wider step next time, which rounds less.
-      if (bend < square(good)) probe.best_step = least(probe.step / sqrt(good), widest(i));
-      return false;
-    }
-    return search_on(i, is_better, bend, rounding);
+    // A function that is straight so far allows a wider step next time, which rounds less.
+    if (is_better && is_good && is_noise) probe.best_step = least(kSpare * probe.step, widest(i));
+    return !d.relative_steps && !is_good && search_on(i, is_better, is_noise, second);
   }
 
-  // Curvature makes the bend grow with the step, and noise makes it shrink.
-  GS_FUNCTION bool search_on(Index i, bool is_better, double bend, double rounding) const {
+  // Curvature calls for a shorter step and noise for a longer one. A function can be noisier than its type
+  // shows; then the shorter step is no better, and the search turns.
+  GS_FUNCTION bool search_on(Index i, bool is_better, bool is_noise, double second) const {
     Probe& probe = d.probes[i];
-    constexpr double kLongestStride = 1e3, kShortestStride = 8;
-    const bool was_widening = probe.factor > 1;
-    if (!is_better && probe.has_turned && probe.norm > 0) return false;
-    const bool is_noisy = !(4 * rounding < bend) && bend == bend;
-    const bool widens = probe.tries == 1 || probe.norm == 0 ? is_noisy : is_better == was_widening;
-    probe.has_turned = probe.tries > 1;
-    const double stride =
-        clamp(greatest(probe.best_bend, least(rounding, 1.0)) / ideal(), kShortestStride, kLongestStride);
-    probe.factor = widens ? (is_better ? stride : kShortestStride * kShortestStride) : 1 / stride;
-    const double next = least((probe.norm > 0 ? probe.best_step : probe.step) * probe.factor, widest(i));
-    return (next < probe.step || next >= 2 * probe.step) && (probe.step = next, true);
+    const double stride = clamp(probe.best_flaw / ideal(), kShortestStride, kLongestStride),
+                 tried = probe.step;
+    if (second > kWidest * d.magnitude && !probe.is_widening) {  // it stepped over a whole feature
+      probe.step /= kLongestStride;
+    } else if (probe.norm == 0) {
+      probe.step = is_noise ? suited_step(i) : tried;  // or else the parameter is at a stationary point
+    } else if (!is_better && probe.is_widening) {
+      return false;
+    } else {
+      probe.is_widening |= is_noise || !is_better;
+      const double factor = !probe.is_widening      ? 1 / stride
+                            : is_noise && is_better ? stride
+                                                    : kShortestStride;
+      probe.step = least(factor * probe.best_step, widest(i));
+    }
+    return probe.step < tried || probe.step >= 2 * tried;
   }
-
-  static constexpr double kWorstError = 1e-4;  // a worse column is still the best guide that there is
 };

@@ -33,6 +33,7 @@ GS_RECORD Progress {
   Index reason;       // kByGradient or the like, if one of SciPy's tolerances ended the fit
   Index doubts;       // see kNeedsCare
   Index rounds;       // of solving for the step under way
+  Index is_short;     // that step was shortened, so SciPy's tolerances say nothing of it
   double boldness;    // from 0, where a robust loss only reweights, to 1, where its own curvature counts
   double terms;       // the sum of (parameter times the norm of its column)^2
   double step_norm;   // of the step under trial, as `step_tolerance` measures it

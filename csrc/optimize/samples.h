@@ -76,7 +76,7 @@ struct Rows {
       in[i] = given[i];
     read<true>(in, sample);
     Residual::linearize(in, values, jacobian);
-    EACH_OUTPUT for (int k = 0; k < Residual::kSize; ++k) {
+    GS_UNROLL for (int k = 0; k < Residual::kSize; ++k) {
       const Index position = k * samples.output_stride + sample * kSampleStride;
       const Real observed = kHasObserved ? Real(of<Observed>(samples.observed)[position]) : 0;
       const Real weight = kSigmas ? 1 / Real(of<Sigma>(samples.sigma)[kSigmas == 2 ? position : 0]) : 1;

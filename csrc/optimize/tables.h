@@ -1,6 +1,5 @@
 // The residuals of a traced function, and its Jacobian, written out. Parameters: those of samples.h.
 #define EACH GS_UNROLL
-#define EACH_OUTPUT GS_UNROLL
 #include "optimize/samples.h"
 
 // `residuals` is (items, m). If not null, `columns` is (items, n + 1, m) and gets [J r] as the loss weights

@@ -129,9 +129,9 @@ struct Triangle {
     return store_covariance(Spectrum(*this, metric), n, is_fixed, variance, covariance);
   }
 
-  GS_FUNCTION static double dot(const double* a, const double* b, int count) {
+  GS_FUNCTION static double dot(const double* a, const double* b, Index count) {
     double sum = 0;
-    GS_SUM_IN_LANES for (int i = 0; i < count; ++i) sum += a[i] * b[i];
+    GS_SUM_IN_LANES for (Index i = 0; i < count; ++i) sum += a[i] * b[i];
     return sum;
   }
 };

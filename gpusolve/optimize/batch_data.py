@@ -113,7 +113,7 @@ def arguments(args: tuple[Any, ...], batch: Shape) -> tuple[Any, ...]:
 def without_missing_x(observed: torch.Tensor, xdata: Any) -> torch.Tensor:
     """A sample with NaN in any predictor gets NaN for its observation."""
     count = observed.shape[1]
-    for values in (each.values.detach() for each in leaves(xdata) if isinstance(each, Data)):
+    for values in (each.values.detach() for each in leaves([xdata]) if isinstance(each, Data)):
         if values.is_floating_point() and values[0].numel() % count == 0 and values.sum().isnan():
             is_by_row = values.shape[-1] != count and values.shape[1] == count
             is_nan = (

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from gpusolve.optimize.called import Function
+from gpusolve.optimize.called import Function, Spread
 from gpusolve.optimize.checks import real_array
-from gpusolve.optimize.task import Task, are_matched
+from gpusolve.optimize.task import Task, are_matched, with_spread_parameters
 from gpusolve.optimize.tracing.unrolling import nested
 from gpusolve.runtime import CPU, as_array
 
@@ -46,7 +46,11 @@ class Caller(NamedTuple):
 
 def _numpy_caller(task: Task, start: np.ndarray) -> Caller:
     arguments = task.arguments if task.home is None else nested(_as_numpy, task.arguments)
-    call: Callable[[np.ndarray], Any] = partial(_call, task.adapter, task.function, arguments)
+    call: Callable[[np.ndarray], Any] = (
+        Spread(partial(task.function, *arguments))
+        if task.adapter is with_spread_parameters
+        else partial(_call, task.adapter, task.function, arguments)
+    )
     first = call(start.copy())
     if isinstance(first, torch.Tensor):  # the function holds tensors of its own
         return Caller(
@@ -80,14 +84,12 @@ def _torch_caller(task: Task, start: np.ndarray, tracks_gradients: bool) -> Call
     )
 
 
+_TRACKED, _UNTRACKED = (partial(_torch_caller, tracks_gradients=tracks) for tracks in (True, False))
+
+
 def caller_for(task: Task, start: np.ndarray) -> Caller:
-    """Tries the kind of array that the user gave first. If every way fails, that way's error stands."""
-    ways: list[Callable[[Task, np.ndarray], Caller]] = [
-        _numpy_caller,
-        partial(_torch_caller, tracks_gradients=True),
-    ]
-    if task.home is not None:
-        ways = [*ways[::-1], partial(_torch_caller, tracks_gradients=False)]
+    """Tries the kind of array that the user gave first."""
+    ways: Any = (_numpy_caller, _TRACKED) if task.home is None else (_TRACKED, _numpy_caller, _UNTRACKED)
     errors = []
     for way in ways:
         try:

@@ -14,18 +14,25 @@ from gpusolve.runtime import as_array
 
 AUTO: Any = "auto"  # a tolerance that is left to the solver
 UNBOUNDED = (-np.inf, np.inf)
+_DEFAULTS = {method: Settings(method) for method in METHODS}
 _EPSILON = np.finfo(float).eps
 
 
 def real_array(values: Any, name: str) -> np.ndarray:
     """In FP64 on the host. It may share memory."""
-    array = as_array(values, name)
+    array = values if type(values) is np.ndarray else as_array(values, name)
     try:
         if array.dtype.kind != "c":
             return array.astype(float, copy=False)
     except (TypeError, ValueError):
         pass
     raise ValueError(f"{name} must hold real numbers, not {array.dtype}.")
+
+
+def is_finite(values: np.ndarray | torch.Tensor) -> bool:
+    if isinstance(values, np.ndarray):
+        return np.count_nonzero(np.isfinite(values)) == values.size  # quicker than `all` on a short array
+    return bool(values.isfinite().all())
 
 
 def per_parameter(values: Any, name: str, n: int) -> np.ndarray:
@@ -101,6 +108,8 @@ def settings_of(
     method: str, ftol: Any, xtol: Any, gtol: Any, max_nfev: Any, loss: Any, f_scale: Any
 ) -> Settings:
     check_choice("method", method, METHODS)
+    if ftol is xtol is gtol is AUTO and max_nfev is None and loss == "linear":
+        return _DEFAULTS[method]
     if not callable(loss):
         check_choice("loss", loss, LOSSES)
     if loss != "linear" and not (

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from scipy import linalg
 
-from gpusolve.optimize.checks import real_array
+from gpusolve.optimize.checks import is_finite, real_array
 from gpusolve.optimize.task import Task, leaves, with_spread_parameters
 from gpusolve.runtime import as_array
 
@@ -32,7 +32,7 @@ def default_start(lower: Any, upper: Any) -> Any:
 
 def _numbers(values: Any, name: str) -> Any:
     """In FP64, since differences of FP32 values would lose most of their digits."""
-    if isinstance(values, torch.Tensor):
+    if type(values) is not np.ndarray and isinstance(values, torch.Tensor):
         if values.is_complex():
             raise ValueError(f"{name} must hold real numbers, not {values.dtype}.")
         return values.double()
@@ -59,15 +59,13 @@ def curve_task(
     if nan_policy not in (None, "raise", "omit"):
         raise ValueError(f"nan_policy must be one of {{'raise', 'omit', None}}, not {nan_policy!r}.")
     arrays = {"ydata": (ydata := _numbers(ydata, "ydata"))}
-    if isinstance(xdata, list | tuple | np.ndarray | torch.Tensor):  # anything else is the function's affair
+    if isinstance(xdata, (np.ndarray, list, tuple, torch.Tensor)):  # anything else is the function's affair
         arrays["xdata"] = xdata = _numbers(xdata, "xdata")
     if 0 in ydata.shape:
         raise ValueError("ydata is empty.")
     sigma = None if sigma is None else _numbers(sigma, "sigma")
     for name, values in arrays.items():
-        if (nan_policy is None if check_finite is None else check_finite) and not _library(values).isfinite(
-            values
-        ).all():
+        if (nan_policy is None if check_finite is None else check_finite) and not is_finite(values):
             raise ValueError(
                 f"{name} holds NaN or infinity. To leave out the samples with NaN, pass nan_policy='omit'."
             )

@@ -90,7 +90,11 @@ def fit_curve(
     task = curve_task(
         f, xdata, ydata, sigma, check_finite, nan_policy, home_among(xdata, ydata, p0, sigma, bounds)
     )
-    start = np.ones(parameter_count(f)) if p0 is None else checks.start_of(np.ravel(as_array(p0, "p0")), "p0")
+    start = (
+        np.ones(parameter_count(f))
+        if p0 is None
+        else checks.start_of(checks.real_array(p0, "p0").ravel(), "p0")
+    )
     lower, upper = checks.limits_of(bounds, len(start))
     if p0 is None and lower is not None:
         start = default_start(torch.tensor(lower, device="cpu"), torch.tensor(upper, device="cpu")).numpy()
@@ -106,7 +110,7 @@ def fit_curve(
     )
     if absolute_sigma or reach != 1:
         settings = settings._replace(absolute_sigma=bool(absolute_sigma), reach=reach)
-    jacobians = Jacobians(jac or "2-point", *[option(name, None) for name in Jacobians._fields[1:]])
+    jacobians = Jacobians(jac or "2-point", *[option(name, None) for name in Jacobians._fields[1:] if kwargs])
     x_scale, watching = (
         option("x_scale", None),
         (option("callback", None), option("verbose", 0), option("workers", None)),

@@ -11,7 +11,7 @@ from gpusolve.optimize.settings import Box, Settings
 _LEAST_GAIN = 1e-6  # of the cost, for another minimum to count as better
 _NUDGE = 1e-3  # of a parameter, or of 1 if it is zero
 _SHORT_REACH = 0.25
-_MOST_TO_HOLD = 32  # parameters, for holding each in turn
+_FEW_PARAMETERS = 32  # with more, descents are too dear to spend on long shots
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 Run = Callable[[torch.Tensor, Box, Settings], Outcome]  # solves these rows; the box has a row for each
@@ -37,29 +37,29 @@ class SecondLook:
     def take(self) -> None:
         best = self._best
         is_blind = self._has(codes.SEES_NOTHING)
-        self._leave_saddles(is_blind)
+        self._leave_saddles(is_blind, from_start=False)
         for has_own_units in (True, False):
             self._start_again(has_own_units)
-        if best.x.shape[1] <= _MOST_TO_HOLD:
+        if best.x.shape[1] <= _FEW_PARAMETERS:
+            self._leave_saddles(is_blind, from_start=True)
             self._leave_kinks()
         best.stop[is_blind & self._has(codes.SEES_NOTHING)] = codes.DEGENERATE
 
     def _has(self, doubt: int) -> torch.Tensor:
         return (self._best.doubts & doubt != 0) & (self._best.stop == codes.CONVERGED)
 
-    def _leave_saddles(self, is_blind: torch.Tensor) -> None:
+    def _leave_saddles(self, is_blind: torch.Tensor, from_start: bool) -> None:
         """Each parameter moves by a different share, so that terms that are alike part."""
         rows, box = self._select(self._has(codes.LACKS_RANK))
         if not len(rows):
             return
-        x = self._best.x[rows]
+        x = box.start if from_start else self._best.x[rows]
         shares = 1 + torch.arange(x.shape[1], dtype=x.dtype, device=x.device) * _GOLDEN_RATIO % 1
-        step = _NUDGE * shares * torch.where(x == 0, 1, x)
+        step = (_SHORT_REACH if from_start else _NUDGE) * shares * torch.where(x == 0, 1, x)
         moved = x + step
         if box.lower is not None:
-            moved = torch.where(moved.clamp(box.lower, box.upper) == moved, moved, x - step).clamp(
-                box.lower, box.upper
-            )
+            is_inside = moved.clamp(box.lower, box.upper) == moved
+            moved = torch.where(is_inside, moved, x - step).clamp(box.lower, box.upper)
         found = self._try(rows, box._replace(start=moved), self._settings)
         is_blind[rows] &= found.doubts & (codes.SEES_NOTHING | codes.HAS_FADED) == codes.SEES_NOTHING
 

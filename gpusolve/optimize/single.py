@@ -1,5 +1,6 @@
 """One fit: traced where that gains, and otherwise called as it is."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,10 +9,11 @@ import torch
 from gpusolve.choices import PRECISIONS, check_choice
 from gpusolve.optimize import called, fused
 from gpusolve.optimize.calling import Caller, caller_for, function_of
+from gpusolve.optimize.checks import is_finite
 from gpusolve.optimize.jacobians import Jacobians, refuse_scaled_operator
 from gpusolve.optimize.outcome import Outcome, Solution
 from gpusolve.optimize.settings import Box, Settings
-from gpusolve.optimize.task import Task, leaves
+from gpusolve.optimize.task import Task
 from gpusolve.optimize.watching import Watch
 from gpusolve.runtime import CPU, DeviceLike, choose_device, has_compiler
 
@@ -54,15 +56,7 @@ def solve_one(request: Request) -> Fitted:
     can_trace = request.jacobians.is_ours_to_choose and not (
         callable(request.settings.loss) or request.mapper or (request.watch and request.watch.sees_steps)
     )
-    arrays = leaves(task.arguments) if task.observed is None else [task.observed]
-    size = max(
-        [
-            np.size(a) if type(a) is np.ndarray else a.numel() if isinstance(a, torch.Tensor) else 0
-            for a in arrays
-        ],
-        default=0,
-    )
-    is_large = size * n >= _LEAST_ENTRIES_TO_TRACE
+    is_large = task.size * n >= _LEAST_ENTRIES_TO_TRACE
     if can_trace and (is_large or needs_gpu) and (fitted := _solve_traced(request)):
         return fitted
     request, caller, function = _first_call(request)
@@ -90,7 +84,7 @@ def _first_call(request: Request) -> tuple[Request, Caller, called.Function]:
     try:
         caller = caller_for(request.task, request.box.start)
         function = function_of(request.task, caller, request.name)
-        if not np.isfinite(function.first_values).all():
+        if not is_finite(function.first_values):
             raise _refuse_start(request.name, function.first_values)
     except (ArithmeticError, ValueError):
         if not (inside := _off_bounds(request.box)):
@@ -108,7 +102,7 @@ def solve_called(request: Request, caller: Caller, function: called.Function) ->
     descent = called.Descent(function, source, request.wants_arrays, jacobians.lsmr_options())
     solution = called.solve(descent, box, settings, request.watch and request.watch.of(descent))
     if (
-        not np.isfinite(solution.cost)
+        not math.isfinite(solution.cost)
         and not np.isfinite(residuals := function.residuals(function.first_values)).all()
     ):
         raise _refuse_start(request.name, residuals)

@@ -1,7 +1,7 @@
 """A user's function with its data, and how it becomes kernels."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +14,9 @@ from gpusolve.optimize.tracing.unrolling import nested
 from gpusolve.runtime import as_tensor
 from gpusolve.solver import TraceError
 
+_CONTAINERS = {list, tuple, dict}
+_PLAIN = {np.ndarray, float, int, type(None)}  # these are quicker to tell than a tensor is
+
 
 def with_spread_parameters(f: Callable[..., Any], parameters: Any, xdata: Any) -> Any:
     return f(xdata, *parameters)
@@ -23,18 +26,22 @@ def with_keywords(fun: Callable[..., Any], parameters: Any, args: Any, kwargs: A
     return fun(parameters, *args, **kwargs)
 
 
-def leaves(value: Any) -> Iterator[Any]:
-    """Everything within lists, tuples and dictionaries."""
-    if type(value) in (list, tuple, dict):
-        for item in value.values() if type(value) is dict else value:
-            yield from leaves(item)
-    else:
-        yield value
+def leaves(values: Iterable[Any]) -> list[Any]:
+    """These values, with those within lists, tuples and dictionaries in their place."""
+    found = []
+    for value in values:
+        if type(value) in _CONTAINERS:
+            found += leaves(value.values() if type(value) is dict else value)
+        else:
+            found.append(value)
+    return found
 
 
 def home_among(*values: Any) -> torch.device | None:
     """Where the tensors lie, a GPU before the CPU; None if there are none."""
-    homes = [each.device for each in leaves(values) if isinstance(each, torch.Tensor)]
+    homes = [
+        each.device for each in leaves(values) if type(each) not in _PLAIN and isinstance(each, torch.Tensor)
+    ]
     return max(homes, key=lambda home: home.type != "cpu") if homes else None
 
 
@@ -63,6 +70,14 @@ class Task(NamedTuple):
     observed: Any = None
     sigma: Any = None
     whitening: Callable[[np.ndarray], np.ndarray] | None = None  # in sigma's place, for correlated errors
+
+    @property
+    def size(self) -> int:
+        """A guess at the number of residuals, without a call."""
+        if self.observed is not None:
+            return math.prod(self.observed.shape)
+        arrays = [each for each in leaves(self.arguments) if isinstance(each, np.ndarray | torch.Tensor)]
+        return max([math.prod(each.shape) for each in arrays], default=0)
 
     def traced(self, n: int, precision: str) -> Samples | None:
         """For a single fit; None if the function has to be called as it is."""

@@ -77,7 +77,9 @@ def read(data, name):
     lines = (data / "nist" / f"{name}.dat").read_text().splitlines()
     table = np.array([line.split()[2:] for line in lines[:60] if re.match(r"\s*b\d+ =", line)], float).T
     y, *x = np.loadtxt(lines[60:]).T
-    return Regression(MODELS[name], np.squeeze(x), np.log(y) if name == "Nelson" else y, table[:2], *table[2:])
+    return Regression(
+        MODELS[name], np.squeeze(x), np.log(y) if name == "Nelson" else y, table[:2], *table[2:]
+    )
 
 
 def digits(found, certified):

@@ -4,6 +4,16 @@ from gpusolve.optimize.called.descent import Descent, Watcher
 from gpusolve.optimize.called.solve import solve
 from gpusolve.optimize.called.sparsity import Sparsity
 from gpusolve.optimize.called.derivatives import ComplexStep, Differences, Given
-from gpusolve.optimize.called.function import Function
+from gpusolve.optimize.called.function import Function, Spread
 
-__all__ = ["ComplexStep", "Descent", "Differences", "Function", "Given", "Sparsity", "Watcher", "solve"]
+__all__ = [
+    "ComplexStep",
+    "Descent",
+    "Differences",
+    "Function",
+    "Given",
+    "Sparsity",
+    "Spread",
+    "Watcher",
+    "solve",
+]

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
-from gpusolve.optimize.called.function import Function
+from gpusolve.optimize.called.function import Function, Spread
 from gpusolve.optimize.called.sparsity import Sparsity
 from gpusolve.optimize.called.workspace import Workspace
 
@@ -30,7 +30,12 @@ class Differences:
         sparsity: Sparsity | None = None,
         mapper: Mapper | None = None,
     ) -> None:
-        self._call, self._relative_steps, self._mapper = function.call, relative_steps, mapper
+        call, self._relative_steps = function.call, relative_steps
+        self._evaluate: Callable[[np.ndarray], Iterable[Any]] = (
+            call.map
+            if isinstance(call, Spread) and not mapper
+            else lambda points: (mapper or map)(call, points.copy())
+        )
         self._is_central = is_central or (function.first_values.itemsize < 8 and relative_steps is None)
         self.sparsity, self.calls = sparsity, 0
 
@@ -46,10 +51,10 @@ class Differences:
         return work
 
     def fill(self, work: Workspace) -> None:
-        call, values, differences = self._call, work.values, work.differences
+        values, differences = work.values, work.differences
         while count := differences.count:
             self.calls += count
-            for row, result in enumerate((self._mapper or map)(call, work.points[:count].copy())):
+            for row, result in enumerate(self._evaluate(work.points[:count])):
                 values[row] = result
             work.take_differences()
 
@@ -70,9 +75,9 @@ class ComplexStep(Differences):
         pattern, x, relative = self.sparsity, work.trial, self._relative_steps
         steps = (np.finfo(float).eps if relative is None else relative) * np.where(x == 0, 1, x)
         groups = pattern.groups if pattern else np.arange(work.n)
-        points = [x + 1j * steps * (groups == group) for group in range(groups.max() + 1)]
+        points = x + 1j * steps * (groups == np.arange(groups.max() + 1)[:, None])
         self.calls += len(points)
-        for row, result in enumerate((self._mapper or map)(self._call, points)):
+        for row, result in enumerate(self._evaluate(points)):
             work.values[row] = np.imag(result) * (work.weights if work.differences.weights else 1)
         if pattern:
             columns = np.repeat(np.arange(work.n), np.diff(pattern.first_entry))

@@ -1,11 +1,24 @@
 """The user's function, as a fit calls it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 _EPSILON = float(np.finfo(float).eps)
+
+
+class Spread:
+    """Calls `function(*x)`. NumPy's own unpacking takes as long as a short function does."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+
+    def __call__(self, x: np.ndarray) -> Any:
+        return self._function(*x.flat)
+
+    def map(self, points: np.ndarray) -> Iterable[Any]:
+        return map(self._function, *[points.flat] * points.shape[1])
 
 
 class Function(NamedTuple):

@@ -16,8 +16,7 @@ _idle: dict[tuple[int, int], "Workspace"] = {}
 
 
 def kernels() -> SimpleNamespace:
-    e = __import__("os").environ
-    return load(_HEADER, CPU, **{k: e.get(k, v) for k, v in dict(ROUGH="1e-11", CLOSE="10").items()})
+    return load(_HEADER, CPU)
 
 
 class Workspace:
@@ -64,7 +63,7 @@ class Workspace:
             residuals=self.residuals,
             row_scales=self.row_scales,
             sides=self.sides,
-            triangles=np.empty(2 * constant(_HEADER, "kTriangleWords")),
+            triangles=np.empty(2 * constant(_HEADER, "kTriangleWords")) if is_direct else None,
             summary=self.summary,
             covariance=self.covariance,
         )

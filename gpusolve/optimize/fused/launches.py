@@ -1,20 +1,19 @@
 """One descent for each item of a batch that lies on the device."""
 
 import os
+from typing import Any
 
 import torch
 
 from gpusolve.optimize.fused.samples import Samples, source
 from gpusolve.optimize.outcome import Outcome
-from gpusolve.optimize.settings import Box, Settings, rules_for
+from gpusolve.optimize.settings import LEAST_DAMPING, Box, Settings, rules_for
 from gpusolve.runtime import clear, load, record
 
 _WARP = 32
 _MOST_SAMPLES_FOR_ONE_CREW, _PART_SAMPLES, _MOST_PARTS = 1 << 14, 1 << 11, 1 << 12
-# By the precision's name: the damping that keeps J^T J definite, and the gain that counts as none.
-_LEAST_DAMPING = {"single": 1e-6, "mixed": 1e-14, "double": 1e-14}
-_COST_TOLERANCE = {"single": 1e-8, "mixed": 1e-14, "double": 1e-14}
-_LEAST_CAREFUL_DAMPING = 1e-32
+# In FP64 and in FP32: the damping that keeps J^T J definite, and the share of the cost that is no gain.
+_GRAM_DAMPINGS, _COST_TOLERANCES = (1e-14, 1e-6), (1e-14, 1e-11)
 
 
 def _crew_size(samples: int) -> int:
@@ -28,40 +27,44 @@ def _crew_size(samples: int) -> int:
 
 def descend(samples: Samples, box: Box, settings: Settings, into: Outcome, is_careful: bool) -> Outcome:
     """A careful descent factorises J itself. It is several times slower, and can tell a lost rank."""
-    (items, n), device, count = into.x.shape, into.x.device, samples.model.samples
-    room = 8 * ((n + 2) * n + 5 * n + 64)
-    kernels = load(
-        "optimize/fused.h",
-        device,
-        **samples.macros(settings),
-        kIsCareful=int(is_careful),
-        kUnknowns=n,
-        kRoom=room,
-    )
-    least_damping = _LEAST_CAREFUL_DAMPING if is_careful else _LEAST_DAMPING[samples.precision]
+    (items, n), count, is_single = into.x.shape, samples.model.samples, samples.precision == "single"
+    macros = {**samples.macros(settings), "kIsCareful": int(is_careful), "kUnknowns": n}
+    macros["SAMPLE_UNROLL"] = os.environ.get("UNROLL", "")
+    least_damping = LEAST_DAMPING if is_careful else _GRAM_DAMPINGS[is_single]
     batch = record(
         "Batch",
         items=items,
-        rules=rules_for(settings, least_damping, _COST_TOLERANCE[samples.precision]),
+        rules=rules_for(settings, least_damping, _COST_TOLERANCES[is_single]),
         **{name: source(part) for name, part in box._asdict().items()},
         **into._asdict(),
     )
-    data, crew = samples.record(), _crew_size(count)
-    if count <= _MOST_SAMPLES_FOR_ONE_CREW:
-        kernels.fit_whole(items * _work(kernels.fit_whole.block_size, crew, device), batch, data, crew)
-        return into
-
-    parts = min(-(-count // _PART_SAMPLES), _MOST_PARTS)
-    fits, sums = (into.x.new_empty(rooms * room // 8) for rooms in (items, items * parts))
-    is_running = into.stop.new_ones(1)
-    kernels.begin_in_parts(items, batch, fits)
-    while is_running.item():
-        work = _work(kernels.sum_parts.block_size, crew, device)
-        kernels.sum_parts(items * parts * work, batch, data, fits, sums, parts, crew)
-        kernels.step_in_parts(items * crew, batch, data, fits, sums, parts, crew, clear(is_running))
+    if count > _MOST_SAMPLES_FOR_ONE_CREW:
+        _descend_in_parts(batch, samples.record(), macros, into.x)
+    else:
+        kernel, crew = load("optimize/whole.h", into.x.device, **macros).fit_whole, _crew_size(count)
+        kernel(_work(kernel, items, crew, into.x), batch, samples.record(), crew)
     return into
 
 
-def _work(block_size: int, crew: int, device: torch.device) -> int:
-    """Of one task. On the CPU a single task is worth a thread."""
-    return block_size if device.type == "cpu" else crew
+def _descend_in_parts(batch: Any, samples: Any, macros: dict[str, Any], like: torch.Tensor) -> None:
+    items, n = like.shape
+    words, parts = n * (n + 7) + 64, min(-(-samples.count // _PART_SAMPLES), _MOST_PARTS)
+    kernels = load("optimize/parts.h", like.device, **macros, kRoom=8 * words)
+    fits, sums, is_running = (
+        like.new_empty(items, words),
+        like.new_empty(items, parts, words),
+        like.new_empty(1, dtype=torch.int32),
+    )
+    kernels.begin_in_parts(items, batch, fits)
+    while True:
+        kernels.sum_parts(
+            _work(kernels.sum_parts, items * parts, _WARP, like), batch, samples, fits, sums, parts, _WARP
+        )
+        kernels.step_in_parts(items * _WARP, batch, samples, fits, sums, parts, _WARP, clear(is_running))
+        if not is_running.item():
+            return
+
+
+def _work(kernel: Any, tasks: int, crew: int, like: torch.Tensor) -> int:
+    """On the CPU a single task is worth a thread."""
+    return tasks * (kernel.block_size if like.is_cpu else crew)

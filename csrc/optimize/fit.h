@@ -1,12 +1,10 @@
-// Fits of a traced function. A short one runs whole in one crew; a long one is summed in parts.
-// Parameters: those of samples.h and sums.h; kUnknowns; kRoom, the bytes that hold a Fit or a Sums.
+// One fit of a traced function: its state, and what it does with the sums at each trial point.
+// Parameters: those of samples.h and sums.h, and kUnknowns.
 #if kUnknowns <= 16
 #define EACH GS_UNROLL
 #else
 #define EACH  // the sums no longer fit in registers
 #endif
-#define EACH_OUTPUT GS_UNROLL
-#define SAMPLE_UNROLL
 #include "optimize/descent.h"
 #include "optimize/sums.h"
 
@@ -102,61 +100,3 @@ struct Fit {
     batch.reason[item] = progress.reason;
   }
 };
-
-static_assert(sizeof(Fit) <= kRoom && sizeof(Sums) <= kRoom);
-
-GS_KERNEL(128)
-void fit_whole(Block block, Batch batch, Samples samples, int crew_size) {
-  Crew::share(block, batch.items, crew_size, [&](const Crew& crew, Index item) {
-    Fit fit;
-    Sums fresh;
-    fit.begin(batch, item);
-    do fresh.add(crew, fit.rows(batch, samples, item), 0, samples.count);
-    while (fit.advance(batch, item, fresh));
-    if (crew.is_leader()) fit.store(batch, samples, item);
-  });
-}
-
-template <class T>
-GS_FUNCTION T& in_room(void* memory, Index at) {
-  return *(T*)((char*)memory + at * kRoom);
-}
-
-GS_KERNEL(128)
-void begin_in_parts(Block block, Batch batch, void* fits) {
-  block.for_each(batch.items, [&](Index item) { in_room<Fit>(fits, item).begin(batch, item); });
-}
-
-GS_KERNEL(128)
-void sum_parts(Block block, Batch batch, Samples samples, void* fits, void* sums, Index parts,
-               int crew_size) {
-  Crew::share(block, batch.items * parts, crew_size, [&](const Crew& crew, Index task) {
-    const Index item = task / parts, part = task % parts,
-                length = 32 * ceil_divide(samples.count, 32 * parts);
-    const Fit& fit = in_room<Fit>(fits, item);
-    if (fit.is_done) return;
-    Sums fresh;
-    fresh.add(crew, fit.rows(batch, samples, item), part * length,
-              least(part * length + length, samples.count));
-    if (crew.is_leader()) in_room<Sums>(sums, task) = fresh;
-  });
-}
-
-// Sets `is_running` if any fit goes on.
-GS_KERNEL(32)
-void step_in_parts(Block block, Batch batch, Samples samples, void* fits, void* sums, Index parts,
-                   int crew_size, int* is_running) {
-  Crew::share(block, batch.items, crew_size, [&](const Crew& crew, Index item) {
-    Fit& fit = in_room<Fit>(fits, item);
-    if (fit.is_done) return;
-    Sums fresh;
-    fresh.clear();
-    for (Index part = crew.member; part < parts; part += crew.size)
-      fresh.merge(in_room<Sums>(sums, item * parts + part));
-    fresh.join(crew);
-    crew.sync();
-    if (!crew.is_leader()) return;
-    fit.is_done = !fit.advance(batch, item, fresh);
-    fit.is_done ? fit.store(batch, samples, item) : void(*is_running = true);
-  });
-}
