@@ -78,7 +78,7 @@ struct JourneysToBox {
     return straight + greatest(most - 4 * lines.spread - 2 * half_turn, Real(0));
   }
 
-  // Any bound past `enough` will do.
+  // Three arcs are longer than pi, so they need no closer look if less than that is `enough`.
   GS_FUNCTION Real least_length(Real enough) const {
     Real length = infinity<Real>();
     GS_UNROLL for (int side = kRight; side <= kLeft; side += 2) {

@@ -5,7 +5,7 @@
 #include "neighbors/search.h"
 #include "neighbors/warp_walk.h"
 
-constexpr int kSearchThreads = 64;  // in a block
+constexpr int kSearchThreads = 64;  // in a block of each kernel that searches
 constexpr int kMostLoose = 256;     // members that may wait outside the tree
 constexpr int kMostRuns = 21;       // each is over twice the next
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from gpusolve.neighbors.encoding import Encoder
+from gpusolve.neighbors.encoding import Encoder, encoder_for
 from gpusolve.neighbors.metrics import Dubins
 from gpusolve.runtime import (
     Array,
@@ -136,7 +136,7 @@ def dubins_paths(start: Array, end: Array, radius: float, *, device: DeviceLike 
         ) from None
     homes, count = [home_of(start), home_of(end)], math.prod(shape)
     chosen = choose_device(device, homes, count >= _GPU_FROM_PATHS)
-    encoder = Encoder(layout, torch.promote_types(poses["start"].dtype, poses["end"].dtype), chosen)
+    encoder = encoder_for(layout, torch.promote_types(poses["start"].dtype, poses["end"].dtype), chosen)
     check_fits(3 * count * encoder.point_size, chosen, "The paths", "Take fewer at a time.")
 
     def encoded(name: str) -> torch.Tensor:

@@ -1,6 +1,7 @@
 """Turns a caller's rows into the Points that a metric's kernels read, and refuses those that it cannot."""
 
 import math
+from functools import lru_cache
 from types import SimpleNamespace
 from typing import Any
 
@@ -54,5 +55,8 @@ class Encoder:
         """Queue a sort of Points along a curve through cells that the metric sees as cubes."""
         columns, lengths = points.view(self.dtype), self.layout.lengths
         if lengths is None:
-            return Ordering.of(columns[:, : self.layout.columns])
-        return Ordering.of(columns[:, : len(lengths)] * columns.new_tensor(lengths))
+            return Ordering.of(columns, self.layout.columns)
+        return Ordering.of(columns[:, : len(lengths)] * columns.new_tensor(lengths), len(lengths))
+
+
+encoder_for = lru_cache(Encoder)

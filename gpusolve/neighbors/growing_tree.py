@@ -35,13 +35,9 @@ class GrowingTree:
         if capacity <= self.members.shape[0]:
             return
         members, tree = self._allocate(self.encoder, capacity)
-        old = self._tree
-        for to, source in zip(
-            (members, tree.top, tree.points, tree.nodes),
-            (self.members, old.top, old.points, old.nodes),
-            strict=True,
-        ):
-            to[: len(source)] = source
+        members[: len(self.members)] = self.members
+        for name, array in self._tree.record.members.items():
+            tree.record.members[name][: len(array)] = array
         self.members, self._tree = members, tree
 
     def write(self, rows: torch.Tensor, start: int) -> None:

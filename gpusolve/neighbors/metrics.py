@@ -85,7 +85,9 @@ class Dubins:
 
     def layout(self, width: int) -> Layout:
         radius = float(self.radius)
-        return Layout("Dubins", "x y heading", 3, 6, (1.0, 1.0, radius), radius, self.direction == "from")
+        # A range of headings loosens a bound twice: it moves the turning circles, and it adds to the arcs.
+        lengths = (1.0, 1.0, 2 * radius)
+        return Layout("Dubins", "x y heading", 3, 6, lengths, radius, self.direction == "from")
 
 
 Metric = Euclidean | SE3 | R2S1 | Dubins

@@ -1,5 +1,6 @@
 """Surveys a point set, and sorts its rows so that neighbours in space are neighbours in the list."""
 
+from itertools import accumulate
 from typing import Any
 
 import torch
@@ -28,7 +29,7 @@ class Ordering:
     """Memory and launches for any set of up to `capacity` rows; the count is read on the device.
 
     `source` points to a PointSource record. After `sort`, the usable rows lead `rows` and their keys lead
-    `keys`. Rows that share a cell keep their order.
+    `keys`. Rows that share a cell keep their order. Keep the object for as long as its launches are replayed.
     """
 
     def __init__(self, source: Records, capacity: int, dimension: int, device: torch.device) -> None:
@@ -41,24 +42,31 @@ class Ordering:
         chunks = constant("neighbors/chunks.h", "kMostChunks")
         self.chunk_count = min(-(-capacity // constant("neighbors/chunks.h", "kLeastChunkSize")), chunks)
 
-        def empty(size: int, dtype: torch.dtype) -> torch.Tensor:
-            return torch.empty(size, dtype=dtype, device=device)
-
         self.survey = Records("Survey", device)
-        self.keys, self.rows = empty(2 * capacity * words + 1, torch.int64), empty(2 * capacity, torch.int32)
-        self.spare_keys = self.keys[capacity * words :]  # free once the sort is done
-        self._listed, self._counts = empty(capacity, torch.int32), empty(chunks, torch.int32)
-        self._bounds = empty(chunks * 2 * dimension, torch.float64)
-        self._samples = empty(self._columns * self._sample_count, torch.float64)
-        self._sorted_samples = torch.empty_like(self._samples)
-        self._histograms = empty(self._parts << constant("neighbors/sort.h", "kDigitBits"), torch.int32)
+        self.keys = torch.empty(2 * capacity * words + 1, dtype=torch.int64, device=device)
+        self.rows = torch.empty(2 * capacity, dtype=torch.int32, device=device)
+
+        # The rest share one allocation, since each costs the host half as much as a launch.
+        samples = 8 * self._columns * self._sample_count
+        histograms = 4 * self._parts << constant("neighbors/sort.h", "kDigitBits")
+        sizes = (16 * chunks * dimension, samples, samples, histograms, 4 * chunks, 4 * capacity)
+        self._scratch = torch.empty(sum(sizes), dtype=torch.uint8, device=device)
+        addresses = accumulate(sizes[:-1], initial=self._scratch.data_ptr())
+        self._bounds, self._samples, self._sorted_samples, self._histograms, self._counts, self._listed = (
+            addresses
+        )
+
+    @property
+    def spare_keys(self) -> torch.Tensor:
+        """The half of `keys` that is free once the sort is done."""
+        return self.keys[self._capacity * self._words :]
 
     @classmethod
-    def of(cls, points: torch.Tensor) -> "Ordering":
-        """Queue the survey and the sort of the finite rows of `points`."""
+    def of(cls, points: torch.Tensor, dimension: int) -> "Ordering":
+        """Queue the survey and the sort of the rows of `points`, by their first `dimension` columns."""
         source = Records("PointSource", points.device)
         source.write(record("PointSource", points=rows_record(points)))
-        ordering = cls(source, points.shape[0], points.shape[1], points.device)
+        ordering = cls(source, points.shape[0], dimension, points.device)
         ordering.measure()
         ordering.sort()
         return ordering

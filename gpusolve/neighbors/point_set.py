@@ -8,7 +8,7 @@ import torch
 
 from gpusolve.choices import check_choice
 from gpusolve.neighbors.dubins import Journeys, spelled
-from gpusolve.neighbors.encoding import Encoder
+from gpusolve.neighbors.encoding import encoder_for
 from gpusolve.neighbors.growing_tree import GrowingTree
 from gpusolve.neighbors.metrics import Dubins, Euclidean, Metric
 from gpusolve.neighbors.ordering import MOST_ROWS
@@ -56,7 +56,7 @@ class PointSet:
     points, or one such row. Distances are FP32 if the points and the queries all are, and FP64 otherwise.
     Results are tensors on the queries' device if those are tensors, and NumPy arrays if not.
 
-    With `first=n`, a query sees only the first n members. `nearest` and `within` take one n per query too.
+    With `first=n`, a query sees only the first n members. In `nearest` and `within`, each may have its own n.
     """
 
     def __init__(
@@ -76,9 +76,10 @@ class PointSet:
             device, [home_of(points)], rows.ndim == 2 and len(rows) >= _GPU_FROM_POINTS
         )
         self._home, self._count = home_of(points), 0
-        self._points = torch.empty((0, self._layout.width), dtype=rows.dtype, device=self.device)
         self._trees: dict[torch.dtype, GrowingTree] = {}
-        self.insert(rows)
+        self._points = self._new_members(rows).clone(memory_format=torch.contiguous_format)
+        self._count = self._points.shape[0]
+        self._tree(rows.dtype, self._count)
 
     def __len__(self) -> int:
         return self._count
@@ -94,20 +95,15 @@ class PointSet:
 
     def insert(self, points: Array) -> None:
         """Append one row or many, whose indices count on from `len(self)`. A refusal adds none."""
-        rows, start = self._rows(points, "points", "N"), self._count
+        rows, start = self._new_members(points), self._count
         end, dtype = start + rows.shape[0], torch.promote_types(rows.dtype, self._points.dtype)
-        if end > MOST_ROWS:
-            raise ValueError(f"points would give the set {end} members, and it can hold {MOST_ROWS}.")
         if end == start:
             return
-        capacity = self._points.shape[0]
-        if end > capacity or dtype != self._points.dtype:
+        stored, capacity = self._points, self._points.shape[0]
+        if end > capacity or dtype != stored.dtype:
             capacity = max(end, 2 * capacity) if end > capacity else capacity
             stored = torch.empty((capacity, rows.shape[1]), dtype=dtype, device=self.device)
-            if start:
-                stored[:start] = self._points[:start]
-        else:
-            stored = self._points
+            stored[:start] = self._points[:start]
         stored[start:end] = rows
         self._tree(dtype, capacity)
         trees = {kind: tree for kind, tree in self._trees.items() if kind.itemsize >= dtype.itemsize}
@@ -162,11 +158,16 @@ class PointSet:
         sender = send_contiguous if rows.is_contiguous() else send
         return sender(rows if rows.ndim == 2 else rows[None], self.device)
 
+    def _new_members(self, points: Array) -> torch.Tensor:
+        rows = self._rows(points, "points", "N")
+        if (count := self._count + rows.shape[0]) > MOST_ROWS:
+            raise ValueError(f"points would give the set {count} members, and it can hold {MOST_ROWS}.")
+        return rows
+
     def _tree(self, dtype: torch.dtype, capacity: int) -> GrowingTree:
         if dtype not in self._trees:
-            tree = GrowingTree(Encoder(self._layout, dtype, self.device), capacity)
-            if self._count:
-                tree.write(self._points[: self._count], 0)
+            tree = GrowingTree(encoder_for(self._layout, dtype, self.device), capacity)
+            tree.write(self._points[: self._count], 0)
             self._trees.setdefault(dtype, tree)
         return self._trees[dtype]
 

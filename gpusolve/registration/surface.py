@@ -43,7 +43,7 @@ class SurfaceBuilder:
         self, capacity: int, dtype: torch.dtype, device: torch.device, has_normals: bool, has_weights: bool
     ) -> None:
         self._device, self._input = device, Records("CloudSource", device)
-        ordering = Ordering(self._input, capacity, 3, device)
+        self._ordering = ordering = Ordering(self._input, capacity, 3, device)
         self.surface = surface = Surface(capacity, dtype, device, ordering.survey)
         self._thinning = thinning = load(
             "registration/thin.h", device, Real=dtype, kHasNormals=int(has_normals), kDimension=3

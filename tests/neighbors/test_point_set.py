@@ -73,6 +73,14 @@ def test_a_pile_a_stray_point_and_a_distant_cluster(device):
     assert not distances.any()
 
 
+def test_a_radius_may_take_in_all_of_a_deep_tree(device):
+    """Nothing is pruned, so the search holds as many branches as it ever can."""
+    points = scatter(np.random.default_rng(0), "scales", 20_000)
+    members, queries = gs.PointSet(points, device=device), np.zeros((1, 3))
+    ranked = np.argsort(members.distance(queries)[0], kind="stable")
+    np.testing.assert_array_equal(members.within(queries, np.inf).indices, ranked)
+
+
 def test_fp64_queries_are_not_rounded_to_an_fp32_set(device):
     distances, indices = gs.PointSet(np.float32([[0, 0, 0], [2, 0, 0]]), device=device).nearest(
         [1 + 1e-12, 0, 0]
