@@ -12,6 +12,7 @@ struct Descent {
   const FitRules& rules;
   const Box box;
   const double epsilon;  // of the residuals' type
+  const Index allowance = rules.steps.max_iterations;
   StepState& state = progress.state;
 
   GS_FUNCTION void begin() const {
@@ -31,6 +32,7 @@ struct Descent {
     const double rounding = epsilon * sqrt(progress.terms);
     const double blur = kCostUlps * epsilon * judged.cost + rounding * sqrt(2 * influential(judged.cost));
     StepRules steps = rules.steps;
+    steps.max_iterations = allowance;
     steps.function_tolerance =
         greatest(steps.function_tolerance * (is_closing_in(judged) ? kLeeway : 1), least_tolerance);
     // The gradient resolves steps that the cost cannot. They are worth taking while they shrink, unless an

@@ -1,5 +1,5 @@
 // One fit of a traced function: its state, and what it does with the sums at each trial point.
-// Parameters: those of samples.h and sums.h, and kUnknowns.
+// Parameters: those of samples.h and sums.h, kUnknowns and kHasBounds.
 #if kUnknowns <= 16
 #define EACH GS_UNROLL
 #else
@@ -11,10 +11,11 @@
 GS_RECORD Batch {
   Index items;
   FitRules rules;
-  Source start;  // these four are FP64, as in Box
+  Source start;  // these five are FP64, as in gpusolve.optimize.settings.Box
   Source lower;
   Source upper;
   Source units;
+  Source allowance;
   double* x;  // the rest are as in gpusolve.optimize.outcome.Outcome
   double* cost;
   double* covariance;
@@ -24,6 +25,9 @@ GS_RECORD Batch {
   int* rank;
   int* reason;
 };
+
+// Of a variance by the other columns. J^T J then leaves it five digits in FP64, and two in FP32.
+constexpr double kMostInflation = sizeof(Real) == 8 ? 1e10 : 1e5;
 
 struct Fit {
   struct Vectors {
@@ -38,8 +42,11 @@ struct Fit {
     const auto row = [&](const Source& source) {
       return (const double*)source.data + item * source.item_stride;
     };
-    const Box box{row(batch.start), row(batch.lower), row(batch.upper), row(batch.units)};
-    return {vectors, progress, batch.rules, box, Limits<Real>::epsilon};
+    const Box box{row(batch.start), kHasBounds ? row(batch.lower) : nullptr, row(batch.upper),
+                  row(batch.units)};
+    const Index allowance =
+        batch.allowance.data ? Index(*row(batch.allowance)) : batch.rules.steps.max_iterations;
+    return {vectors, progress, batch.rules, box, Limits<Real>::epsilon, allowance};
   }
 
   GS_FUNCTION void begin(const Batch& batch, Index item) {
@@ -54,12 +61,17 @@ struct Fit {
   GS_FUNCTION bool advance(const Batch& batch, Index item, Sums& fresh) {
     if (kIsRobust && is_finishing) return kept = fresh.model, false;
     const auto steps = descent(batch, item);
-    const StepState& state = progress.state;
+    StepState& state = progress.state;
     vectors.count = fresh.count;
     if (steps.settle(fresh.model, fresh.cost))
       kept = fresh.model;
     else if (!state.is_venturing)
       fresh.model = kept;
+    // Steps along directions that J^T J barely resolves would creep for ever.
+    constexpr int kPatience = 32;
+    const bool is_creeping =
+        state.iterations >= kPatience && state.curvature > 0 && state.curvature < 1 / kMostInflation;
+    if (!kIsCareful && !state.stop && is_creeping) state.stop = kMaxIterations, progress.doubts |= kNeedsCare;
     if (!state.stop) return steps.propose(fresh.model), true;
     if (!kIsRobust) return false;
     // The covariance takes the loss's own curvature.
@@ -79,14 +91,13 @@ struct Fit {
     const int rank = kept.invert(is_fixed, steps.variance(), covariance);
     steps.review(kept, rank);
 #else
-    // These leave the covariance five digits in FP64 and two in FP32. The squares may also have underflowed.
-    constexpr double kMostInflation = sizeof(Real) == 8 ? 1e10 : 1e5;
+    // The squares may also have underflowed.
     constexpr double kLeastCost =
         double(Limits<Real>::smallest) / Limits<Real>::epsilon / Limits<Real>::epsilon;
     const bool is_sound = kept.invert(is_fixed, steps.variance(), covariance) < kMostInflation;
     const int rank = steps.free_count();
     steps.review(kept, rank);
-    if (!is_sound || state.stop != kConverged || state.cost + progress.terms < kLeastCost)
+    if (!is_sound || state.stop == kNumericalFailure || state.cost + progress.terms < kLeastCost)
       progress.doubts |= kNeedsCare;
 #endif
     const bool has_begun = !lacks_samples && is_finite(state.cost);

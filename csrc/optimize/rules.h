@@ -7,7 +7,7 @@ constexpr int kReflective = 0, kDogbox = 1, kMinpack = 2;
 // The values of SciPy's `status` for a success.
 constexpr int kByGradient = 1, kByCost = 2, kByStep = 3, kByCostAndStep = 4;
 // Reasons to look again at where a fit stopped; each is one bit.
-constexpr int kNeedsCare = 1;    // J^T J has kept too few digits, or the quick descent did not converge
+constexpr int kNeedsCare = 1;    // J^T J has kept too few digits
 constexpr int kLacksRank = 2;    // as at a saddle, where two terms of a sum are alike or a factor is zero
 constexpr int kHasFaded = 4;     // a parameter has run off to where it no longer acts
 constexpr int kSeesNothing = 8;  // every column is zero

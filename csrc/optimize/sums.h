@@ -57,7 +57,7 @@ struct Sums {
     if constexpr (kLanes > 1)
       for (; sample + kLanes <= last; sample += kLanes)
         GS_INDEPENDENT for (int lane = 0; lane < kLanes; ++lane) add_sample(sample + lane, lane);
-    SAMPLE_UNROLL for (; sample < last; sample += crew.size) add_sample(sample, 0);
+    GS_UNROLL_NONE for (; sample < last; sample += crew.size) add_sample(sample, 0);
 
     EACH for (int i = 0; i <= kCount; ++i) for (int lane = 1; lane < kLanes; ++lane) sums[i][0] +=
         sums[i][lane];

@@ -12,9 +12,12 @@ from gpusolve.optimize.batch_solve import Options, solve_batch
 from gpusolve.optimize.checks import AUTO, UNBOUNDED
 from gpusolve.optimize.chunks import Progress
 from gpusolve.optimize.curve_data import default_start, parameter_count
+from gpusolve.optimize.item_by_item import result_size
 from gpusolve.optimize.settings import Box
 from gpusolve.optimize.task import Task, home_among, with_keywords, with_spread_parameters
 from gpusolve.runtime import CPU, DeviceLike, as_tensor
+
+_MOST_PREDICTORS = 64
 
 
 def curve_fit_batch(
@@ -46,13 +49,20 @@ def curve_fit_batch(
     n = parameter_count(f) if start is None else start.shape[-1]
     if count < n:
         raise ValueError(f"ydata has {count} samples on its last axis, too few for {n} parameters.")
+    box = _box(start, "p0", bounds, batch, n, home)
     predictors = batch_data.predictors(xdata, batch, count)
+    if len(batch) == 1 and 1 < batch[0] <= _MOST_PREDICTORS and getattr(xdata, "shape", ())[:1] == batch:
+        # The first axis could count the items, or predictors that they share. The function can tell.
+        shared = batch_data.predictors(xdata, batch, count, is_shared=True)
+        own_size, shared_size = (
+            result_size(Task(with_spread_parameters, f, (each,), home), box) for each in (predictors, shared)
+        )
+        predictors = shared if shared_size == count != own_size else predictors
     observed = batch_data.without_missing_x(batch_data.by_item(observed, batch), predictors)
     sigma = None if sigma is None else batch_data.rows_by_item(sigma, "sigma", batch, count)
     if check_choice("nan_policy", nan_policy, ("omit", "raise")) == "raise" and observed.isnan().any():
         raise ValueError("xdata or ydata holds NaN, and nan_policy is 'raise'.")
     task = Task(with_spread_parameters, f, (predictors,), home, observed, sigma)
-    box = _box(start, "p0", bounds, batch, n, home)
     return solve_batch(task, batch, box, _options(absolute_sigma=absolute_sigma, **options))
 
 
@@ -66,10 +76,10 @@ def least_squares_batch(
     nan_policy: str = "propagate",
     **options: Any,
 ) -> BatchFit:
-    """Minimise the squares of `fun(x, *args, **kwargs)`, written for one item, from each row of `x0`, (..., n).
+    """Minimise the squares of `fun(x, *args, **kwargs)`, written for one item, from each row of `x0`.
 
-    An array in `args` that starts with the batch's shape has a part for each item; all else is shared. With
-    nan_policy="omit", the residuals that are NaN at the start are left out.
+    `x0` has shape (..., n). An array in `args` that starts with the batch's shape has a part for each item;
+    all else is shared. With nan_policy="omit", the residuals that are NaN at the start are left out.
 
     `options` are `loss`, `f_scale`, `x_scale`, `ftol`, `xtol`, `gtol` and `max_nfev`, as in `least_squares`;
     `device` and `precision`; `progress`, which is True for a bar or a function of (done, total); and

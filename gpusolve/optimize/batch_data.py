@@ -69,8 +69,8 @@ def _data(value: Any, name: str, batch: Shape | None) -> Data:
     return Data(tensor[None] if batch is None else by_item(tensor, batch), isinstance(value, torch.Tensor))
 
 
-def predictors(xdata: Any, batch: Shape, count: int) -> Any:
-    """An array belongs to the items if it starts with the batch's shape, and the rest can hold the samples."""
+def predictors(xdata: Any, batch: Shape, count: int, is_shared: bool = False) -> Any:
+    """An array is the items' own if it starts with the batch's shape, and the rest can hold the samples."""
     if type(xdata) in (list, tuple) and not any(map(is_array, xdata)):
         xdata = checks.real_array(xdata, "xdata")
 
@@ -79,7 +79,7 @@ def predictors(xdata: Any, batch: Shape, count: int) -> Any:
             return value
         own = math.prod(value.shape[len(batch) :])
         is_per_item = value.ndim > len(batch) and _spans(value.shape, batch) and own % count == 0
-        data = _data(value, "xdata", batch if is_per_item else None)
+        data = _data(value, "xdata", batch if is_per_item and not is_shared else None)
         is_plain = data.values.is_floating_point() and len(data.values) > 1
         return data if is_plain else data._replace(values=data.values.double())
 
@@ -96,12 +96,13 @@ def arguments(args: tuple[Any, ...], batch: Shape) -> tuple[Any, ...]:
             return value
         shape = tuple(value.shape)
         is_per_item = shape[:rank] == batch or (len(shape) > rank and _spans(shape, batch))
-        if rank == 1 and batch[0] > 1 and shape[:1] == batch and shape[1:2] != (1,):
-            if batch[0] not in shape[1:] and any(batch[0] in own for own in owns):
-                raise ValueError(
-                    f"An array in args has shape {shape}, and {batch[0]} is both the number of items and a length "
-                    "within one. Write array[None] if the items share it, or array[:, None] if it has a row for each."
-                )
+        could_be_shared = rank == 1 and shape[:1] == batch != (1,) and shape[1:2] != (1,)
+        if could_be_shared and batch[0] not in shape[1:] and any(batch[0] in own for own in owns):
+            raise ValueError(
+                f"An array in args has shape {shape}, and {batch[0]} is both the number of items and a "
+                "length within one. Write array[None] if the items share it, or array[:, None] if it has a "
+                "row for each."
+            )
         data = _data(value, "args", batch if is_per_item else None)
         if data.values.is_floating_point() or len(data.values) > 1:
             return data

@@ -1,6 +1,7 @@
-"""Solves a batch: in fused kernels, chunk by chunk, or else by calling the function for one item after another."""
+"""Solves a batch: in fused kernels, chunk by chunk, or else by calling the function for each item."""
 
 import math
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -12,13 +13,14 @@ from gpusolve.optimize.batch_fit import BatchFit
 from gpusolve.optimize.checks import units_of
 from gpusolve.optimize.chunks import Progress, chunk_size, chunks
 from gpusolve.optimize.fused.samples import placed, rows_of
-from gpusolve.optimize.implicit import predictor_of, requires_grad, with_gradients
+from gpusolve.optimize.implicit import predictor_of, with_gradients
 from gpusolve.optimize.item_by_item import ItemByItem
 from gpusolve.optimize.outcome import Outcome
 from gpusolve.optimize.settings import Box, Settings
 from gpusolve.optimize.task import Task
 from gpusolve.runtime import CPU, DeviceLike, check_fits, choose_device, to_home
 
+_ARRAYS = ("x", "covariance", "cost", "success", "iterations", "rank", "_codes")
 _LEAST_ENTRIES_FOR_A_GPU = 1 << 15  # of all Jacobians; below, copying takes longer than the CPU does
 
 
@@ -45,9 +47,11 @@ def solve_batch(
     if samples:
         gains_from_gpu = items * samples.residual_count * n >= _LEAST_ENTRIES_FOR_A_GPU
         device, derivatives = samples.device_for(options.device, task.home, gains_from_gpu), "traced"
-        samples = _solve_in_chunks(samples, box, options, outcome, device, omits_nan)
+        is_strict = samples.is_tracked or any(side is not None and side.requires_grad for side in box)
+        strict = options._replace(settings=settings._replace(is_strict=is_strict))
+        samples = _solve_in_chunks(samples, box, strict, outcome, device, omits_nan)
         predict, observed, sigma = predictor_of(samples), samples.observed, samples.sigma
-        is_tracked = task.home is not None and requires_grad(samples.tensors, box.lower, box.upper)
+        is_tracked = task.home is not None and is_strict and torch.is_grad_enabled()
     else:
         choose_device(options.device, (), False)
         calls = ItemByItem(task, box, settings, omits_nan)
@@ -59,9 +63,15 @@ def solve_batch(
     if is_tracked:
         given = {"observed": observed, "sigma": sigma, "lower": box.lower, "upper": box.upper}
         x, cost = with_gradients(predict, x, cost, success, settings, **given)
-    parts = (x, outcome.covariance, cost, success, outcome.iterations, outcome.rank, outcome.stop)
-    *shaped, stop = (to_home(part.view((*batch, *part.shape[1:])), task.home) for part in parts)
-    return BatchFit(*shaped, derivatives, str(device), stop)
+    parts = {**outcome._asdict(), "x": x, "cost": cost, "success": success, "_codes": outcome.stop}
+    shaped = {
+        name: to_home(parts[name].view((*batch, *parts[name].shape[1:])), task.home) for name in _ARRAYS
+    }
+    return BatchFit(**shaped, derivatives=derivatives, device=str(device))
+
+
+def _placed_rows(rows: slice, device: torch.device, tensor: torch.Tensor) -> torch.Tensor:
+    return placed(rows_of(tensor, rows), device)
 
 
 def _solve_in_chunks(
@@ -78,12 +88,12 @@ def _solve_in_chunks(
     marks = outcome.x.new_empty(items, samples.residual_count, dtype=torch.float32) if omits_nan else None
     for rows in chunks(items, options.chunk_size or chunk_size(near, device, home), options.progress):
         count = rows.stop - rows.start
-        part, own = near.only(rows).on(device), Box(*(placed(rows_of(side, rows), device) for side in box))
+        part, own = near.only(rows).on(device), box.map(partial(_placed_rows, rows, device))
         if marks is not None:
             residuals, _ = part.tabulate(own.start.expand(count, n), options.settings, with_jacobian=False)
             part = part._replace(observed=torch.where(residuals.isnan(), torch.nan, 0).float())
             marks[rows] = part.observed
-        wanted = outcome if count == items else Outcome(*(whole[rows] for whole in outcome))
+        wanted = outcome if count == items else outcome.only(rows)
         found = wanted if home == device else Outcome.empty(count, n, device)
         fused.solve(part, own, options.settings, found)
         if found is not wanted:

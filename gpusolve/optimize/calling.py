@@ -90,7 +90,7 @@ _TRACKED, _UNTRACKED = (partial(_torch_caller, tracks_gradients=tracks) for trac
 def caller_for(task: Task, start: np.ndarray) -> Caller:
     """Tries the kind of array that the user gave first."""
     ways: Any = (_numpy_caller, _TRACKED) if task.home is None else (_TRACKED, _numpy_caller, _UNTRACKED)
-    errors = []
+    errors: list[Exception] = []
     for way in ways:
         try:
             return way(task, start)

@@ -32,7 +32,7 @@ def real_array(values: Any, name: str) -> np.ndarray:
 def is_finite(values: np.ndarray | torch.Tensor) -> bool:
     if isinstance(values, np.ndarray):
         return np.count_nonzero(np.isfinite(values)) == values.size  # quicker than `all` on a short array
-    return bool(values.isfinite().all())
+    return math.isfinite(values.detach().sum()) or bool(values.isfinite().all())  # the sum is one pass
 
 
 def per_parameter(values: Any, name: str, n: int) -> np.ndarray:
@@ -64,7 +64,7 @@ def limits_of(bounds: Any, n: int) -> tuple[Any, Any]:
 def check_order(lower: Any, upper: Any) -> None:
     if not (is_fine := (lower <= upper) & (lower < np.inf) & (upper > -np.inf)).all():
         raise ValueError(
-            f"bounds leave no room for {_first_false(is_fine)}: a lower bound is above its upper one, or is NaN."
+            f"bounds leave no room for {_first_false(is_fine)}: one is NaN, or the lower is the larger."
         )
 
 
@@ -116,7 +116,7 @@ def settings_of(
         np.size(f_scale) == 1 and 0 < abs(f_scale := float(np.ravel(f_scale)[0])) < math.inf
     ):
         raise ValueError(f"f_scale must be a positive number, not {f_scale!r}.")
-    if not (max_nfev is None or (isinstance(max_nfev, Real) and max_nfev >= 1)):
+    if not (max_nfev is None or (isinstance(max_nfev, int | float | np.number) and max_nfev >= 1)):
         raise ValueError(f"max_nfev must be None or at least 1, not {max_nfev!r}.")
     iterations = None if max_nfev is None else int(min(max_nfev, 2**30)) - 1
     tolerances = (_tolerance("ftol", ftol), _tolerance("xtol", xtol), _tolerance("gtol", gtol))

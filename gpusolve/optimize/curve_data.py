@@ -10,7 +10,7 @@ import torch
 from scipy import linalg
 
 from gpusolve.optimize.checks import is_finite, real_array
-from gpusolve.optimize.task import Task, leaves, with_spread_parameters
+from gpusolve.optimize.task import Task, with_spread_parameters
 from gpusolve.runtime import as_array
 
 _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 import torch
 
 from gpusolve.optimize import outcome as codes
@@ -91,7 +90,7 @@ def with_gradients_of_one(
     if not (samples or function):
         samples = (
             task._replace(whitening=None).traced(len(x), "double")
-            if is_asked or caller and caller.holds_gradients
+            if is_asked or (caller and caller.holds_gradients)
             else None
         )
     if not (
@@ -115,7 +114,7 @@ def with_gradients_of_one(
         check_differentiable(predict, x[None], is_solved, lower=lower, upper=upper)
     else:
         raise refuse_gradients()
-    if task.whitening:
+    if task.whitening and observed is not None:
         predict, observed, sigma = (
             _whitened(predict, observed.to(x), as_tensor(task.sigma, "sigma").to(x)),
             None,

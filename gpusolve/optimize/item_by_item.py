@@ -34,6 +34,16 @@ def _argument(item: int, value: Any) -> Any:
     return row if value.is_tensor else row.numpy()[()]
 
 
+@np.errstate(all="ignore")
+def result_size(task: Task, box: Box) -> int | None:
+    """Of the function at the first item's start; None if it cannot take these arguments."""
+    first = task._replace(arguments=nested(partial(_argument, 0), task.arguments))
+    try:
+        return caller_for(first, box.start[0].numpy(force=True)).first_result.size
+    except (IndexError, RuntimeError, TypeError, ValueError):
+        return None
+
+
 class ItemByItem:
     def __init__(self, task: Task, box: Box, settings: Settings, omits_nan: bool) -> None:
         self._task, self._box, self._settings, self._omits_nan = task, box, settings, omits_nan
@@ -47,7 +57,7 @@ class ItemByItem:
         task = whole._replace(
             arguments=arguments, observed=_row(whole.observed, item), sigma=_row(whole.sigma, item)
         )
-        box = Box(*(None if side is None else _row(side, item).numpy(force=True) for side in self._box))
+        box = self._box.map(lambda part: _row(part, item).numpy(force=True))
         with np.errstate(all="ignore"):
             caller = caller_for(task, box.start)
             function = function_of(task, caller, "The function")
@@ -118,7 +128,7 @@ class ItemByItem:
 
 def _without(function: called.Function, is_missing: np.ndarray) -> called.Function:
     kept, call = np.flatnonzero(~is_missing), function.call
-    arrays = (
+    arrays: Any = (
         None if part is None else np.broadcast_to(part, is_missing.shape)[kept] for part in function[1:]
     )
     return called.Function(lambda x: np.broadcast_to(call(x), is_missing.shape)[kept], *arrays)

@@ -13,7 +13,7 @@ from gpusolve.optimize.autograd import autograd_jacobian
 from gpusolve.optimize.called import ComplexStep, Differences, Function, Given, Sparsity
 from gpusolve.optimize.calling import Caller
 from gpusolve.optimize.checks import per_parameter
-from gpusolve.optimize.settings import Box
+from gpusolve.optimize.settings import Box, Settings
 from gpusolve.optimize.task import Task
 
 
@@ -44,13 +44,13 @@ class Jacobians(NamedTuple):
         return options
 
     def source(
-        self, task: Task, caller: Caller, function: Function, box: Box, method: str, mapper: Any
+        self, task: Task, caller: Caller, function: Function, box: Box, settings: Settings, mapper: Any
     ) -> Differences | Given:
         n = len(box.start)
         if callable(self.jac):
             given = Given(self._wrapped(task, caller), function)
             if not isinstance(given.at(box.start), np.ndarray):
-                self._check_sparse("A jac that is sparse or an operator", method)
+                self._check_sparse("A jac that is sparse or an operator", settings.method)
             return given
         if (
             self.is_ours_to_choose
@@ -65,7 +65,7 @@ class Jacobians(NamedTuple):
             else Sparsity(self.jac_sparsity, (len(function.first_values), n))
         )
         return (ComplexStep if self.jac == "cs" else Differences)(
-            function, self.jac == "3-point", steps, pattern, mapper
+            function, self.jac == "3-point" or settings.is_strict, steps, pattern, mapper
         )
 
     def _check_sparse(self, what: str, method: str) -> None:

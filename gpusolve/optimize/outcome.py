@@ -35,6 +35,13 @@ class Outcome(NamedTuple):
         )
         return cls(x, cost, covariance, *torch.empty(5, items, dtype=torch.int32, device=device))
 
+    def only(self, rows: torch.Tensor | slice) -> "Outcome":
+        return Outcome(*(part[rows] for part in self))
+
+    def put(self, rows: torch.Tensor, other: "Outcome") -> None:
+        for whole, part in zip(self, other, strict=True):
+            whole[rows] = part
+
 
 class Solution(NamedTuple):
     """One fit. The members up to `reason` are those of Outcome."""

@@ -14,10 +14,15 @@ from gpusolve.status import Status
 
 MESSAGES = {
     Status.CONVERGED: "The cost reached a minimum.",
-    Status.MAX_ITERATIONS: "No minimum was reached within the limit on evaluations. Raise max_nfev, or start closer.",
+    Status.MAX_ITERATIONS: "No minimum was reached within the limit. Raise max_nfev, or start closer.",
     Status.STOPPED: "The callback stopped the fit.",
-    Status.DEGENERATE: "Nothing was fitted: the residuals do not change with any parameter here, or too many samples are missing.",
-    Status.NUMERICAL_FAILURE: "No step lowers the cost, but this may be no minimum: the residuals or their derivatives are not finite here or close by, or jac is wrong. Give bounds, or start closer.",
+    Status.DEGENERATE: (
+        "Nothing was fitted: the residuals do not change with any parameter here, or too many are missing."
+    ),
+    Status.NUMERICAL_FAILURE: (
+        "No step lowers the cost, but this may be no minimum: the cost or its derivatives are not finite "
+        "here or close by, or jac is wrong. Give bounds, or start closer."
+    ),
 }
 _EARLY = {1: "gtol", 2: "ftol", 3: "xtol", 4: "both ftol and xtol"}
 _SCIPY_STATUS = {codes.MAX_ITERATIONS: 0, codes.STOPPED: -2}
@@ -32,7 +37,7 @@ def result_of(request: Request, fitted: Fitted, bounds: Any) -> OptimizeResult:
     if success and solution.reason:
         message = f"The fit met {_EARLY[solution.reason]}."
     if success and solution.rank is not None and solution.rank < (free := _free_count(box)):
-        message += f" The Jacobian has rank {solution.rank}, so the residuals do not determine all {free} parameters."
+        message += f" The Jacobian has rank {solution.rank}, too low to determine all {free} parameters."
     result = OptimizeResult(
         message=message,
         success=success,

@@ -23,17 +23,6 @@ class SecondLook:
     def __init__(self, best: Outcome, box: Box, settings: Settings, run: Run) -> None:
         self._best, self._box, self._settings, self._run = best, box, settings, run
 
-    def go_on(self, mask: torch.Tensor) -> None:
-        """Continue these items from where they stopped. Without room for a step, this still judges them anew."""
-        best, rows = self._best, mask.nonzero()[:, 0]
-        if not len(rows):
-            return
-        best.iterations[rows] -= 1  # their start is no new point
-        found = self._descend(rows, self._box_of(rows)._replace(start=best.x[rows]), self._settings)
-        found.doubts.bitwise_or_(best.doubts[rows] & codes.HAS_FADED)
-        for kept, new in zip(best, found, strict=True):
-            kept[rows] = new
-
     def take(self) -> None:
         best = self._best
         is_blind = self._has(codes.SEES_NOTHING)
@@ -87,15 +76,12 @@ class SecondLook:
             found = self._descend(rows, Box(x, lower, upper, box.units), self._settings)
             gains = found.cost < self._best.cost[rows]
             if gains.any():
-                box = Box(*(part if part is None else part[gains] for part in box._replace(start=found.x)))
-                self._try(rows[gains], box, self._settings, least_gain=0)
+                among = gains.nonzero()[:, 0]
+                self._try(rows[among], box._replace(start=found.x).only(among), self._settings, least_gain=0)
 
     def _select(self, mask: torch.Tensor) -> tuple[torch.Tensor, Box]:
         rows = (mask & self._has_room()).nonzero()[:, 0]
-        return rows, self._box_of(rows)
-
-    def _box_of(self, rows: torch.Tensor) -> Box:
-        return Box(*(part if part is None else part[rows] for part in self._box))
+        return rows, self._box.only(rows)
 
     def _has_room(self) -> torch.Tensor | bool:
         return self._settings.iterations is None or self._best.iterations + 1 < self._settings.iterations
@@ -103,9 +89,8 @@ class SecondLook:
     def _descend(self, rows: torch.Tensor, box: Box, settings: Settings) -> Outcome:
         """An explicit limit holds for all descents together, and each start counts against it."""
         if settings.iterations is not None:
-            settings = settings._replace(
-                iterations=max(settings.iterations - int(self._best.iterations[rows].max()) - 1, 0)
-            )
+            left = settings.iterations - 1 - self._best.iterations[rows, None].double()
+            box = box._replace(allowance=left.clamp(min=0))
         found = self._run(rows, box, settings)
         self._best.iterations[rows] += found.iterations + 1
         return found._replace(iterations=self._best.iterations[rows])
@@ -117,6 +102,5 @@ class SecondLook:
         rescues = (found.stop == codes.CONVERGED) & (best.stop[rows] != codes.CONVERGED)
         margin = torch.where(rescues, _LEAST_GAIN, -least_gain).double()
         is_better = found.cost < best.cost[rows] * (1 + margin)
-        for kept, new in zip(best, found, strict=True):
-            kept[rows[is_better]] = new[is_better]
+        best.put(rows[is_better], found.only(is_better))
         return found

@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 
 from gpusolve.runtime import constant, record
 from gpusolve.solver import Rules, as_loss
@@ -31,6 +32,7 @@ class Settings(NamedTuple):
     absolute_sigma: bool = False
     reach: float = 1.0  # of the first step, as a share of the start's scaled norm
     is_cautious: bool = False  # every step keeps to that reach
+    is_strict: bool = False  # runs on to the rounding errors, so that the solution is smooth in its data
 
     def loss_rows(self, residuals: np.ndarray) -> np.ndarray:
         """From a callable loss: the rho, slope and curvature that `Weighted` in rules.h takes."""
@@ -43,12 +45,20 @@ class Settings(NamedTuple):
 
 
 class Box(NamedTuple):
-    """FP64 arrays with one value for each parameter; in a batch, tensors with one row, or one for each item."""
+    """FP64 arrays with one value for each parameter; in a batch, tensors of (items or 1, n)."""
 
     start: Any
     lower: Any = None  # with `upper`
     upper: Any = None
     units: Any = None  # SciPy's x_scale
+    allowance: Any = None  # one value, not n: the iterations that are left of an explicit limit
+
+    def map(self, change: Callable[[Any], Any]) -> "Box":
+        return Box(*(None if part is None else change(part) for part in self))
+
+    def only(self, rows: torch.Tensor) -> "Box":
+        """With a row for each of these, also of the parts that are shared."""
+        return self.map(lambda part: part[rows * (len(part) > 1)])
 
 
 @lru_cache(64)
@@ -56,7 +66,7 @@ def rules_for(
     settings: Settings, least_damping: float, cost_tolerance: float = Rules().function_tolerance
 ) -> Any:
     """The record FitRules. An explicit tolerance that is tighter than ours replaces it."""
-    ours = Rules()
+    ours, cost_tolerance = Rules(), 0 if settings.is_strict else cost_tolerance
     steps = ours._replace(
         max_iterations=MOST_ITERATIONS if settings.iterations is None else settings.iterations,
         function_tolerance=cost_tolerance if settings.ftol is None else min(cost_tolerance, settings.ftol),

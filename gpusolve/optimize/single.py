@@ -96,11 +96,13 @@ def _first_call(request: Request) -> tuple[Request, Caller, called.Function]:
 
 def solve_called(request: Request, caller: Caller, function: called.Function) -> Fitted:
     task, box, settings, jacobians = request[:4]
+    if task.home is not None:  # the function may hold tensors that require gradients
+        settings = settings._replace(is_strict=True)
     _check_count(request, len(function.first_values))
-    source = jacobians.source(task, caller, function, box, settings.method, request.mapper)
+    source = jacobians.source(task, caller, function, box, settings, request.mapper)
     refuse_scaled_operator(source, box.start, request.x_scale)
     descent = called.Descent(function, source, request.wants_arrays, jacobians.lsmr_options())
-    solution = called.solve(descent, box, settings, request.watch and request.watch.of(descent))
+    solution = called.solve(descent, box, settings, request.watch.of(descent) if request.watch else None)
     if (
         not math.isfinite(solution.cost)
         and not np.isfinite(residuals := function.residuals(function.first_values)).all()
@@ -129,8 +131,8 @@ def _solve_traced(request: Request) -> Fitted | None:
     _check_count(request, traced.residual_count)
     device = traced.device_for(request.device, request.task.home, gains_from_gpu=True)
     samples, outcome = traced.on(device), Outcome.empty(1, n, device)
-    box = Box(*(None if part is None else torch.tensor(part, device=device)[None] for part in request.box))
-    fused.solve(samples, box, settings, outcome)
+    box = request.box.map(lambda part: torch.tensor(part, device=device)[None])
+    fused.solve(samples, box, settings._replace(is_strict=traced.is_tracked), outcome)
     x, cost, covariance, *integers = (part[0].numpy(force=True) for part in outcome)
     solution = Solution(x, float(cost), covariance, *map(int, integers))
     if not np.isfinite(cost):

@@ -65,5 +65,6 @@ class Watch:
             print(result.message)
             print(
                 f"Function evaluations {result.nfev}, final cost {result.cost:.4e}, "
-                f"first-order optimality {result.optimality:.2e}; derivatives: {result.derivatives}, on {result.device}."
+                f"first-order optimality {result.optimality:.2e}; "
+                f"derivatives: {result.derivatives}, on {result.device}."
             )

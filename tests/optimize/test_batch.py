@@ -223,6 +223,22 @@ def test_an_argument_that_could_be_shared_or_not_is_refused(device):
     np.testing.assert_allclose(found.x, gs.curve_fit_batch(decay, X, y, START, device=device).x, rtol=1e-9)
 
 
+def test_as_many_predictors_as_items(device):
+    x, y = np.stack([X, X**2]), np.stack([X + 2 * X**2, 3 * X - X**2])
+    for f in (lambda x, a, b: a * x[0] + b * x[1], lambda x, *p: np.array(p) @ x):
+        np.testing.assert_allclose(gs.curve_fit_batch(f, x, y, [1, 1], device=device).x, [[1, 2], [3, -1]])
+    found = gs.curve_fit_batch(lambda x, a, b: a * (x - x[0]) + b, x, 2 * x + 1, device=device)
+    np.testing.assert_allclose(found.x, [[2, 1], [2, 1]])
+
+
+def test_a_limit_on_evaluations_holds_for_each_item_alone(device):
+    y = np.vstack([decays(3, seed=1), np.ones(64), X, -(X**2)])
+    for limit in (3, 12, 40):
+        found = gs.curve_fit_batch(decay, X, y, [0, 1, 0], max_nfev=limit, device=device)
+        alone = [gs.curve_fit_batch(decay, X, row, [0, 1, 0], max_nfev=limit, device=device).x for row in y]
+        assert found.iterations.max() < limit and np.array_equal(found.x, alone)
+
+
 def test_a_function_that_calls_scipy(device):
     y = np.stack([a * special.j0(1.2 * X) for a in (1, 2)])
     found = gs.curve_fit_batch(lambda x, a, b: a * special.j0(b * x), X, torch.tensor(y, device=device))

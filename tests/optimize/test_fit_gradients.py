@@ -122,3 +122,16 @@ def test_a_failed_item_spoils_nothing(data, model):
 def test_a_half_detached_model_is_refused(data):
     with pytest.raises(ValueError, match="Autograd misses"):
         gs.curve_fit(lambda t, a, b, c: decay(t, a, float(b), c), data["t"], data["y"][0], START)
+
+
+@pytest.mark.parametrize("fit", [gs.curve_fit, gs.curve_fit_batch])
+@pytest.mark.parametrize("library", [np, torch])
+def test_torchs_gradcheck_passes_under_the_defaults(device, fit, library):
+    x = torch.linspace(0, 4, 12, dtype=torch.float64, device=device)
+    y = 2 * torch.exp(-1.3 * x) + 0.5 + 0.2 * torch.sin(40 * x)
+
+    def solution(x, y):
+        found = fit(lambda x, a, b, c: a * library.exp(-b * x) + c, x, y)
+        return found[0] if fit is gs.curve_fit else found.x
+
+    assert torch.autograd.gradcheck(solution, (x.requires_grad_(), y.requires_grad_()))

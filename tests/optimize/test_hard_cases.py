@@ -115,9 +115,9 @@ def test_a_large_constant_residual_hides_nothing(way):
 
 def test_nan_at_the_start_names_the_residual():
     with warnings.catch_warnings(action="ignore"):
-        with pytest.raises(ValueError, match="not finite in the initial point.*index 1"):
+        with pytest.raises(ValueError, match=r"not finite in the initial point.*index 1"):
             gs.least_squares(np.sqrt, [1, -1])
-        with pytest.raises(ValueError, match="not finite in the initial point.*index 0"):
+        with pytest.raises(ValueError, match=r"not finite in the initial point.*index 0"):
             gs.curve_fit(lambda x, a: a * np.log(x), X, X)
 
 
@@ -191,7 +191,7 @@ def test_changed_globals_and_branches_give_the_right_answer_each_time(way):
     def fun(x):
         return x - settings["target"]
 
-    for settings["target"] in (1.0, 2.5, -7.25):  # noqa: B020
+    for settings["target"] in (1.0, 2.5, -7.25):
         assert minimize(way, fun, [0.5]).x[0] == pytest.approx(settings["target"])
     found = minimize(way, lambda x: x - 4 if x[0] > 2 else 2 * x - 6, [0.5])
     assert found.x[0] == pytest.approx(4) and found.derivatives == "differences"

@@ -13,7 +13,6 @@ EXCEPTIONS = {
     "TestDogbox.test_full_result",
     "TestTRF.test_full_result",
     "TestCurveFit.test_pcov",
-    "TestCurveFit.test_gh4555b",
 }
 
 

@@ -1,10 +1,10 @@
 """Fits that call the user's function as it is, from a loop on the host."""
 
+from gpusolve.optimize.called.derivatives import ComplexStep, Differences, Given
 from gpusolve.optimize.called.descent import Descent, Watcher
+from gpusolve.optimize.called.function import Function, Spread
 from gpusolve.optimize.called.solve import solve
 from gpusolve.optimize.called.sparsity import Sparsity
-from gpusolve.optimize.called.derivatives import ComplexStep, Differences, Given
-from gpusolve.optimize.called.function import Function, Spread
 
 __all__ = [
     "ComplexStep",

@@ -53,9 +53,8 @@ class Descent:
                 self.jacobians += 1
                 fill(work)
             step()
-            if watch and fit.is_accepted:
-                if watch(work.point.copy(), work.residuals.copy(), state.cost):
-                    state.stop = STOPPED
+            if watch and fit.is_accepted and watch(work.point.copy(), work.residuals.copy(), state.cost):
+                state.stop = STOPPED
             if state.stop:
                 if state.stop == NUMERICAL_FAILURE and not state.iterations:
                     return self._solution(work, None)
@@ -107,7 +106,8 @@ class Descent:
             self.derivatives.fill(work)
 
     def _solution(self, work: Workspace, large: LargeSteps | None) -> Solution:
-        state, progress, arrays = work.state, work.progress, ()
+        state, progress = work.state, work.progress
+        arrays: tuple[Any, ...] = ()
         covariance = large.covariance if large else work.covariance.copy()
         if self._wants_arrays:
             jacobian = scaled_rows(self.derivatives.matrix(work), work.row_scales)

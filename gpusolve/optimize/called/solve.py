@@ -34,7 +34,9 @@ def solve(descent: Descent, box: Box, settings: Settings, watch: Watcher | None 
 
 def _without_jacobian(descent: Descent, stalled: Solution, box: Box, settings: Settings) -> Solution:
     """Steps that all fail may mean that the Jacobian is wrong. Differences go on from there, if they can."""
-    given, matrix = descent.derivatives, descent.derivatives.at(stalled.x)
+    given = descent.derivatives
+    assert isinstance(given, Given)
+    matrix = given.at(stalled.x)
     if not (isinstance(matrix, np.ndarray) or sparse.issparse(matrix)):
         return stalled._replace(stop=codes.NUMERICAL_FAILURE, doubts=0)
     if settings.iterations is not None:
@@ -66,14 +68,11 @@ def _look_again(descent: Descent, first: Solution, box: Box, settings: Settings)
         return Outcome(*(torch.from_numpy(np.array([value])) for value in row))
 
     def run(rows: torch.Tensor, other: Box, settings: Settings) -> Outcome:
-        arrays = Box(*(part if part is None else part[0].numpy() for part in other))
+        if other.allowance is not None:
+            settings = settings._replace(iterations=int(other.allowance))
+        arrays = other.map(lambda part: part[0].numpy())
         return as_batch(descent.run(arrays, settings, is_first=False))
 
     best = as_batch(first)
-    SecondLook(
-        best,
-        Box(*(part if part is None else torch.tensor(part, device="cpu")[None] for part in box)),
-        settings,
-        run,
-    ).take()
+    SecondLook(best, box.map(lambda part: torch.tensor(part, device="cpu")[None]), settings, run).take()
     return solutions[best.covariance]._replace(stop=int(best.stop), iterations=int(best.iterations))

@@ -1,6 +1,5 @@
 """One descent for each item of a batch that lies on the device."""
 
-import os
 from typing import Any
 
 import torch
@@ -10,7 +9,7 @@ from gpusolve.optimize.outcome import Outcome
 from gpusolve.optimize.settings import LEAST_DAMPING, Box, Settings, rules_for
 from gpusolve.runtime import clear, load, record
 
-_WARP = 32
+_WARP, _LEAST_SHARE = 32, 48
 _MOST_SAMPLES_FOR_ONE_CREW, _PART_SAMPLES, _MOST_PARTS = 1 << 14, 1 << 11, 1 << 12
 # In FP64 and in FP32: the damping that keeps J^T J definite, and the share of the cost that is no gain.
 _GRAM_DAMPINGS, _COST_TOLERANCES = (1e-14, 1e-6), (1e-14, 1e-11)
@@ -21,15 +20,14 @@ def _crew_size(samples: int) -> int:
 
     The size does not depend on the batch, so neither do an item's bits.
     """
-    share = int(os.environ.get("SHARE", 16))
-    return min(1 << max(samples // share, 1).bit_length() - 1, _WARP)
+    return min(1 << max(samples // _LEAST_SHARE, 1).bit_length() - 1, _WARP)
 
 
-def descend(samples: Samples, box: Box, settings: Settings, into: Outcome, is_careful: bool) -> Outcome:
-    """A careful descent factorises J itself. It is several times slower, and can tell a lost rank."""
+def descend(samples: Samples, box: Box, settings: Settings, into: Outcome, is_careful: bool) -> None:
+    """A careful descent factorises J itself. It is much slower, and can tell a lost rank."""
     (items, n), count, is_single = into.x.shape, samples.model.samples, samples.precision == "single"
     macros = {**samples.macros(settings), "kIsCareful": int(is_careful), "kUnknowns": n}
-    macros["SAMPLE_UNROLL"] = os.environ.get("UNROLL", "")
+    macros["kHasBounds"] = int(box.lower is not None)
     least_damping = LEAST_DAMPING if is_careful else _GRAM_DAMPINGS[is_single]
     batch = record(
         "Batch",
@@ -43,7 +41,6 @@ def descend(samples: Samples, box: Box, settings: Settings, into: Outcome, is_ca
     else:
         kernel, crew = load("optimize/whole.h", into.x.device, **macros).fit_whole, _crew_size(count)
         kernel(_work(kernel, items, crew, into.x), batch, samples.record(), crew)
-    return into
 
 
 def _descend_in_parts(batch: Any, samples: Any, macros: dict[str, Any], like: torch.Tensor) -> None:

@@ -48,7 +48,7 @@ def source(tensor: torch.Tensor | None) -> tuple[int, ...]:
 
 
 class Samples(NamedTuple):
-    """The residuals are (model - observed) / sigma. Both are (items or 1, m), or None; sigma may be (.., 1)."""
+    """The residuals are (model - observed) / sigma. Those two are (items or 1, m or 1), or None."""
 
     model: Model
     parameters: int
@@ -63,6 +63,10 @@ class Samples(NamedTuple):
     @property
     def tensors(self) -> list[torch.Tensor]:
         return [each for each in (*self.model.inputs, self.observed, self.sigma) if each is not None]
+
+    @property
+    def is_tracked(self) -> bool:
+        return any(each.requires_grad for each in self.tensors)
 
     def map(self, change: Callable[[Any], Any]) -> "Samples":
         model = self.model._replace(inputs=tuple(map(change, self.model.inputs)))
