@@ -6,7 +6,7 @@ import pytest
 ROOT = Path(__file__).parents[1]
 
 
-PAGES = ["registration", "problems", "residuals", "models", "ceres", "neighbors", "kernels"]
+PAGES = ["registration", "fitting", "problems", "residuals", "models", "ceres", "neighbors", "kernels"]
 
 
 @pytest.mark.parametrize("page", ["README.md", *(f"docs/{name}.md" for name in PAGES)])

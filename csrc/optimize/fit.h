@@ -5,8 +5,14 @@
 #else
 #define EACH  // the sums no longer fit in registers
 #endif
-#include "optimize/descent.h"
 #include "optimize/sums.h"
+
+struct Vectors {
+  static constexpr int n = N;
+  double count, point[N], trial[N], largest[N], metric[N], step[N];
+};
+
+#include "optimize/descent.h"
 
 GS_RECORD Batch {
   Index items;
@@ -30,15 +36,12 @@ GS_RECORD Batch {
 constexpr double kMostInflation = sizeof(Real) == 8 ? 1e10 : 1e5;
 
 struct Fit {
-  struct Vectors {
-    static constexpr int n = N;
-    double count, point[N], trial[N], largest[N], metric[N], step[N];
-  } vectors;
+  Vectors vectors;
   Progress progress;
   decltype(Sums::model) kept;  // at the accepted point
   bool is_finishing, is_done;
 
-  GS_FUNCTION Descent<Vectors> descent(const Batch& batch, Index item) {
+  GS_FUNCTION Descent descent(const Batch& batch, Index item) {
     const auto row = [&](const Source& source) {
       return (const double*)source.data + item * source.item_stride;
     };

@@ -153,6 +153,12 @@ def test_a_parameter_that_runs_off_is_brought_back(way):
     np.testing.assert_allclose(found.x, [2000, 0.4])
 
 
+@pytest.mark.parametrize("rate", [5, 20, 60])
+def test_a_start_whose_values_are_astronomical(way, rate):
+    found = fit(way, decay, X, decay(X, 2, -0.5, 1), [2, -rate, 1])
+    assert found.cost < 1e-20 or not found.success or found.rank < 3
+
+
 def test_a_kink_does_not_stop_the_other_parameters(way):
     def fun(x):
         return np.stack([1 + 10 * abs(x[0] - 1), x[1] - 5, np.exp(x[2] / 10) - 3])

@@ -1,7 +1,9 @@
 """Every kernel compiles for the GPU, which takes no GPU."""
 
 import pytest
+import torch
 
+from gpusolve.optimize.tracing import Data, trace_model
 from gpusolve.registration.icp import FACTORS
 from gpusolve.runtime.nvrtc import CudaCompiler, nvrtc_version
 from gpusolve.runtime.sources import CSRC, declarations
@@ -18,6 +20,19 @@ TILES = [
     for shape in (("double", 6, 6, 1, 0), ("float", 1, 0, 1, 0), ("float", 9, 2, 3, 1))
 ]
 POSE = Argument((7,), SE3(), True)
+MODEL = trace_model(lambda p, x: p[0] * (-p[1] * x).exp(), 2, [Data(torch.ones(1, 9), is_tensor=True)])
+FITS = [
+    {
+        **dict.fromkeys(("kHasObserved", "kIsRobust", "kIsCareful", "kHasBounds", "kSigmas"), switch),
+        **dict.fromkeys(("Real", "Observed", "Sigma"), real),
+        "RESIDUAL": MODEL.source,
+        "INPUTS": "INPUT(0, 2, 1, float, 1)",
+        "kSampleStride": 1,
+        "kUnknowns": 2,
+    }
+    for switch, real in ((0, "double"), (1, "float"))
+]
+FOR_THE_CPU_ONLY = {"optimize/called.h", "optimize/groups.h"}
 VARIANTS = {
     "kernels/fold.h": REAL,
     "kernels/permute.h": [{"kElementBytes": size} for size in (1, 2, 4, 8, 16)],
@@ -40,6 +55,10 @@ VARIANTS = {
     "neighbors/queries.h": ANY_POINTS,
     "neighbors/sort.h": [{"kDimension": dimension} for dimension in (1, 3, 8)],
     "neighbors/survey.h": [{"kDimension": dimension} for dimension in (1, 3, 8)],
+    "optimize/influence.h": PLAIN,
+    "optimize/parts.h": [{**fit, "kRoom": 1024} for fit in FITS],
+    "optimize/tables.h": FITS,
+    "optimize/whole.h": FITS,
     "registration/align.h": [{**real, "Factor": "PointToPoint"} for real in REAL],
     "registration/collect.h": PLAIN,
     "registration/icp.h": [{**points, "Factor": factor} for points in POINTS for factor in FACTORS.values()],
@@ -67,7 +86,7 @@ VARIANTS = {
 
 def test_every_header_with_kernels_is_listed():
     headers = (path.relative_to(CSRC).as_posix() for path in CSRC.rglob("*.h"))
-    assert set(filter(declarations, headers)) == set(VARIANTS)
+    assert set(filter(declarations, headers)) == set(VARIANTS) | FOR_THE_CPU_ONLY
 
 
 @pytest.mark.skipif(nvrtc_version() is None, reason="NVRTC is not installed")

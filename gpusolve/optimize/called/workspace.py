@@ -8,15 +8,16 @@ import numpy as np
 
 from gpusolve.runtime import CPU, constant, load, record
 
-_HEADER = "optimize/called.h"
-MOST_DIRECT = constant(_HEADER, "kMostDirect")
+_MOST_DIRECT, _TRIANGLE_WORDS = (
+    constant("optimize/called_state.h", k) for k in ("kMostDirect", "kTriangleWords")
+)
 _MOST_IDLE, _MOST_ENTRIES_TO_KEEP = 8, 1 << 16
 
 _idle: dict[tuple[int, int], "Workspace"] = {}
 
 
 def kernels() -> SimpleNamespace:
-    return load(_HEADER, CPU)
+    return load("optimize/called.h", CPU)
 
 
 class Workspace:
@@ -36,7 +37,7 @@ class Workspace:
         self.fit = record(
             "Called",
             vectors=record(
-                "CalledVectors",
+                "Vectors",
                 n=n,
                 count=m,
                 point=self.point,
@@ -63,7 +64,7 @@ class Workspace:
             residuals=self.residuals,
             row_scales=self.row_scales,
             sides=self.sides,
-            triangles=np.empty(2 * constant(_HEADER, "kTriangleWords")) if is_direct else None,
+            triangles=np.empty(2 * _TRIANGLE_WORDS) if is_direct else None,
             summary=self.summary,
             covariance=self.covariance,
         )
@@ -87,7 +88,7 @@ class Workspace:
 
     @classmethod
     def dense(cls, n: int, m: int) -> "Workspace":
-        return _idle.pop((n, m), None) or cls(n, m, n, n * m, n <= MOST_DIRECT)
+        return _idle.pop((n, m), None) or cls(n, m, n, n * m, n <= _MOST_DIRECT)
 
     def release(self) -> None:
         if self.is_direct and self.entries.size <= _MOST_ENTRIES_TO_KEEP:
