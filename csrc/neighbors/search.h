@@ -39,10 +39,12 @@ struct TreeSearch {
     else if (!walk.advance(collector.bound()))
       return;
 
+    const Judge<Measure, Collector> judge{metric, collector};
+
     // Two loops, so that a warp's threads descend together and then read their leaves together.
     do {
       while (walk.is_descending())
-        if (!walk.descend(nodes, Judge<Measure, Collector>{metric, collector}, collector.bound())) return;
+        if (!walk.descend(nodes, judge) && !walk.advance(collector.bound())) return;
       walk.visit_leaves(points, metric, collector);
     } while (walk.advance(collector.bound()));
   }

@@ -38,9 +38,9 @@ struct SoloWalk {
     return false;
   }
 
-  // Moves to the nearer of the wanted children, or else advances.
+  // Moves to the nearer of the wanted children. False if the walk must advance instead.
   template <class Judge>
-  GS_FUNCTION bool descend(const Node* nodes, const Judge& judge, Real bound) {
+  GS_FUNCTION bool descend(const Node* nodes, const Judge& judge) {
     const auto& node = fetch(nodes[at.code]);
     const Judged left = judge(node.left), right = judge(node.right);
     const bool goes_left = left.is_wanted && (!right.is_wanted || left.branch.gap <= right.branch.gap);
@@ -48,7 +48,7 @@ struct SoloWalk {
     if (left.is_wanted && right.is_wanted)
       postpone(
           {greatest(left.branch.gap, right.branch.gap), goes_left ? right.branch.child : left.branch.child});
-    return left.is_wanted || right.is_wanted || advance(bound);
+    return left.is_wanted || right.is_wanted;
   }
 
   // Measuring a whole leaf's worth of points is quicker than stopping at its size.

@@ -54,7 +54,7 @@ struct WarpWalk : Warp {
   }
 
   template <class Judge>
-  GS_FUNCTION bool descend(const Node* nodes, const Judge& judge, Real bound) {
+  GS_FUNCTION bool descend(const Node* nodes, const Judge& judge) {
     const bool is_right = lane() % 2;
     Judged own{};
     if (is_busy) own = judge(fetch(is_right ? nodes[at.child.code].right : nodes[at.child.code].left));
@@ -65,7 +65,7 @@ struct WarpWalk : Warp {
     if (own.is_wanted) stack[pending - 1 - in_earlier_pairs(wanted) - is_farther] = own.branch;
     __syncwarp();
     is_busy = false;
-    return advance(bound);
+    return false;  // the children are shared out afresh
   }
 
   // A thread for each point of four leaves. Every thread makes every offer, so their collectors agree.
