@@ -15,6 +15,18 @@ PLAIN = [{}]
 REAL = [{"Real": "float"}, {"Real": "double"}]
 POINTS = [{**real, "kDimension": 3} for real in REAL]
 ANY_POINTS = [*POINTS, {"Real": "float", "kDimension": 1}, {"Real": "double", "kDimension": 8}]
+KEYS = [{"kDimension": dimension, "kKeyWords": words} for dimension, words in ((1, 1), (3, 1), (8, 2))]
+METRICS = [
+    {"Real": real, "kDimension": columns, "Metric": metric}
+    for metric, columns, real in (
+        ("Euclidean", 1, "float"),
+        ("Euclidean", 8, "double"),
+        ("SE3", 7, "float"),
+        ("R2S1", 3, "double"),
+        ("Dubins", 6, "float"),
+    )
+]
+SEARCHES = [{**metric, "kKeyWords": 2, "kSharesQueries": shares} for shares in (1, 0) for metric in METRICS]
 TILES = [
     dict(zip(("Real", "kTile", "kRows", "kEliminated", "kHasEliminated"), shape, strict=True))
     for shape in (("double", 6, 6, 1, 0), ("float", 1, 0, 1, 0), ("float", 9, 2, 3, 1))
@@ -50,11 +62,14 @@ VARIANTS = {
     "linear/selected_inverse.h": TILES[:2],
     "linear/sparse_cholesky.h": TILES,
     "linear/structure.h": PLAIN,
-    "neighbors/build.h": ANY_POINTS,
-    "neighbors/nearest.h": [{**points, "kListSize": size} for points in POINTS for size in (1, 32)],
-    "neighbors/queries.h": ANY_POINTS,
-    "neighbors/sort.h": [{"kDimension": dimension} for dimension in (1, 3, 8)],
-    "neighbors/survey.h": [{"kDimension": dimension} for dimension in (1, 3, 8)],
+    "neighbors/build.h": [*ANY_POINTS, {"Real": "float", "kDimension": 7, "kKeyWords": 2}],
+    "neighbors/distances.h": METRICS,
+    "neighbors/encode.h": METRICS,
+    "neighbors/nearest.h": [{**search, "kListSize": size} for search in SEARCHES for size in (1, 32)],
+    "neighbors/paths.h": [{**real, "kDimension": 6, "Metric": "Dubins"} for real in REAL],
+    "neighbors/queries.h": SEARCHES,
+    "neighbors/sort.h": KEYS,
+    "neighbors/survey.h": KEYS,
     "optimize/influence.h": PLAIN,
     "optimize/parts.h": [{**fit, "kRoom": 1024} for fit in FITS],
     "optimize/tables.h": FITS,
