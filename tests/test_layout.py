@@ -14,7 +14,6 @@ LAYERS = [
     "linear",
     "neighbors",
     "kernels",
-    "plotting",
     "runtime",
     "bad_rows",
     "choices",
