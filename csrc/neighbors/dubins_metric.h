@@ -2,6 +2,10 @@
 #include "neighbors/dubins_bound.h"
 #include "neighbors/euclidean.h"
 
+// A pose must be known to this many binary places of a radius. With fewer, the slack that keeps rounding from
+// adding a turn would drop turns that are needed.
+constexpr int kLeastPlaces = 10;
+
 // Columns: those of a Pose.
 struct Dubins {
   Real query[6], radius, curvature;
@@ -10,14 +14,12 @@ struct Dubins {
   static constexpr int kWidth = 3;
 
   GS_FUNCTION static bool encode(const double* row, double epsilon, MetricSettings settings, Real* columns) {
-    // Coordinates that are coarser than this, in radii, are taken at their word.
-    constexpr double kMostSlack = 0x1p-11;
     const Real heading = wrapped(row[2]);
     const double size = sqrt(multiply_add(row[0], row[0], row[1] * row[1])) / settings.scale + fabs(row[2]);
     columns[0] = Real(row[0]), columns[1] = Real(row[1]), columns[2] = heading;
     columns[3] = Real(cos(double(heading))), columns[4] = Real(sin(double(heading)));
-    columns[5] = Real(least(epsilon * (size + 4), kMostSlack));
-    return true;
+    columns[5] = Real(epsilon * (size + 4));
+    return epsilon * size * (1 << kLeastPlaces) <= 1;
   }
 
   GS_FUNCTION void configure(MetricSettings settings) {
@@ -33,8 +35,9 @@ struct Dubins {
     return {Pose::load(start), Pose::load(goal), curvature};
   }
 
+  // Arcs round in proportion to the radius, which could leave a short path below the straight line.
   GS_FUNCTION Real squared_distance(const Real* member) const {
-    return square(radius * journey(member).shortest().length);
+    return greatest(square(radius * journey(member).shortest().length), squared_separation<2>(member, query));
   }
 
   GS_FUNCTION Real squared_gap(const Real* low, const Real* high, Real enough) const {

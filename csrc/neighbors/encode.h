@@ -8,7 +8,8 @@ GS_RECORD Encoding {
   const Index* labels;  // each point's `row`; if null, they count from `first_label` in steps of `label_step`
   Index first_label;
   Index label_step;
-  double largest;  // magnitude of a number that is accepted
+  Index positions;  // the leading numbers of a row that are coordinates
+  double largest;   // magnitude of a coordinate that is accepted
 };
 
 GS_RECORD Refusal {
@@ -24,7 +25,7 @@ void encode(Block block, Rows rows, MetricSettings settings, Encoding to, Refusa
     bool is_valid = true;
     GS_UNROLL for (int column = 0; column < Metric::kWidth; ++column) {
       row[column] = entry(rows, i, column);
-      is_valid &= fabs(row[column]) <= to.largest;
+      is_valid &= fabs(row[column]) <= (column < to.positions ? to.largest : Limits<double>::largest);
     }
     Point point{};
     if (!(is_valid && Metric::encode(row, epsilon, settings, point.x))) point = {}, refusal->is_refused = 1;

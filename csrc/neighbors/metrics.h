@@ -3,11 +3,12 @@
 //
 //   query                                    the query's columns
 //   kWidth                                   the numbers in a caller's row
-//   encode(row, epsilon, settings, columns)  fills the columns of a row of that precision; false if it has
-//   none configure(settings)                      is called once `query` is filled squared_distance(member)
-//   with the same bits wherever it is called squared_gap(low, high, enough)           no more than that to
-//   any member of the box. It need not be tight
+//   encode(row, epsilon, settings, columns)  fills the columns of a row of that precision; false to refuse it
+//   configure(settings)                      is called once `query` is filled
+//   squared_distance(member)                 with the same bits wherever it is called
+//   squared_gap(low, high, enough)           no more than that to any member of the box. It need not be tight
 //                                            once it is past `enough`
+
 #include "neighbors/dubins_metric.h"
 #include "neighbors/euclidean.h"
 #include "neighbors/pose_metrics.h"

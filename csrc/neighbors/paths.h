@@ -34,8 +34,15 @@ struct Car {
   }
 };
 
-GS_FUNCTION void store_segments(Segments segments, Real radius, Real* to) {
-  to[0] = radius * segments.first, to[1] = radius * segments.middle, to[2] = radius * segments.last;
+GS_FUNCTION Real straight_line(const Journeys& journeys, Index i) {
+  return sqrt(squared_separation<2>(journeys.goals[i].x, journeys.starts[i].x));
+}
+
+// The middle makes up what rounding has left a path short of the straight line, as its length does.
+GS_FUNCTION void store_segments(Segments segments, Real radius, Real straight, Real* to) {
+  const Real shortfall = greatest(multiply_add(-radius, segments.length(), straight), Real(0));
+  to[0] = radius * segments.first, to[2] = radius * segments.last;
+  to[1] = multiply_add(radius, segments.middle, shortfall);
 }
 
 GS_KERNEL(128)
@@ -44,8 +51,9 @@ void shortest_paths(Block block, Journeys journeys, Real* lengths, Index* words,
   block.for_each(journeys.count, [&](Index i) {
     const Journey journey = journey_of(journeys, i);
     const Shortest best = journey.shortest();
-    lengths[i] = radius * best.length, words[i] = best.word;
-    store_segments(journey.segments(best.word), radius, segments + 3 * i);
+    const Real straight = straight_line(journeys, i);
+    lengths[i] = greatest(radius * best.length, straight), words[i] = best.word;
+    store_segments(journey.segments(best.word), radius, straight, segments + 3 * i);
   });
 }
 
@@ -59,8 +67,10 @@ void list_candidates(Block block, Journeys journeys, Real* lengths, Real* segmen
     const int word = int(i % kWords);
     const Segments found = journey_of(journeys, i / kWords).segments(word);
     const bool is_feasible = is_finite(found.middle);
-    lengths[i] = radius * found.length();
-    store_segments(is_feasible ? found : Segments{missing, missing, missing}, radius, segments + 3 * i);
+    const Real straight = straight_line(journeys, i / kWords);
+    lengths[i] = greatest(radius * found.length(), straight);
+    store_segments(is_feasible ? found : Segments{missing, missing, missing}, radius, straight,
+                   segments + 3 * i);
     Car car = Car::at_start(journeys, i / kWords);
     GS_UNROLL_NONE for (int part = 0; part < 3; ++part) {
       const int turn = turn_of(word, part);

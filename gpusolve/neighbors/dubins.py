@@ -3,6 +3,7 @@
 import math
 from functools import cached_property
 from numbers import Real
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ import torch
 
 from gpusolve.neighbors.encoding import Encoder, encoder_for
 from gpusolve.neighbors.metrics import Dubins
+from gpusolve.neighbors.scalars import unwrapped
 from gpusolve.runtime import (
     Array,
     DeviceLike,
@@ -36,13 +38,20 @@ class Journeys:
     """Pairs of encoded poses, and the shortest path of each."""
 
     def __init__(self, encoder: Encoder, starts: torch.Tensor, goals: torch.Tensor) -> None:
-        self.encoder, self.kernels, self.count = encoder, encoder.kernels("paths"), starts.shape[0]
-        self.record = record(
-            "Journeys", starts=starts, goals=goals, count=self.count, settings=encoder.settings
-        )
+        self.encoder, self._starts, self._goals, self.count = encoder, starts, goals, starts.shape[0]
         self.lengths, self.segments = self.empty(), self.empty(3)
         self.choices = torch.empty_like(self.lengths, dtype=torch.int64)
         self.kernels.shortest_paths(self.count, self.record, self.lengths, self.choices, self.segments)
+
+    # These two are not stored, since a copy could not take them along.
+    @property
+    def kernels(self) -> SimpleNamespace:
+        return self.encoder.kernels("paths")
+
+    @property
+    def record(self) -> Any:
+        settings = self.encoder.settings
+        return record("Journeys", starts=self._starts, goals=self._goals, count=self.count, settings=settings)
 
     def empty(self, *shape: int) -> torch.Tensor:
         return torch.empty((self.count, *shape), dtype=self.encoder.dtype, device=self.encoder.device)
@@ -96,6 +105,7 @@ class DubinsPaths:
 
         M suits the longest path, and the others repeat their last pose. Headings are in (-pi, pi].
         """
+        step = unwrapped(step)
         if not isinstance(step, Real) or not 0 < step < math.inf:
             raise ValueError(f"step must be a positive number, not {step!r}.")
         journeys = self._journeys
@@ -140,10 +150,7 @@ def dubins_paths(start: Array, end: Array, radius: float, *, device: DeviceLike 
     check_fits(3 * count * encoder.point_size, chosen, "The paths", "Take fewer at a time.")
 
     def encoded(name: str) -> torch.Tensor:
-        rows = send(poses[name].reshape(-1, 3), chosen)
-        points = encoder.empty(rows.shape[0])
-        encoder.check(encoder.encode(rows, points=points), rows, name)
-        size = encoder.point_size
-        return points.view(*poses[name].shape[:-1], size).expand(*shape, size).contiguous().view(count, size)
+        points, size = encoder.encoded(send(poses[name], chosen), name), encoder.point_size
+        return points.expand(*shape, size).contiguous().view(count, size)
 
     return DubinsPaths(Journeys(encoder, encoded("start"), encoded("end")), shape, homes[0] or homes[1])

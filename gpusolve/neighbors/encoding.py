@@ -5,12 +5,13 @@ from functools import lru_cache
 from types import SimpleNamespace
 from typing import Any
 
+import numpy as np
 import torch
 
 from gpusolve.neighbors.metrics import Layout
 from gpusolve.neighbors.ordering import Ordering, key_words, rows_record
 from gpusolve.neighbors.tree import point_size
-from gpusolve.runtime import Records, load, record
+from gpusolve.runtime import Records, constant, load, record
 
 
 class Encoder:
@@ -21,10 +22,11 @@ class Encoder:
         self.settings = record("MetricSettings", scale=layout.scale, is_reversed=layout.is_reversed)
         self.point_size = point_size(layout.columns, dtype)
         self.key_words = key_words(len(layout.lengths) if layout.lengths else layout.columns)
-        # Squared distances must be finite, also where they are counted in turning radii.
-        unit = min(layout.scale, 1.0) if layout.struct == "Dubins" else 1.0
-        self._largest = unit * math.sqrt(torch.finfo(dtype).max) / 8
+        self._largest = math.sqrt(torch.finfo(dtype).max) / 8  # squared distances must be finite
         self._encode = self.kernels("encode").encode
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Encoder, (self.layout, self.dtype, self.device)
 
     def kernels(self, name: str, **parameters: int) -> SimpleNamespace:
         metric = {"Real": self.dtype, "kDimension": self.layout.columns, "Metric": self.layout.struct}
@@ -36,20 +38,44 @@ class Encoder:
     def encode(self, rows: torch.Tensor, **destination: Any) -> Records:
         """Queue the encoding, to the places that an Encoding record names. The result is for `check`."""
         refusal = Records("Refusal", self.device).clear()
-        encoding = record("Encoding", largest=self._largest, **destination)
+        encoding = record("Encoding", positions=self.layout.positions, largest=self._largest, **destination)
         self._encode(rows.shape[0], rows_record(rows), self.settings, encoding, refusal)
         return refusal
 
+    def encoded(self, rows: torch.Tensor, name: str) -> torch.Tensor:
+        """The Points of rows in a batch of any shape, once they are checked."""
+        flat = rows.reshape(-1, self.layout.width)
+        points = self.empty(flat.shape[0])
+        self.check(self.encode(flat, points=points), rows, name)
+        return points.view(*rows.shape[:-1], self.point_size)
+
     def check(self, refusal: Records, rows: torch.Tensor, name: str) -> None:
-        """Wait for the device, and raise if a row was refused."""
+        """Wait for the device, and raise if a row was refused. `rows` may be a batch of any shape."""
         if not refusal.read().is_refused:
             return
-        wrong = ~(rows.double().abs() <= self._largest).all(dim=1)
-        rule = f"be free of NaN, infinity and values past {self._largest:.0e}"
-        if not wrong.any():
-            wrong, rule = ~rows[:, 3:].any(dim=1), "not hold a zero quaternion"
-        row = int(wrong.nonzero()[0])
-        raise ValueError(f"{name} must {rule}, but row {row} is {rows[row].tolist()}.")
+        flat = rows.reshape(-1, self.layout.width)
+        faults, rule, advice = self._diagnose(flat)
+        row = int(faults.double().argmax())
+        place = ", ".join(map(str, np.unravel_index(row, rows.shape[:-1])))
+        where = "it" if rows.ndim == 1 else f"row {row}" if rows.ndim == 2 else f"{name}[{place}]"
+        raise ValueError(f"{name} must {rule}, but {where} is {flat[row].tolist()}.{advice}")
+
+    def _diagnose(self, rows: torch.Tensor) -> tuple[torch.Tensor, str, str]:
+        """How far each row is at fault, the rule that the worst breaks, and any advice."""
+        positions, angles = rows.double().tensor_split([self.layout.positions], dim=1)
+        wrong = ~rows.isfinite().all(dim=1) | (positions.abs() > self._largest).any(dim=1)
+        if wrong.any():
+            return wrong, f"be free of NaN, infinity and values past {self._largest:.0e}", ""
+        if self.layout.struct == "SE3":
+            return ~angles.any(dim=1), "not hold a zero quaternion", ""
+        reach = 0.5 ** constant("neighbors/dubins_metric.h", "kLeastPlaces") / torch.finfo(rows.dtype).eps
+        rule = (
+            f"lie within {reach:.4g} turning radii of the origin, less one for each radian of heading, "
+            f"or FP{8 * rows.itemsize} is too coarse for a radius of {self.layout.scale:g}"
+        )
+        advice = " Use FP64, move" if rows.dtype == torch.float32 else " Move"
+        sizes = positions.norm(dim=1) / self.layout.scale + angles[:, 0].abs()
+        return sizes, rule, f"{advice} the origin, or wrap the headings."
 
     def ordering(self, points: torch.Tensor) -> Ordering:
         """Queue a sort of Points along a curve through cells that the metric sees as cubes."""

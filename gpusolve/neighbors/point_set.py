@@ -1,9 +1,11 @@
 """Exact neighbour queries."""
 
+import sys
 from functools import partial
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 
 from gpusolve.choices import check_choice
@@ -12,7 +14,9 @@ from gpusolve.neighbors.encoding import encoder_for
 from gpusolve.neighbors.growing_tree import GrowingTree
 from gpusolve.neighbors.metrics import Dubins, Euclidean, Metric
 from gpusolve.neighbors.ordering import MOST_ROWS
+from gpusolve.neighbors.scalars import unwrapped
 from gpusolve.neighbors.search import Search
+from gpusolve.neighbors.underflow import Extent
 from gpusolve.runtime import (
     Array,
     DeviceLike,
@@ -49,6 +53,22 @@ def _as_metric(metric: Metric | str) -> Metric:
     return Euclidean()
 
 
+def _as_limits(first: Array, queries: int, members: int) -> np.ndarray:
+    counts = as_array(first, "first")
+    if counts.shape not in ((), (queries,)):
+        fault = f"has shape {counts.shape} for {queries} queries"
+    elif counts.size and counts.dtype.kind not in "iu":
+        fault = f"holds {counts.dtype}"
+    elif (wrong := np.flatnonzero((counts < 0) | (counts > members))).size:
+        fault = f"entry {wrong[0]} is {counts[wrong[0]]}" if counts.ndim else f"is {counts}"
+    else:
+        return counts.astype("int64")
+    raise ValueError(
+        f"first must be a whole number from 0 to the set's size, {members}, "
+        f"or one for each query, but {fault}."
+    )
+
+
 class PointSet:
     """A copy of `points` that answers exact distance queries, and can grow.
 
@@ -80,6 +100,8 @@ class PointSet:
         self._points = self._new_members(rows).clone(memory_format=torch.contiguous_format)
         self._count = self._points.shape[0]
         self._tree(rows.dtype, self._count)
+        self._extent = Extent(self._layout.positions)
+        self._extent.include(self._points)
 
     def __len__(self) -> int:
         return self._count
@@ -94,13 +116,20 @@ class PointSet:
         return to_home(self._points[: self._count].clone(), self._home)
 
     def insert(self, points: Array) -> None:
-        """Append one row or many, whose indices count on from `len(self)`. A refusal adds none."""
+        """Append one row or many, whose indices count on from `len(self)`. A refusal changes nothing.
+
+        FP64 rows make the set FP64, except that a Dubins set keeps its dtype.
+        """
         rows, start = self._new_members(points), self._count
-        end, dtype = start + rows.shape[0], torch.promote_types(rows.dtype, self._points.dtype)
+        end = start + rows.shape[0]
         if end == start:
             return
+        if isinstance(self._metric, Dubins):
+            rows = self._in_own_dtype(rows)
+        dtype = torch.promote_types(rows.dtype, self._points.dtype)
         stored, capacity = self._points, self._points.shape[0]
         if end > capacity or dtype != stored.dtype:
+            self._check_before_allocating(rows, dtype, "points")
             capacity = max(end, 2 * capacity) if end > capacity else capacity
             stored = torch.empty((capacity, rows.shape[1]), dtype=dtype, device=self.device)
             stored[:start] = self._points[:start]
@@ -111,6 +140,7 @@ class PointSet:
             tree.reserve(capacity)
             tree.write(rows, start)
         self._points, self._trees, self._count = stored, trees, end
+        self._extent.include(rows)
 
     def distance(self, queries: Array, *, first: int | None = None) -> Array:
         """The (Q, N) distances between every query and every member."""
@@ -129,6 +159,7 @@ class PointSet:
         if return_words and not isinstance(self._metric, Dubins):
             raise ValueError(f"return_words needs a Dubins metric, not {self._metric}.")
         search, fewest = self._search(queries, first)
+        k = unwrapped(k)
         if not isinstance(k, Integral) or not 1 <= k <= fewest:
             limit = "the set's size" if first is None else "the least of first"
             raise ValueError(f"k must be a whole number from 1 to {limit}, {fewest}, not {k!r}.")
@@ -141,16 +172,20 @@ class PointSet:
 
     def within(self, queries: Array, radius: float, *, first: Array | None = None) -> Neighborhoods:
         """Each query's members at a distance of `radius` or less, in the order that `nearest` gives."""
+        radius = unwrapped(radius)
         if not isinstance(radius, Real) or not radius > 0:
             raise ValueError(f"radius must be a positive number, not {radius!r}.")
         search, _ = self._search(queries, first)
-        return Neighborhoods(*self._delivered(queries, search, *search.within(float(radius))))
+        found = search.within(float(min(radius, sys.float_info.max)))
+        return Neighborhoods(*self._delivered(queries, search, *found))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return partial(PointSet, device=self.device), (self.points, self._metric)
 
     def _rows(self, values: Array, name: str, count: str) -> torch.Tensor:
         rows, width = as_tensor(values, name).detach(), self._layout.width
+        if rows.shape == (0,):
+            rows = rows.reshape(0, width)
         if rows.ndim not in (1, 2) or rows.shape[-1] != width:
             raise ValueError(
                 f"{name} must have shape ({count}, {width}), {self._layout.row}, not {tuple(rows.shape)}."
@@ -163,6 +198,18 @@ class PointSet:
         if (count := self._count + rows.shape[0]) > MOST_ROWS:
             raise ValueError(f"points would give the set {count} members, and it can hold {MOST_ROWS}.")
         return rows
+
+    def _in_own_dtype(self, rows: torch.Tensor) -> torch.Tensor:
+        """A Dubins pose's allowance for rounding comes from its dtype, and `points` can show only one."""
+        if rows.itemsize < self._points.itemsize:
+            raise ValueError(
+                "points are FP32, and in an FP64 Dubins set their rounding could add a full turn to a path. "
+                "Convert them to FP64 if they are exact, or build the set in FP32."
+            )
+        return rows.to(self._points.dtype)
+
+    def _check_before_allocating(self, rows: torch.Tensor, dtype: torch.dtype, name: str) -> None:
+        encoder_for(self._layout, dtype, self.device).encoded(rows, name)
 
     def _tree(self, dtype: torch.dtype, capacity: int) -> GrowingTree:
         if dtype not in self._trees:
@@ -177,18 +224,14 @@ class PointSet:
         ends: int | torch.Tensor = self._count
         fewest = self._count
         if first is not None:
-            counts = as_array(first, "first")
-            is_whole = counts.dtype.kind in "iu" and counts.shape in ((), rows.shape[:1])
-            if not is_whole or (counts < 0).any() or (counts > self._count).any():
-                raise ValueError(
-                    f"first must be a whole number from 0 to the set's size, {self._count}, "
-                    f"or one for each query, not {counts!r}."
-                )
-            counts = counts.astype("int64")
+            counts = _as_limits(first, rows.shape[0], self._count)
             fewest = int(counts.min(initial=fewest))
             ends = send_contiguous(torch.from_numpy(counts), self.device) if counts.ndim else fewest
-        tree = self._tree(torch.promote_types(rows.dtype, self._points.dtype), self._points.shape[0])
-        return Search(tree, self._count, rows, ends), fewest
+        dtype = torch.promote_types(rows.dtype, self._points.dtype)
+        self._extent.check(rows, dtype)
+        if dtype not in self._trees:
+            self._check_before_allocating(rows, dtype, "queries")
+        return Search(self._tree(dtype, self._points.shape[0]), self._count, rows, ends), fewest
 
     @staticmethod
     def _delivered(queries: Array, search: Search, *results: torch.Tensor) -> tuple[Array, ...]:

@@ -5,17 +5,31 @@ from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
+import numpy as np
 import torch
 
 from gpusolve.neighbors.growing_tree import GrowingTree
 from gpusolve.neighbors.ordering import MOST_ROWS
-from gpusolve.runtime import check_fits, record
+from gpusolve.runtime import check_fits, record, send_contiguous
 
 _LONGEST_SHORTLIST = 32  # longer lists no longer fit in a warp's registers, or in shared memory
 _FEW_QUERIES = 12_000
 _MANY_QUERIES = 50_000  # enough to repay sorting them
 _WARP = 32
 _DISTANCES_PER_THREAD = 4
+_QUICKLY_COUNTED = {"cpu": 3e8, "cuda": 1e11}  # matches; a sample of the queries could save little on fewer
+_FIRST_SAMPLE = 64
+_SHORTEN_WITHIN = "Use a smaller radius, or fewer queries at a time."
+
+
+def _least_mean(mean: float, samples: int) -> float:
+    """A mean of numbers in [0, 1] that the true one exceeds, unless the sample is a one-in-10^9 fluke.
+
+    Hoeffding, "Probability inequalities for sums of bounded random variables" (1963), theorem 1.
+    """
+    means = mean * np.linspace(0.001, 0.999, 999)
+    divergences = mean * np.log(mean / means) + (1 - mean) * np.log(max(1 - mean, 1e-300) / (1 - means))
+    return float(means[samples * divergences > math.log(1e9)].max(initial=0))
 
 
 class Search:
@@ -61,28 +75,50 @@ class Search:
         kernels = self._kernels("queries")
         self.check()
         offsets = torch.zeros(self._rows.shape[0] + 1, dtype=torch.int64, device=self._encoder.device)
+        self._refuse_from_samples(kernels.count_within, radius, offsets[1:])
         self._launch(kernels.count_within, radius, offsets[1:])
         total = int(offsets.cumsum_(0)[-1])
-        results = self._results((total,), "Use a smaller radius, or fewer queries at a time.")
+        results = self._results((total,), _SHORTEN_WITHIN)
         self._launch(kernels.list_nearest, radius, offsets, *results)
         return *results, offsets
+
+    def _refuse_from_samples(self, kernel: Callable[..., None], radius: float, counts: torch.Tensor) -> None:
+        """Raise if random queries show that the result cannot fit. Counting it all could take minutes."""
+        count, device = self._rows.shape[0], self._encoder.device
+        size = min(_FIRST_SAMPLE, count // 16)
+        pairs = matches = float(count * self._count)
+        while matches > _QUICKLY_COUNTED[device.type] and 0 < 4 * size <= count <= MOST_ROWS:
+            drawn = np.random.default_rng(size).integers(count, size=size, dtype=np.int32)
+            sample = send_contiguous(torch.from_numpy(drawn), device)
+            self._launch(kernel, radius, counts, sample=sample)
+            share = int(counts[sample].sum()) / (size * self._count)
+            matches = share * pairs
+            if matches > _QUICKLY_COUNTED[device.type]:
+                fewest = int(_least_mean(share, size) * pairs)
+                self._check_fits(fewest, "By a low estimate, the neighbours", _SHORTEN_WITHIN)
+            size *= 4
 
     def _kernels(self, name: str, **parameters: int) -> SimpleNamespace:
         encoder, shares = self._encoder, int(self._shares_queries)
         return encoder.kernels(name, kKeyWords=encoder.key_words, kSharesQueries=shares, **parameters)
 
-    def _launch(self, kernel: Callable[..., None], *arguments: Any) -> None:
+    def _launch(
+        self, kernel: Callable[..., None], *arguments: Any, sample: torch.Tensor | None = None
+    ) -> None:
         count, encoder = self._rows.shape[0], self._encoder
         with self.tree.searchable(self._count) as tree:
-            if self._order is None and _MANY_QUERIES <= count <= MOST_ROWS:
+            if sample is None and self._order is None and _MANY_QUERIES <= count <= MOST_ROWS:
                 self._order = encoder.ordering(self.queries).rows
+            order, count = (self._order, count) if sample is None else (sample, sample.shape[0])
             queries = record(
-                "Queries", points=self.queries, count=count, order=self._order, settings=encoder.settings
+                "Queries", points=self.queries, count=count, order=order, settings=encoder.settings
             )
             kernel(count * (_WARP if self._shares_queries else 1), tree, queries, *arguments)
 
+    def _check_fits(self, neighbours: int, what: str, advice: str) -> None:
+        check_fits(neighbours * (self._encoder.dtype.itemsize + 8), self._encoder.device, what, advice)
+
     def _results(self, shape: tuple[int, ...], advice: str) -> tuple[torch.Tensor, torch.Tensor]:
-        dtype, device = self._encoder.dtype, self._encoder.device
-        check_fits(math.prod(shape) * (dtype.itemsize + 8), device, "The neighbours", advice)
-        distances = torch.empty(shape, dtype=dtype, device=device)
+        self._check_fits(math.prod(shape), "The neighbours", advice)
+        distances = torch.empty(shape, dtype=self._encoder.dtype, device=self._encoder.device)
         return distances, torch.empty_like(distances, dtype=torch.int64)

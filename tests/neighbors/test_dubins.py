@@ -1,3 +1,5 @@
+import copy
+import pickle
 import sys
 from importlib.util import find_spec
 
@@ -135,12 +137,27 @@ def test_one_pair_no_pairs_and_tensors(device):
         assert (result.device.type, result.dtype, result.shape[:2]) == (device, torch.float32, (3, 2))
 
 
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda paths: pickle.loads(pickle.dumps(paths))])
+def test_a_copy_of_paths_outlives_them(device, duplicate):
+    def members(paths):
+        return paths.length, paths.word, paths.segments, paths.sample(0.5), *paths.candidates
+
+    paths = gs.dubins_paths(*random_pairs(50), RADIUS, device=device)
+    twin, expected = duplicate(paths), members(paths)
+    paths._journeys._starts.zero_()
+    np.testing.assert_equal(members(twin), expected)
+
+
 @pytest.mark.parametrize(
     ("call", "cause"),
     [
         (lambda: gs.dubins_paths([0, 0, 0], [1, 0, 0], -1), "radius"),
         (lambda: gs.dubins_paths([0, 0], [1, 0, 0], 1), r"start must have shape \(..., 3\)"),
         (lambda: gs.dubins_paths([0, 0, 0], [[1, 0, 0], [np.nan, 0, 0]], 1), "end.*NaN.*row 1"),
+        (
+            lambda: gs.dubins_paths(np.where(np.arange(24).reshape(2, 4, 3) == 19, np.nan, 0), [0, 0, 0], 1),
+            r"start\[1, 2\] is \[0.0, nan, 0.0\]",
+        ),
         (lambda: gs.dubins_paths(np.ones((2, 3)), np.ones((3, 3)), 1), "broadcast"),
         (lambda: gs.dubins_paths(np.ones((10**6, 1, 3)), np.ones((10**6, 3)), 1), "paths.*GB"),
         (lambda: gs.dubins_paths([0, 0, 0], [1, 0, 0], 1).sample(0), "step"),

@@ -8,7 +8,7 @@ from gpusolve.neighbors.metrics import Dubins
 from tests.poses import assert_same_poses, assert_searches_equal_brute_force, driven
 
 RADIUS, COUNT = 0.7, 2000
-PLACES = [(np.float32, 1), (np.float32, 300), (np.float64, 1), (np.float64, 5e6)]
+PLACES = [(np.float32, 1), (np.float32, 300), (np.float32, 4000), (np.float64, 1), (np.float64, 5e6)]
 everywhere = pytest.mark.parametrize(("dtype", "reach"), PLACES)
 
 

@@ -79,6 +79,25 @@ def test_a_refused_insert_changes_nothing(device):
     assert_searches_equal_brute_force(members, np.full((1, 3), 9.0), 5)
 
 
+def test_refused_rows_leave_no_memory_behind(device):
+    members, wrong = gs.PointSet(np.eye(3, dtype=np.float32), device=device), np.full((1000, 3), np.nan)
+    for call, rows in (
+        (members.insert, wrong),
+        (members.insert, np.float32(wrong)),
+        (members.nearest, wrong),
+    ):
+        with pytest.raises(ValueError, match="NaN"):
+            call(rows)
+        assert {dtype: len(tree.members) for dtype, tree in members._trees.items()} == {torch.float32: 3}
+
+
+def test_an_empty_list_is_no_rows(device):
+    members = gs.PointSet(np.eye(3, dtype=np.float32), device=device)
+    members.insert([])
+    assert (len(members), members.points.dtype) == (3, np.float32)
+    assert members.nearest([], first=[])[1].shape == (0, 1)
+
+
 def test_within_may_see_no_members(device):
     members = gs.PointSet(np.zeros((300, 3)), device=device)
     assert members.within(np.zeros((3, 3)), 1, first=[0, 2, 0]).offsets.tolist() == [0, 0, 2, 2]
@@ -97,6 +116,11 @@ def test_threads_may_make_the_first_search_at_once(device):
 def test_a_wrong_limit_is_named(first):
     with pytest.raises(ValueError, match="first must"):
         gs.PointSet(np.eye(3)).nearest(np.eye(3), first=first)
+
+
+def test_only_the_wrong_entry_of_a_limit_is_shown():
+    with pytest.raises(ValueError, match=r"for each query, but entry 4 is 4\.$"):
+        gs.PointSet(np.eye(3)).nearest(np.ones((500, 3)), first=np.arange(500))
 
 
 def test_a_limit_must_leave_k_members_and_a_rectangular_matrix():

@@ -26,6 +26,8 @@ both_precisions = pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_searches_equal_brute_force(device, name, dtype, data, seed, count, kind):
     metric, k = data.draw(st.sampled_from(METRICS[name])), data.draw(st.sampled_from([5, 8, 40]))
     rows = poses(np.random.default_rng(seed), metric, count + 30, kind).astype(dtype)
+    if (name, kind, dtype) == ("Dubins", "map", np.float32):
+        rows[:, :2] -= (5e5, 5.4e6 - 8000 * metric.radius)  # about as far out as FP32 is accepted
     members = gs.PointSet(rows[:count], metric, device=device)
     assert_searches_equal_brute_force(members, rows[-35:], k if k <= count else count)
 
@@ -58,7 +60,7 @@ def test_distances_follow_the_formula(device, dtype, metric, kind):
 def test_a_quaternion_of_any_sign_and_length_is_the_same_rotation(device, dtype):
     rows = np.vstack([poses(np.random.default_rng(0), SE3(), 300), [1, 2, 3, 0, 0, 1, 0]]).astype(dtype)
     members = gs.PointSet(rows, SE3(), device=device)
-    for factor in (-1, 2.0**-80, -(2.0**40)):
+    for factor in (-1, 2.0**-80, -(2.0**40), 2.0 ** (np.finfo(dtype).maxexp - 4)):
         distances, indices = members.nearest(rows * dtype([1] * 3 + [factor] * 4), 5)
         np.testing.assert_array_equal(indices[:, 0], np.arange(len(rows)))
         assert not distances[:, 0].any()
@@ -75,7 +77,7 @@ def test_small_angles_and_half_turns_keep_their_digits(device, dtype, angle):
 @both_precisions
 def test_headings_wrap_whatever_their_range(device, dtype):
     rows = np.zeros((8, 3), dtype)
-    rows[:, 2] = np.pi, -np.pi, 3.1, -3.1, 2 * np.pi, -1000, 123456.7, 1e15
+    rows[:, 2] = np.pi, -np.pi, 3.1, -3.1, 2 * np.pi, -1000, 123456.7, np.finfo(dtype).max
     table = gs.PointSet(rows, R2S1(), device=device).distance(rows)
     assert table[0, 1] == 0
     np.testing.assert_allclose(table, weighted_distances(R2S1(), rows, rows), atol=8 * np.finfo(dtype).eps)
@@ -114,11 +116,12 @@ IDENTITY = [0, 0, 0, 1, 0, 0, 0]
         (lambda: gs.PointSet([IDENTITY], SE3()).within([0] * 7, 1), "queries.*zero quaternion.*row 0"),
         (lambda: gs.PointSet([IDENTITY], SE3()).distance([*IDENTITY[:6], np.nan]), "queries.*NaN"),
         (lambda: gs.PointSet([[0, 0, np.inf]], R2S1()), "points.*infinity"),
-        (lambda: gs.PointSet(np.float32([[1e12, 0, 0]]), Dubins(1e-9)), "values past"),
+        (lambda: gs.PointSet(np.float32([[1e12, 0, 0]]), Dubins(1e-9)), "too coarse"),
         (lambda: gs.PointSet([IDENTITY], gs.SE3()), "gs.metrics.SE3"),
         (lambda: gs.PointSet([IDENTITY], SE3()).nearest(IDENTITY, return_words=True), "needs a Dubins"),
         (lambda: gs.PointSet(np.ones((10**6, 3)), R2S1()).distance(np.ones((10**6, 3))), "matrix.*GB"),
         (lambda: SE3(-1), "weight"),
+        (lambda: SE3(1e-24), "weight"),
         (lambda: R2S1(np.nan), "weight"),
         (lambda: Dubins(0), "radius must be a positive"),
         (lambda: Dubins(np.inf), "radius"),

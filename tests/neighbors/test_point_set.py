@@ -1,4 +1,5 @@
 import pickle
+from functools import partial
 
 import numpy as np
 import pytest
@@ -7,8 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.spatial import cKDTree
 from scipy.spatial.distance import cdist
+from scipy.stats import binom
 
 import gpusolve as gs
+from gpusolve.neighbors import search
 from tests.poses import assert_searches_equal_brute_force
 
 SIZES = [1, 2, 7, 8, 9, 63, 64, 65, 255, 256, 257, 511, 512, 513, 4095, 4097]
@@ -101,6 +104,65 @@ def test_tensors_in_tensors_out_and_the_set_keeps_its_own_copy(device):
 def test_a_set_survives_pickling(device):
     members = pickle.loads(pickle.dumps(gs.PointSet(np.eye(3), device=device)))
     assert members.nearest([0, 0.9, 0])[1].tolist() == [[1]]
+
+
+@pytest.mark.parametrize("wrap", [np.array, torch.tensor])
+def test_a_number_may_be_an_array_without_axes(device, wrap):
+    members = gs.PointSet(np.eye(3), device=device)
+    assert members.nearest([1, 0, 0], wrap(2))[1].tolist() == [[0, 1]]
+    assert members.within([1, 0, 0], wrap(0.5)).indices.tolist() == [0]
+    assert {gs.metrics.SE3(wrap(2.0)), gs.metrics.Dubins(wrap(2))} == {
+        gs.metrics.SE3(2),
+        gs.metrics.Dubins(2),
+    }
+    assert gs.dubins_paths([0, 0, 0], [1, 0, 0], wrap(1.0), device=device).sample(wrap(0.5)).shape == (3, 3)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", gs.metrics.R2S1(0), gs.metrics.Dubins(1)])
+@pytest.mark.parametrize(("dtype", "scale"), [(np.float32, 1e-24), (np.float32, 1e-21), (np.float64, 1e-170)])
+def test_a_scale_whose_squares_underflow_is_refused(device, metric, dtype, scale):
+    rows = (scale * np.random.default_rng(0).random((20, 3))).astype(dtype)
+    for points, queries in ((rows, rows), (0 * rows, rows), (rows, 0 * rows)):
+        members = gs.PointSet(points, metric, device=device)
+        for query in (members.distance, members.nearest, partial(members.within, radius=1)):
+            with pytest.raises(ValueError, match="underflow"):
+                query(queries)
+
+
+@pytest.mark.parametrize(("dtype", "scale"), [(np.float32, 1e-15), (np.float64, 1e-145)])
+def test_the_least_scale_is_right_and_tiny_rows_may_join_ordinary_ones(device, dtype, scale):
+    rows = (scale * np.random.default_rng(0).random((300, 3))).astype(dtype)
+    table = gs.PointSet(rows, device=device).distance(rows)
+    np.testing.assert_allclose(table, cdist(rows, rows), rtol=0, atol=4 * scale * np.finfo(dtype).eps)
+    members = gs.PointSet(rows[:1] * dtype(1e-9), device=device)
+    members.insert(np.ones(3, dtype))
+    assert members.nearest(np.zeros(3, dtype))[1].item() == 0
+
+
+def test_an_oversized_result_is_refused_from_a_few_queries(device, monkeypatch):
+    counted, launch = [], search.Search._launch
+
+    def spy(*arguments, sample=None):
+        counted.append(len(sample))
+        launch(*arguments, sample=sample)
+
+    monkeypatch.setattr(search.Search, "_launch", spy)
+    points = np.random.default_rng(0).random((2_000_000, 3))
+    with pytest.raises(ValueError, match=r"neighbours would take.*GB.*smaller radius"):
+        gs.PointSet(points[:100_000], device=device).within(points, 10)
+    assert sum(counted) <= 64
+
+
+def test_sampling_leaves_a_result_that_fits_as_it_is(device, monkeypatch):
+    monkeypatch.setitem(search._QUICKLY_COUNTED, device, 0)
+    points, queries = np.random.default_rng(0).random((2, 1100, 3))
+    assert_searches_equal_brute_force(gs.PointSet(points, device=device), queries, 5)
+
+
+@pytest.mark.parametrize("samples", [1, 64, 4096])
+def test_a_low_estimate_is_low_even_if_a_few_queries_match_everything(samples):
+    for hits in np.unique(np.geomspace(1, samples, 20).astype(int)):
+        assert binom.sf(hits - 1, samples, search._least_mean(hits / samples, samples)) <= 1e-9
 
 
 def test_no_queries(device):
