@@ -25,8 +25,8 @@ void weigh_trial(Block block, Called* fit) {
     fit->is_proven = foreseen.stop == kConverged && stages.are_differences_enough();
     if (fit->is_proven) return void(fit->wants_jacobian = false);
   }
-  fit->differences.is_central |= fit->is_rough && foreseen.stop;
-  Differencer{fit->differences}.begin();
+  fit->differences.is_central |= fit->is_rough && (foreseen.stop || stages.is_held_back());
+  Differencer{fit->differences}.begin(is_accepted);
 }
 
 GS_KERNEL(1)
@@ -41,7 +41,7 @@ void return_to_point(Block block, Called* fit) {
   const bool is_precise = fit->differences.is_central || !fit->is_rough;
   fit->wants_jacobian = fit->is_proven ? fit->wants_arrays : !fit->is_accepted || !is_precise;
   fit->differences.is_central |= fit->is_rough;
-  if (fit->wants_jacobian && fit->has_differences) Differencer{fit->differences}.begin();
+  if (fit->wants_jacobian && fit->has_differences) Differencer{fit->differences}.begin(true);
 }
 
 GS_KERNEL(1)
@@ -49,7 +49,7 @@ void step_directly(Block block, Called* fit) {
   const Stages stages{*fit};
   if (fit->wants_jacobian) stages.factorise();
   stages.settle(stages.fresh());
-  if (fit->is_accepted) stages.kept().copy(stages.fresh());
+  if (fit->is_accepted && fit->wants_jacobian) stages.kept().copy(stages.fresh());
   if (!stages.state.stop) stages.descent.propose(stages.state.is_venturing ? stages.fresh() : stages.kept());
 }
 

@@ -95,9 +95,21 @@ struct Stages {
     constexpr double kMostError = 5e-5;
     const bool is_creeping = !descent.is_closing_in(state) && !is_negligible();
     if (!(fit.mismatch < kMostError) || state.needs_damping || is_creeping) return false;
-    const typename Direct::Spectrum spectrum(kept(), fit.vectors.largest);
+    return resolves(kMostError);
+  }
+
+  // Whether the errors of forward differences may be why the fit is slow.
+  GS_FUNCTION bool is_held_back() const {
+    constexpr Index kSpacing = 8, kPatience = 32;
+    if (state.iterations % kSpacing != kSpacing - 1) return false;
+    return fit.triangles ? !resolves(1e-3) : state.iterations >= kPatience;
+  }
+
+  // Whether the Jacobian's errors are below this share of every singular value.
+  GS_FUNCTION bool resolves(double share) const {
+    const Direct::Spectrum spectrum(kept(), fit.vectors.largest);
     for (Index k = 0; k < n; ++k)
-      if (!(square(kMargin * kMostError) * spectrum.squares[k] > spectrum.noises[k])) return false;
+      if (!(square(kMargin * share) * spectrum.squares[k] > spectrum.noises[k])) return false;
     return true;
   }
 

@@ -30,6 +30,12 @@ struct Course {
                           : infinity<double>();
   }
 
+  // Whether a column has shrunk so far that even doubling its parameter would hardly change the residuals.
+  GS_FUNCTION bool has_faded(int i, double squared_norm) const {
+    constexpr double kShrunk = 1e-12, kUnfelt = 1e-3;
+    return squared_norm < kShrunk * v.largest[i] && squared_norm * square(v.point[i]) < kUnfelt * state.cost;
+  }
+
   // An outlier adds to the cost, but pulls no harder than a residual at the loss's scale.
   GS_FUNCTION double influential(double cost) const { return least(cost, v.count * rules.squared_scale); }
 };

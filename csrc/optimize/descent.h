@@ -17,13 +17,13 @@ struct Descent : Proposing {
   // Notes what is suspect about the point where the fit stopped. A `rank` of n stands for an unknown one.
   template <class Model>
   GS_FUNCTION void review(const Model& model, int rank) const {
-    constexpr double kFaded = 1e-12, kSteep = 1e-6;
+    constexpr double kSteep = 1e-6;
     int seen = 0;
     EACH for (int i = 0; i < v.n; ++i) {
       if (is_fixed(i)) continue;
       const double squared_norm = model.squared_norm(i), gradient = model.gradient(i);
       seen += squared_norm > 0;
-      if (squared_norm < kFaded * v.largest[i]) progress.doubts |= kHasFaded;
+      if (has_faded(i, squared_norm)) progress.doubts |= kHasFaded;
       const double gain = square(gradient) / greatest(v.largest[i], squared_norm);
       const bool is_steep = gain > kSteep * state.cost + 64 * square(epsilon) * progress.terms;
       if (state.needs_damping && is_steep && room_downhill(i, v.point[i], gradient) > 0)

@@ -3,176 +3,66 @@
 //
 // Forward differences serve while a fit is under way, with steps that lift each change clear of rounding.
 // Central ones end it. Their second difference shows the step's error, so they can search for a better step.
+#include "optimize/probes.h"
 
-// What is known about one parameter's column. All zero at first.
-GS_RECORD Probe {
-  double step;        // the one to try
-  double offsets[2];  // of the points, after bounds and rounding
-  double norm;        // of the column
-  double error;       // relative to the norm
-  double levels;      // the sum of the squared values, over the rows that changed
-  double best_step;   // of the central differences
-  double best_flaw;   // their second difference, or their rounding, over their first
-  double range;       // the distance over which the column changes by itself
-  Index side;         // +1 or -1 if the function is finite only on that side
-  Index tries;
-  Index is_widening;
-  Index is_pending;
-};
-
-GS_RECORD Differences {
-  Index unknowns;
-  Index rows;
-  const double* lower;  // these are null if absent
-  const double* upper;
-  const double* weights;         // of the rows
-  const double* relative_steps;  // SciPy's diff_step, which turns the search off
-  const Index* first_entry;      // of each column of a sparse Jacobian
-  const Index* entry_rows;
-  const Index* groups;  // of columns that share no row, and so are probed together
-  Index* slots;         // of each group's points among `points`, or -1
-  Probe* probes;
-  const double* centre;  // the point, and the function there
-  const double* centre_values;
-  double* points;  // the host evaluates the first `count` of them into `values`
-  const double* values;
-  Index count;
-  double* jacobian;  // column after column
-  double* column;    // room for one
-  double epsilon;    // of the function's values
-  double magnitude;  // the largest norm that the values have had
-  double terms;      // the sum of the squared parts that the parameters have in the values
-  Index is_central;
-};
-
-struct Differencer {
-  Differences& d;
-
+struct Differencer : Prober {
   // Plans the points for a new Jacobian.
-  GS_FUNCTION void begin() const {
-    double terms = 0, magnitude = 0;
-    for (Index r = 0; r < d.rows; ++r) magnitude += square(weight(r) * d.centre_values[r]);
-    for (Index i = 0; i < d.unknowns; ++i) {
-      const Probe& probe = d.probes[i];
-      terms += square(probe.norm * (probe.range > 0 ? least(probe.range, fabs(d.centre[i])) : d.centre[i]));
-    }
-    d.terms = terms, d.magnitude = greatest(d.magnitude, sqrt(magnitude));
-    for (Index i = 0; i < d.unknowns; ++i) {
-      Probe& probe = d.probes[i];
-      probe.tries = probe.side = probe.is_widening = 0;
-      probe.step = d.is_central && probe.best_step > 0 && probe.norm > 0 ? probe.best_step : suited_step(i);
-      if (d.relative_steps && d.centre[i] != 0) probe.step = fabs(d.relative_steps[i] * d.centre[i]);
-      probe.is_pending = true, probe.best_flaw = infinity<double>();
-    }
-    plan();
+  GS_FUNCTION void begin(bool is_accepted) const {
+    double squares = 0;
+    for (Index r = 0; r < d.rows; ++r) squares += square(weight(r) * d.centre_values[r]);
+    d.level = sqrt(squares);
+    if (is_accepted) d.magnitude = greatest(d.magnitude, d.level);
+    restart();
   }
 
   // Takes in the values at the planned points, and plans more for the columns that need them.
   GS_FUNCTION void take() const {
-    bool is_too_bent = false;
+    bool needs_central = false;
     for (Index i = 0; i < d.unknowns; ++i) {
       Probe& probe = d.probes[i];
       if (!probe.is_pending) continue;
       ++probe.tries;
       probe.is_pending = (d.is_central ? take_central(i) : take_forward(i)) && probe.tries < kMostTries;
-      is_too_bent |= !d.is_central && is_too_wide(i);
+      needs_central |= !d.is_central && !d.relative_steps && is_too_wide(i);
+      // No step gave a slope: the parameter is on a jump, on a kink or at a stationary point.
+      const bool has_no_slope = d.is_central && is_finite(probe.best_flaw) && probe.best_flaw > 0.5;
+      if (!probe.is_pending && has_no_slope && !d.relative_steps) store_zeros(i);
     }
-    if (!is_too_bent || d.relative_steps) return plan();
-    d.is_central = true;
+    plan();
+    // The rounding was estimated from the last Jacobian. If that was far larger, columns were taken for
+    // noise.
+    const bool was_misled = d.count == 0 && d.terms > kStaleness * (terms() + square(d.level));
+    if (!needs_central && !was_misled) return;
+    d.is_central |= needs_central;
     for (Index i = 0; i < d.unknowns; ++i) d.probes[i] = {};
-    begin();
+    restart();
   }
 
  private:
   static constexpr int kMostTries = 10;
-  static constexpr double kWidest = 1e-2, kSpare = 64, kShortestStride = 8, kLongestStride = 1e3;
+  static constexpr double kShortestStride = 8, kLongestStride = 1e3, kStaleness = 1e6;
   static constexpr double kWorstError = 1e-4;  // a worse column is still the best guide that there is
 
-  GS_FUNCTION double weight(Index row) const { return d.weights ? d.weights[row] : 1; }
-  GS_FUNCTION Index first(Index i) const { return d.first_entry ? d.first_entry[i] : i * d.rows; }
-  GS_FUNCTION Index group(Index i) const { return d.groups ? d.groups[i] : i; }
-  GS_FUNCTION double ideal() const { return d.is_central ? cbrt(d.epsilon) : sqrt(d.epsilon); }
-
-  // A parameter near zero may have the unit 1 or, as an offset does, the function's.
-  GS_FUNCTION double widest(Index i) const {
-    return greatest(kWidest * greatest(fabs(d.centre[i]), 1.0), sqrt(d.epsilon) * d.magnitude);
+  GS_FUNCTION double terms() const {
+    double sum = 0;
+    for (Index i = 0; i < d.unknowns; ++i) {
+      const Probe& probe = d.probes[i];
+      sum += square(probe.norm * (probe.range > 0 ? least(probe.range, fabs(d.centre[i])) : d.centre[i]));
+    }
+    return sum;
   }
 
-  // The norm of the rounding errors in the rows of a column.
-  GS_FUNCTION double noise(Index i) const {
-    return d.epsilon * sqrt(d.probes[i].levels + d.terms * (first(i + 1) - first(i)) / d.rows);
-  }
-
-  // Whether a forward step was a large share of the parameter, or changed the function by a large share.
-  GS_FUNCTION bool is_too_wide(Index i) const {
-    const Probe& probe = d.probes[i];
-    const double share = sqrt(sqrt(d.epsilon)), step = fabs(probe.offsets[0]);
-    const bool is_long = step > share * greatest(fabs(d.centre[i]), 1.0);
-    return probe.norm > 0 && (is_long || (d.magnitude > 0 && probe.norm * step > share * d.magnitude));
-  }
-
-  // The usual share of the parameter; more where that would hardly change the function.
-  GS_FUNCTION double suited_step(Index i) const {
-    const Probe& probe = d.probes[i];
-    const double usual = ideal() * (d.centre[i] != 0 ? fabs(d.centre[i]) : 1);
-    if (!(probe.norm > 0)) return probe.tries == 0 ? usual : probe.step < ideal() / 2 ? ideal() : widest(i);
-    const double clear = noise(i) * ideal() / (kSpare * d.epsilon * probe.norm);
-    return least(greatest(clear, d.centre[i] != 0 || clear == 0 ? usual : 0), widest(i));
-  }
-
-  GS_FUNCTION void plan() const {
-    const Index n = d.unknowns, width = 1 + d.is_central;
-    for (Index i = 0; i < n; ++i) d.slots[group(i)] = -1;
-    d.count = 0;
-    for (Index i = 0; i < n; ++i) {
+  GS_FUNCTION void restart() const {
+    d.terms = terms();
+    for (Index i = 0; i < d.unknowns; ++i) {
       Probe& probe = d.probes[i];
-      if (!probe.is_pending || !place(i)) continue;
-      Index& slot = d.slots[group(i)];
-      if (slot < 0) {
-        slot = d.count, d.count += width;
-        for (Index at = slot * n; at < d.count * n; at += n)
-          for (Index j = 0; j < n; ++j) d.points[at + j] = d.centre[j];
-      }
-      for (Index k = 0; k < width; ++k) {
-        double& moved = d.points[(slot + k) * n + i];
-        moved += probe.offsets[k];
-        if (d.lower) moved = clamp(moved, d.lower[i], d.upper[i]);
-        probe.offsets[k] = moved - d.centre[i];
-      }
+      probe.tries = probe.side = probe.is_widening = 0;
+      const bool knows_step = d.is_central && probe.best_step > 0 && probe.norm > 0;
+      probe.step = knows_step ? least(probe.best_step, widest(i)) : suited_step(i);
+      if (d.relative_steps && d.centre[i] != 0) probe.step = fabs(d.relative_steps[i] * d.centre[i]);
+      probe.is_pending = true, probe.best_flaw = infinity<double>();
     }
-  }
-
-  // Chooses offsets clear of the bounds, away from zero if there is a choice. False if there is no room.
-  GS_FUNCTION bool place(Index i) const {
-    Probe& probe = d.probes[i];
-    const double x = d.centre[i], finest = 2 * Limits<double>::epsilon * fabs(x), width = 1 + d.is_central;
-    const double above = probe.side < 0 ? 0 : d.lower ? (d.upper[i] - x) / 2 : infinity<double>();
-    const double below = probe.side > 0 ? 0 : d.lower ? (x - d.lower[i]) / 2 : infinity<double>();
-    // A power of two is added to x, and divided by, without rounding.
-    const double wanted = d.relative_steps ? probe.step : __builtin_ldexp(1, __builtin_ilogb(probe.step));
-    const double step = least(greatest(wanted, finest), greatest(above, below) / width);
-    if (!(step >= finest && step > 0)) {
-      if (probe.tries == 0) store_zeros(i);
-      return probe.is_pending = false;
-    }
-    const bool goes_up = x < 0 ? below < width * step : above >= width * step;
-    probe.step = step, probe.offsets[0] = goes_up ? step : -step;
-    probe.offsets[1] = (least(above, below) >= step ? -1 : 2) * probe.offsets[0];
-    return true;
-  }
-
-  GS_FUNCTION void store_zeros(Index i) const {
-    for (Index at = first(i); at < first(i + 1); ++at) d.jacobian[at] = 0;
-    d.probes[i].norm = 0;
-  }
-
-  template <class F>
-  GS_FUNCTION void for_each_entry(Index i, F f) const {
-    const Index count = first(i + 1) - first(i), *rows = d.entry_rows + first(i);
-    if (d.first_entry)
-      for (Index k = 0; k < count; ++k) f(k, rows[k]);
-    else
-      for (Index k = 0; k < count; ++k) f(k, k);
+    plan();
   }
 
   // Each of these stores a column, and says whether to try again with the probe's new step.
@@ -207,6 +97,9 @@ struct Differencer {
       squares += square(d.column[k]), bends += square(to_near - to_far), near_squares += square(to_near);
       levels += to_near != 0 || to_far != 0 ? square(weight(r) * d.centre_values[r]) : 0;
     });
+    const bool is_straight = sqrt(bends) * probe.step <= kSpare * d.epsilon * sqrt(levels + d.terms);
+    if (probe.step > wide(i) && !is_straight && !d.relative_steps)
+      return probe.step = wide(i), probe.tries == 1;
     if (!is_finite(bends)) {
       if (probe.tries == 1) for_each_entry(i, [&](Index k, Index) { d.jacobian[first(i) + k] = bends; });
       probe.step /= probe.side ? kLongestStride : 1;

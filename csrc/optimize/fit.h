@@ -72,8 +72,8 @@ struct Fit {
       fresh.model = kept;
     // Steps along directions that J^T J barely resolves would creep for ever.
     constexpr int kPatience = 32;
-    const bool is_creeping =
-        state.iterations >= kPatience && state.curvature > 0 && state.curvature < 1 / kMostInflation;
+    const bool is_creeping = state.iterations >= kPatience && state.curvature > 0 &&
+                             state.curvature + state.damping < 1 / kMostInflation;
     if (!kIsCareful && !state.stop && is_creeping) state.stop = kMaxIterations, progress.doubts |= kNeedsCare;
     if (!state.stop) return steps.propose(fresh.model), true;
     if (!kIsRobust) return false;

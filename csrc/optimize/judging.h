@@ -26,7 +26,9 @@ struct Judging : Course {
       steps.function_tolerance = greatest(steps.function_tolerance, 2 * judged.unbounded / judged.stake);
     const double decrease = judged.cost - cost;
     double told = fabs(decrease - judged.predicted) <= blur ? judged.predicted : decrease;
-    if (is_futile && decrease <= 0) told = -Limits<double>::largest;
+    constexpr double kMostBlur = 1e-3, kMostVenture = 1e12;  // no estimate of rounding excuses a real rise
+    if ((is_futile && decrease <= 0) || -decrease > kMostBlur * judged.cost) told = -Limits<double>::largest;
+    if (cost > kMostVenture * (judged.cost + square(rounding))) told = -infinity<double>();
     return judge(judged, {cost, cost, told, rounding}, steps);
   }
 
@@ -46,12 +48,17 @@ struct Judging : Course {
     const double before = state.cost, predicted = state.predicted, damping = state.damping;
     const bool is_accepted = judge_cost(state, cost, least_tolerance);
     if (is_accepted) EACH for (int i = 0; i < v.n; ++i) v.point[i] = v.trial[i];
+    state.needs_damping |= !is_accepted && progress.stands_for_undamped;
+    watch_progress();
     if (is_first || state.is_venturing) return is_accepted;
 
     const double decrease = before - cost;
     constexpr double kSlightDamping = 1e-2, kFairGain = 0.25, kGoodGain = 0.75;
-    // The rule ends only on an undamped step, so a damping that no longer acts just costs an iteration.
-    if (is_accepted && decrease > kGoodGain * predicted && damping < kSlightDamping * state.curvature)
+    // The rule ends only on an undamped step, so a damping that no longer acts just costs an iteration. In a
+    // curved valley it only seems not to act, as a failed undamped step shows.
+    progress.has_valley |= state.needs_damping;
+    const bool is_slight = damping < kSlightDamping * state.curvature && !progress.has_valley;
+    if (is_accepted && decrease > kGoodGain * predicted && is_slight)
       state.damping = rules.steps.least_damping;
     if (rules.loss != kLinear) adapt_boldness(is_accepted ? decrease / predicted : 0);
 
@@ -78,6 +85,29 @@ struct Judging : Course {
       largest = greatest(largest, fabs(gradient) * factor);
     }
     if (largest < rules.gradient_tolerance) succeed(kByGradient);
+  }
+
+  // At a minimum where J is singular, or no better than noise, the model promises a gain for ever and steps
+  // deliver almost none. But damping by columns that have since shrunk by orders of magnitude can make any
+  // point look like that, so those are forgotten first.
+  GS_FUNCTION void watch_progress() const {
+    constexpr Index kWindow = 32;
+    const auto has_gained = [&](double earlier) { return earlier == 0 || state.cost < (1 - 1e-8) * earlier; };
+    const bool is_due = state.iterations % kWindow == 0;
+    if (is_due && !has_gained(progress.earlier_cost) && !state.stop && !state.is_walled_in)
+      state.stop = kConverged, state.needs_damping = true;
+    if (is_due) progress.earlier_cost = state.cost;
+
+    const bool is_stuck = state.stop == kConverged && state.needs_damping && state.cost > 0;
+    const bool forgets = is_stuck ? progress.staleness > 0 && has_gained(progress.forgotten_at)
+                                  : progress.staleness > 1 && is_due && !state.stop;
+    if (!forgets) return;
+    progress.doubts |= progress.has_faded * kHasFaded;
+    EACH for (int i = 0; i < v.n; ++i) v.largest[i] = 0;
+    if (!is_stuck) return;
+    progress.forgotten_at = state.cost, state.stop = state.iterations < allowance ? kRunning : kMaxIterations;
+    state.needs_damping = state.is_venturing = false;
+    state.damping = rules.steps.initial_damping, state.growth = 2;
   }
 
   GS_FUNCTION void succeed(int reason) const { state.stop = kConverged, progress.reason = reason; }

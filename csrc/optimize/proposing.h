@@ -17,6 +17,8 @@ struct Proposing : Judging {
   template <class Model>
   GS_FUNCTION void open(const Model& model) const {
     double terms = 0, stiffest = 0;
+    int staleness = 0;
+    bool is_any_faded = false;
     EACH for (int i = 0; i < v.n; ++i) {
       const double x = v.trial[i] = state.is_venturing ? v.trial[i] : v.point[i];
       const double squared_norm = model.squared_norm(i);
@@ -24,7 +26,11 @@ struct Proposing : Judging {
       const bool is_free = squared_norm > 0 && room_downhill(i, x, model.gradient(i)) > 0;
       v.metric[i] = is_free ? greatest(v.largest[i], squared_norm) : 0, v.step[i] = 0;
       terms += squared_norm * square(x);
-      if (box.units) stiffest = greatest(stiffest, v.metric[i] * square(box.units[i]));
+      if (is_free)
+        staleness =
+            greatest(staleness, (v.largest[i] > 1e4 * squared_norm) + (v.largest[i] > 1e12 * squared_norm));
+      is_any_faded |= has_faded(i, squared_norm);
+      if (box.units) stiffest = greatest(stiffest, is_free * squared_norm * square(box.units[i]));
     }
     // Even the least damping would hold a column that has shrunk far below its metric, and end the fit early.
     constexpr double kMostExcess = 100;
@@ -33,8 +39,9 @@ struct Proposing : Judging {
       if (box.units && v.metric[i] > 0) v.metric[i] = stiffest / square(box.units[i]);
       if (is_undamped) v.metric[i] = least(v.metric[i], kMostExcess * model.squared_norm(i));
     }
-    progress.rounds = progress.is_short = 0, progress.unbounded_slope = 0;
+    progress.rounds = progress.is_short = progress.stands_for_undamped = 0, progress.unbounded_slope = 0;
     if (state.is_venturing) return;
+    progress.staleness = staleness, progress.has_faded = is_any_faded;
     // A cost far above what the parameters contribute is no measure of what they can still gain.
     progress.terms = terms, state.stake = clamp(terms / 2, epsilon * state.cost, influential(state.cost));
   }
@@ -100,6 +107,7 @@ struct Proposing : Judging {
       EACH for (int i = 0; i < v.n; ++i) v.step[i] *= share;
       return false;
     }
+    if (state.damping <= rules.steps.least_damping) progress.stands_for_undamped = true, state.growth = 2;
     // The length is inversely proportional to the damping plus the curvature along the step.
     const double curvature = model.curvature(v.step) / length;
     state.damping = least((state.damping + curvature) / share - curvature, kMostDamping);
@@ -114,7 +122,13 @@ struct Proposing : Judging {
     EACH for (int i = 0; i < v.n; ++i) {
       slope -= model.gradient(i) * v.step[i];
       const double allowed = clamp(v.step[i], box.lower[i] - v.trial[i], box.upper[i] - v.trial[i]);
-      if (v.metric[i] > 0 && allowed != v.step[i]) v.metric[i] = 0, v.step[i] = allowed, has_pinned = true;
+      if (!(v.metric[i] > 0) || allowed == v.step[i]) continue;
+      // Models often degenerate on a bound, as at a width of zero. So it is reached only by the third step
+      // that asks for it.
+      constexpr double kApproach = 0.9, kNear = 0.02, kUnfelt = 1e-8;
+      const bool is_near = fabs(allowed) <= kNear * fabs(v.trial[i] + allowed - box.start[i]) ||
+                           v.metric[i] * square(allowed) <= kUnfelt * state.cost;
+      v.metric[i] = 0, v.step[i] = is_near ? allowed : kApproach * allowed, has_pinned = true;
     }
     if (has_pinned && progress.unbounded_slope == 0) progress.unbounded_slope = slope;
     return has_pinned;

@@ -30,14 +30,20 @@ GS_RECORD FitRules {
 // All zero before the first evaluation.
 GS_RECORD Progress {
   StepState state;
-  Index reason;       // kByGradient or the like, if one of SciPy's tolerances ended the fit
-  Index doubts;       // see kNeedsCare
-  Index rounds;       // of solving for the step under way
-  Index is_short;     // that step was shortened, so SciPy's tolerances say nothing of it
-  double boldness;    // from 0, where a robust loss only reweights, to 1, where its own curvature counts
-  double terms;       // the sum of (parameter times the norm of its column)^2
-  double step_norm;   // of the step under trial, as `step_tolerance` measures it
-  double step_limit;  // below which that tolerance is met
+  Index reason;         // kByGradient or the like, if one of SciPy's tolerances ended the fit
+  Index doubts;         // see kNeedsCare
+  Index rounds;         // of solving for the step under way
+  Index is_short;       // that step was shortened, so SciPy's tolerances say nothing of it
+  double boldness;      // from 0, where a robust loss only reweights, to 1, where its own curvature counts
+  double terms;         // the sum of (parameter times the norm of its column)^2
+  double step_norm;     // of the step under trial, as `step_tolerance` measures it
+  double step_limit;    // below which that tolerance is met
+  double earlier_cost;  // some iterations ago
+  double forgotten_at;  // the cost when the columns' largest norms were last dropped
+  Index staleness;      // 1 if a squared column norm is far below its largest, and 2 if by many orders
+  Index has_faded;      // see kHasFaded
+  Index has_valley;     // an undamped step has failed
+  Index stands_for_undamped;  // the step under trial is damped only to keep it short
   double unbounded_slope;
 };
 

@@ -80,7 +80,7 @@ struct Rows {
       const Index position = k * samples.output_stride + sample * kSampleStride;
       const Real observed = kHasObserved ? Real(of<Observed>(samples.observed)[position]) : 0;
       const Real weight = kSigmas ? 1 / Real(of<Sigma>(samples.sigma)[kSigmas == 2 ? position : 0]) : 1;
-      const bool is_present = (observed == observed) & (fabs(weight) > 0);
+      const bool is_present = (observed == observed) & (weight == weight);
       const Real residual = is_present ? weight * (values[k] - observed) : 0;
       Weighted<Real> weighted{square(residual), 1, residual};
       if constexpr (kIsRobust)

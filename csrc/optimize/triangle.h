@@ -28,7 +28,7 @@ struct Triangle {
   GS_FUNCTION void absorb(double (&rows)[Most + 1][Rows], int count) {
     GS_UNROLL_NONE for (int j = 0; j < n; ++j) {
       const double below = dot(rows[j], rows[j], count), head = columns[j][j];
-      if (below == 0) continue;
+      if (below < Limits<double>::smallest) continue;  // the reciprocal below would overflow
       const double length = sqrt(square(head) + below), diagonal = head > 0 ? -length : length;
       const double lead = head - diagonal, factor = 1 / (diagonal * lead);
       GS_UNROLL_NONE for (int c = j + 1; c <= n; ++c) {

@@ -35,7 +35,7 @@ def curve_fit_batch(
     """Fit `f(x, *parameters)`, written for one curve, to each curve of `ydata`, whose shape is (..., M).
 
     `xdata` is shared, or starts with the batch's shape. `p0`, `sigma` and the bounds broadcast against the
-    batch. A sample is left out if its x or y is NaN or masked, or its sigma is NaN or infinite.
+    batch. A sample is left out if its x or y is NaN or masked, or its sigma is NaN.
     `options` are those of `least_squares_batch`. See docs/fitting.md.
     """
     observed = batch_data.numbers(ydata, "ydata")
@@ -50,6 +50,7 @@ def curve_fit_batch(
     if count < n:
         raise ValueError(f"ydata has {count} samples on its last axis, too few for {n} parameters.")
     box = _box(start, "p0", bounds, batch, n, home)
+    xdata = batch_data.as_arrays(xdata, tuple(observed.shape))
     predictors = batch_data.predictors(xdata, batch, count)
     if len(batch) == 1 and 1 < batch[0] <= _MOST_PREDICTORS and getattr(xdata, "shape", ())[:1] == batch:
         # The first axis could count the items, or predictors that they share. The function can tell.
@@ -60,6 +61,8 @@ def curve_fit_batch(
         predictors = shared if shared_size == count != own_size else predictors
     observed = batch_data.without_missing_x(batch_data.by_item(observed, batch), predictors)
     sigma = None if sigma is None else batch_data.rows_by_item(sigma, "sigma", batch, count)
+    if sigma is not None and len(sigma) == 1 and (sigma == 0).any():
+        raise ValueError("sigma holds zero. For a sample that should not count, give NaN.")
     if check_choice("nan_policy", nan_policy, ("omit", "raise")) == "raise" and observed.isnan().any():
         raise ValueError("xdata or ydata holds NaN, and nan_policy is 'raise'.")
     task = Task(with_spread_parameters, f, (predictors,), home, observed, sigma)
@@ -98,7 +101,15 @@ def least_squares_batch(
     batch, home = tuple(leading), home_among(x0, args, kwargs, bounds)
     task = Task(with_keywords, fun, (batch_data.arguments(tuple(args), batch), dict(kwargs or {})), home)
     omits = check_choice("nan_policy", nan_policy, ("omit", "propagate")) == "omit"
-    return solve_batch(task, batch, _box(start, "x0", bounds, batch, n, home), _options(**options), omits)
+    box = _box(start, "x0", bounds, batch, n, home)
+    if len(batch) == 1 < batch[0] and any(getattr(each, "shape", None) == batch for each in args):
+        # One number for each item, or as many shared samples as there are starts?
+        shared = task._replace(
+            arguments=(batch_data.arguments(tuple(args), batch, is_shared=True), task.arguments[1])
+        )
+        if (result_size(task, box) or 0) < n <= (result_size(shared, box) or 0):
+            raise batch_data.refuse_ambiguity(batch)
+    return solve_batch(task, batch, box, _options(**options), omits)
 
 
 def _box(

@@ -69,10 +69,21 @@ def _data(value: Any, name: str, batch: Shape | None) -> Data:
     return Data(tensor[None] if batch is None else by_item(tensor, batch), isinstance(value, torch.Tensor))
 
 
+def as_arrays(xdata: Any, ydata_shape: Shape) -> Any:
+    """Lists of numbers or of the items' arrays, and tables that are shaped like the data, become arrays."""
+    if type(xdata) in (list, tuple):
+        is_by_item = type(xdata) is list and {np.shape(each) for each in xdata} == {ydata_shape[1:]} != {()}
+        if is_by_item and isinstance(xdata[0], torch.Tensor):
+            return torch.stack(xdata)
+        if is_by_item or not any(hasattr(each, "shape") and each.shape for each in xdata):
+            return checks.real_array(xdata, "xdata")
+        return type(xdata)(as_arrays(each, ydata_shape) for each in xdata)
+    is_table = not is_array(xdata) and getattr(xdata, "shape", None) in (ydata_shape, ydata_shape[-1:])
+    return checks.real_array(xdata, "xdata") if is_table else xdata
+
+
 def predictors(xdata: Any, batch: Shape, count: int, is_shared: bool = False) -> Any:
     """An array is the items' own if it starts with the batch's shape, and the rest can hold the samples."""
-    if type(xdata) in (list, tuple) and not any(map(is_array, xdata)):
-        xdata = checks.real_array(xdata, "xdata")
 
     def one(value: Any) -> Any:
         if not is_array(value):
@@ -86,7 +97,14 @@ def predictors(xdata: Any, batch: Shape, count: int, is_shared: bool = False) ->
     return nested(one, xdata)
 
 
-def arguments(args: tuple[Any, ...], batch: Shape) -> tuple[Any, ...]:
+def refuse_ambiguity(shape: Shape) -> ValueError:
+    return ValueError(
+        f"An array in args has shape {shape}, and {shape[0]} could be the number of items or a length within "
+        "one. Write array[None] if the items share it, or array[:, None] if it has a row for each."
+    )
+
+
+def arguments(args: tuple[Any, ...], batch: Shape, is_shared: bool = False) -> tuple[Any, ...]:
     """An array belongs to the items if it starts with the batch's shape, or with ones in its place."""
     rank = len(batch)
     owns = [tuple(a.shape[rank:]) for a in leaves(args) if is_array(a) and tuple(a.shape[:rank]) == batch]
@@ -95,14 +113,12 @@ def arguments(args: tuple[Any, ...], batch: Shape) -> tuple[Any, ...]:
         if not is_array(value):
             return value
         shape = tuple(value.shape)
+        if is_shared:
+            return _data(value, "args", None)
         is_per_item = shape[:rank] == batch or (len(shape) > rank and _spans(shape, batch))
         could_be_shared = rank == 1 and shape[:1] == batch != (1,) and shape[1:2] != (1,)
         if could_be_shared and batch[0] not in shape[1:] and any(batch[0] in own for own in owns):
-            raise ValueError(
-                f"An array in args has shape {shape}, and {batch[0]} is both the number of items and a "
-                "length within one. Write array[None] if the items share it, or array[:, None] if it has a "
-                "row for each."
-            )
+            raise refuse_ambiguity(shape)
         data = _data(value, "args", batch if is_per_item else None)
         if data.values.is_floating_point() or len(data.values) > 1:
             return data

@@ -100,7 +100,9 @@ def _check_sigma(sigma: Any, shape: tuple[int, ...]) -> Callable[[np.ndarray], n
     count = int(np.prod(shape))
     if sigma.shape in (shape, (count,)) or max(sigma.shape, default=1) == 1:
         if not (abs(sigma) > 0).all():
-            raise ValueError("sigma holds zero or NaN. For a sample that should not count, give infinity.")
+            raise ValueError(
+                "sigma holds zero or NaN. Leave those samples out, or give them a real uncertainty."
+            )
         return None
     if sigma.shape != (count, count):
         raise ValueError(

@@ -51,6 +51,7 @@ class ItemByItem:
         self._missing: dict[int, np.ndarray] = {}
         self.device, self.derivatives = CPU, "differences"
 
+    @np.errstate(all="ignore")
     def solve(self, item: int, into: Outcome) -> None:
         whole = self._task
         arguments = nested(partial(_argument, item), whole.arguments)
@@ -58,20 +59,21 @@ class ItemByItem:
             arguments=arguments, observed=_row(whole.observed, item), sigma=_row(whole.sigma, item)
         )
         box = self._box.map(lambda part: _row(part, item).numpy(force=True))
-        with np.errstate(all="ignore"):
-            caller = caller_for(task, box.start)
-            function = function_of(task, caller, "The function")
-            first = function.residuals(function.first_values)
+        caller = caller_for(task, box.start)
+        function = function_of(task, caller, "The function")
+        first = function.residuals(function.first_values)
         is_missing = np.isnan(first) & self._omits_nan
         if function.observed is not None:
             is_missing = np.isnan(function.observed) | (
-                function.weights is not None and ~(abs(function.weights) > 0)
+                function.weights is not None and np.isnan(function.weights)
             )
         if whole.home is not None and torch.is_grad_enabled():
             self._callers[item], self._missing[item] = caller._replace(first_result=first[:0]), is_missing
         free = len(box.start) if box.lower is None else (box.lower < box.upper).sum()
         lacks_samples = (~is_missing).sum() < min(free, len(first)) or is_missing.all()
-        if lacks_samples or not (np.isfinite(first[~is_missing]).all() and np.isfinite(box.start).all()):
+        if lacks_samples or not (
+            np.isfinite(np.linalg.norm(first[~is_missing])) and np.isfinite(box.start).all()
+        ):
             row: Any = (
                 box.start,
                 np.nan,

@@ -26,9 +26,9 @@ class SecondLook:
     def take(self) -> None:
         best = self._best
         is_blind = self._has(codes.SEES_NOTHING)
-        self._leave_saddles(is_blind, from_start=False)
         for has_own_units in (True, False):
             self._start_again(has_own_units)
+        self._leave_saddles(is_blind, from_start=False)
         if best.x.shape[1] <= _FEW_PARAMETERS:
             self._leave_saddles(is_blind, from_start=True)
             self._leave_kinks()

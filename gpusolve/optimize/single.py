@@ -65,7 +65,11 @@ def solve_one(request: Request) -> Fitted:
 
 
 def _refuse_start(name: str, residuals: np.ndarray) -> ValueError:
-    bad = np.flatnonzero(~np.isfinite(residuals))
+    if not len(bad := np.flatnonzero(~np.isfinite(residuals))):
+        largest = abs(residuals).max()
+        return ValueError(
+            f"At the initial point the residuals reach {largest:.1e}, and their squares or derivatives are not finite."
+        )
     return ValueError(
         f"Residuals are not finite in the initial point: {len(bad)} from {name}, the first at index {bad[0]}."
     )
@@ -86,7 +90,7 @@ def _first_call(request: Request) -> tuple[Request, Caller, called.Function]:
         function = function_of(request.task, caller, request.name)
         if not is_finite(function.first_values):
             raise _refuse_start(request.name, function.first_values)
-    except (ArithmeticError, ValueError):
+    except called.OUT_OF_DOMAIN:
         if not (inside := _off_bounds(request.box)):
             raise
     else:
@@ -103,11 +107,8 @@ def solve_called(request: Request, caller: Caller, function: called.Function) ->
     refuse_scaled_operator(source, box.start, request.x_scale)
     descent = called.Descent(function, source, request.wants_arrays, jacobians.lsmr_options())
     solution = called.solve(descent, box, settings, request.watch.of(descent) if request.watch else None)
-    if (
-        not math.isfinite(solution.cost)
-        and not np.isfinite(residuals := function.residuals(function.first_values)).all()
-    ):
-        raise _refuse_start(request.name, residuals)
+    if not math.isfinite(solution.cost):
+        raise _refuse_start(request.name, function.residuals(function.first_values))
     used = descent.derivatives
     return Fitted(
         solution, used.name, caller.device, descent.evaluations, descent.jacobians, used.calls, caller=caller

@@ -85,7 +85,7 @@ def test_every_way_to_mark_a_missing_sample(device):
     for x, marked, sigma in [
         (X, np.ma.array(y, mask=is_missing), None),
         (np.where(is_missing, np.nan, X), y, None),
-        (X, y, np.where(is_missing, np.inf, 1)),
+        (X, y, np.where(is_missing, np.nan, 1)),
     ]:
         found = gs.curve_fit_batch(decay, x, marked, START, sigma, device=device)
         np.testing.assert_allclose(found.covariance, expected.covariance, rtol=1e-9)
@@ -219,6 +219,8 @@ def test_an_argument_that_could_be_shared_or_not_is_refused(device):
 
     with pytest.raises(ValueError, match=r"array\[None\]"):
         gs.least_squares_batch(fun, starts, (X, y), device=device)
+    with pytest.raises(ValueError, match=r"array\[None\]"):
+        gs.least_squares_batch(fun, starts, (X, y[0]), device=device)
     found = gs.least_squares_batch(fun, starts, (X[None], y), device=device)
     np.testing.assert_allclose(found.x, gs.curve_fit_batch(decay, X, y, START, device=device).x, rtol=1e-9)
 
@@ -257,6 +259,9 @@ def test_any_strides_and_an_empty_batch(device):
         np.pad(y, 3)[3:-3, 3:-3],
     ):
         assert np.array_equal(gs.curve_fit_batch(decay, X, view, START, device=device).x, expected)
+    for x in ([X] * 6, X.tolist(), memoryview(X)):
+        found = gs.curve_fit_batch(decay, x, y, START, device=device)
+        assert np.array_equal(found.x, expected) and found.derivatives == "traced"
     assert np.array_equal(y, before)
     assert gs.curve_fit_batch(decay, X, y[:0], START, device=device).covariance.shape == (0, 3, 3)
 
@@ -285,6 +290,7 @@ def test_threads_share_nothing(device):
         ({"sigma": np.ones(5)}, r"sigma must broadcast to shape \(5, 64\)"),
         ({"bounds": (np.eye(5, 3)[::-1] * 2, 3)}, "parameter 2 of item 2"),
         ({"ydata": np.full((5, 64), np.nan), "nan_policy": "raise"}, "holds NaN"),
+        ({"sigma": X}, "sigma holds zero"),
         ({"chunk_size": 0}, "chunk_size"),
     ],
 )

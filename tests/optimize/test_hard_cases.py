@@ -156,7 +156,7 @@ def test_a_parameter_that_runs_off_is_brought_back(way):
 @pytest.mark.parametrize("rate", [5, 20, 60])
 def test_a_start_whose_values_are_astronomical(way, rate):
     found = fit(way, decay, X, decay(X, 2, -0.5, 1), [2, -rate, 1])
-    assert found.cost < 1e-20 or not found.success or found.rank < 3
+    assert found.cost < 1e-20 or not found.success or np.isinf(found.covariance).any()
 
 
 def test_a_kink_does_not_stop_the_other_parameters(way):
@@ -201,3 +201,69 @@ def test_changed_globals_and_branches_give_the_right_answer_each_time(way):
         assert minimize(way, fun, [0.5]).x[0] == pytest.approx(settings["target"])
     found = minimize(way, lambda x: x - 4 if x[0] > 2 else 2 * x - 6, [0.5])
     assert found.x[0] == pytest.approx(4) and found.derivatives == "differences"
+
+
+@pytest.mark.parametrize("count", [1024, 4096])
+def test_a_narrow_peak_whose_tails_underflow(way, count):
+    def peak(x, a, centre, width):
+        return a * np.exp(-((x - centre) ** 2) / (2 * width**2))
+
+    x = np.linspace(0, 100, count)
+    for width in np.linspace(0.5, 2, 12):
+        found = fit(way, peak, x, peak(x, 3, 60, width), [2.5, 60.1, 1.1 * width])
+        np.testing.assert_allclose(found.x, [3, 60, width])
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x, a, k, m: a / (1 + np.exp(-k * (x - m))) + k,
+        lambda x, a, k, m: a / np.cosh(k * (x - m)),
+        lambda x, a, k, m: a * np.exp(-m * np.exp(-k * x)),
+    ],
+    ids=["logistic", "sech", "gompertz"],
+)
+def test_an_overflow_inside_a_finite_value(way, f):
+    x = np.linspace(-1000, 1000, 4001)
+    with np.errstate(over="ignore"):
+        found = fit(way, f, x, f(x, 3, 1, 2), [2.5, 1.2, 1.5])
+    assert found.success
+    np.testing.assert_allclose(found.x, [3, 1, 2])
+
+
+def test_a_cost_that_overflows_at_the_start():
+    with pytest.raises(ValueError, match=r"initial point the residuals reach 5.2e\+173"):
+        gs.curve_fit(lambda x, a, b: a * np.exp(b * x), np.linspace(0, 400, 50), np.ones(50))
+
+
+@pytest.mark.parametrize("n", [10, 40])
+def test_columns_that_shrink_by_many_orders(n):
+    def almost_linear(x):
+        return np.append(x[:-1] + x.sum() - n - 1, x.prod() - 1)
+
+    found = gs.least_squares(almost_linear, np.full(n, 5.0))
+    assert found.success and found.optimality < 1e-7
+
+
+@pytest.mark.parametrize("fun", [lambda x: x**2 + 1, lambda x: abs(x) + 1], ids=["smooth", "kinked"])
+def test_a_minimum_where_the_jacobian_is_singular(way, fun):
+    found = minimize(way, fun, [10.0, 20.0])
+    assert found.success and found.cost == pytest.approx(1)
+
+
+def test_an_error_at_a_trial_point_rejects_the_step_unless_it_ends_the_fit():
+    assert gs.least_squares(lambda x: math.log(x[0] - 99) + 3, 110).x[0] == pytest.approx(99 + math.exp(-3))
+
+    def refusing(x):
+        if x[0] < 1:
+            raise ValueError("outside my table")
+        return x + 1
+
+    with pytest.raises(ValueError, match="outside my table"):
+        gs.least_squares(refusing, 3.0)
+
+
+def test_an_infinite_sigma_counts_as_in_scipy(way):
+    y, sigma = decays(), np.where(np.arange(64) % 2, np.inf, 1)
+    found = fit(way, decay, X, y, START, sigma=sigma)
+    assert_same_fit((found.x, found.covariance), by_scipy(decay, X, y, sigma=sigma))

@@ -31,4 +31,6 @@ def test_certified_values_in_a_batch(data, device, name):
     )
     assert found.derivatives == "traced" and found.success.all()
     for x, covariance in zip(found.x, found.covariance, strict=True):
-        check(name, problem, x, covariance)
+        is_swapped = name == "MGH17" and x[1] < 0  # its two exponentials may trade places
+        order = [0, 2, 1, 4, 3] if is_swapped else slice(None)
+        check(name, problem, x[order], covariance[order][:, order])

@@ -2,11 +2,12 @@
 
 from gpusolve.optimize.called.derivatives import ComplexStep, Differences, Given
 from gpusolve.optimize.called.descent import Descent, Watcher
-from gpusolve.optimize.called.function import Function, Spread
+from gpusolve.optimize.called.function import OUT_OF_DOMAIN, Function, Spread
 from gpusolve.optimize.called.solve import solve
 from gpusolve.optimize.called.sparsity import Sparsity
 
 __all__ = [
+    "OUT_OF_DOMAIN",
     "ComplexStep",
     "Descent",
     "Differences",

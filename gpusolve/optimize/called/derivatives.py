@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
-from gpusolve.optimize.called.function import Function, Spread
+from gpusolve.optimize.called.function import OUT_OF_DOMAIN, Function, Spread
 from gpusolve.optimize.called.sparsity import Sparsity
 from gpusolve.optimize.called.workspace import Workspace
 
@@ -21,6 +21,7 @@ class Differences:
     """Evaluates the points that `csrc/optimize/differences.h` asks for."""
 
     name = "differences"
+    error: Exception | None = None  # the last that the function raised
 
     def __init__(
         self,
@@ -54,8 +55,15 @@ class Differences:
         values, differences = work.values, work.differences
         while count := differences.count:
             self.calls += count
-            for row, result in enumerate(self._evaluate(work.points[:count])):
-                values[row] = result
+            done = 0
+            while done < count:
+                try:
+                    for result in self._evaluate(work.points[done:count]):
+                        values[done] = result
+                        done += 1
+                except OUT_OF_DOMAIN as error:
+                    values[done], self.error = np.nan, error
+                    done += 1
             work.take_differences()
 
     def matrix(self, work: Workspace) -> Any:
@@ -89,7 +97,7 @@ class ComplexStep(Differences):
 class Given:
     """A callable that returns an array, a sparse matrix or a LinearOperator."""
 
-    calls = 0
+    calls, error = 0, None
 
     def __init__(
         self, jacobian: Callable[[np.ndarray], Any], function: Function, name: str = "given"

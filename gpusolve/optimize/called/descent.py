@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gpusolve.optimize.called.derivatives import Differences, Given, scaled_rows
-from gpusolve.optimize.called.function import Function
+from gpusolve.optimize.called.function import OUT_OF_DOMAIN, Function
 from gpusolve.optimize.called.large_steps import LargeSteps
 from gpusolve.optimize.called.workspace import Workspace
 from gpusolve.optimize.outcome import NUMERICAL_FAILURE, STOPPED, Solution
@@ -28,6 +28,7 @@ class Descent:
         self.function, self.derivatives = function, derivatives
         self._wants_arrays, self._lsmr_options = wants_arrays, lsmr_options or {}
         self.evaluations, self.jacobians = 1, 0
+        self.error: Exception | None = None  # the last that the function raised
 
     def run(
         self, box: Box, settings: Settings, is_first: bool = True, watch: Watcher | None = None
@@ -85,12 +86,10 @@ class Descent:
             return
         self.evaluations += 1
         try:
-            work.trial_values[:] = self.function.call(work.trial.copy())
-        except (ArithmeticError, ValueError):
-            # SciPy stays strictly inside the bounds, so a function need not be defined on them.
-            if not (work.box.lower and ((work.trial == work.lower) | (work.trial == work.upper)).any()):
-                raise
-            work.trial_values[:] = np.nan
+            values = self.function.call(work.trial.copy())
+        except OUT_OF_DOMAIN as error:
+            values, self.error = np.nan, error
+        work.trial_values[:] = values
 
     def _apply_loss(self, work: Workspace, settings: Settings) -> None:
         self._losses[:] = settings.loss_rows(self.function.residuals(work.trial_values))

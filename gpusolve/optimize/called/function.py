@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+# Our trial points are not SciPy's, so a function that raises these at one has only left its domain.
+OUT_OF_DOMAIN = (ArithmeticError, ValueError)
 _EPSILON = float(np.finfo(float).eps)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from gpusolve.linear import SOLVED
 from gpusolve.optimize.called.derivatives import Differences, Given, scaled_rows
-from gpusolve.optimize.called.systems import DenseSystem, System, system_for
+from gpusolve.optimize.called.systems import DenseSystem, Shared, System, system_for
 from gpusolve.optimize.called.workspace import Workspace, kernels
 
 
@@ -14,7 +14,7 @@ class LargeSteps:
     """Stands in for the kernels `step_directly` and `conclude_directly`."""
 
     def __init__(self, work: Workspace, derivatives: Differences | Given, options: dict[str, Any]) -> None:
-        self._work, self._derivatives, self._options = work, derivatives, options
+        self._work, self._derivatives, self._shared = work, derivatives, Shared(options)
         self.covariance: np.ndarray | None = None  # unless the Jacobian is sparse
 
     def step(self) -> None:
@@ -51,7 +51,7 @@ class LargeSteps:
         work = self._work
         errors = work.probes["error"].copy() if work.fit.has_differences else np.zeros(work.n)
         jacobian = scaled_rows(self._derivatives.matrix(work), work.row_scales)
-        return self._announce(system_for(jacobian, work.sides, errors, self._options))
+        return self._announce(system_for(jacobian, work.sides, errors, self._shared))
 
     def _announce(self, system: System) -> System:
         self._work.summary[:] = system.squared_norms, system.gradient

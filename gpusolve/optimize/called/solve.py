@@ -20,6 +20,13 @@ _LEAST_GAIN = 1e-6  # of the cost, to blame a given Jacobian
 
 @np.errstate(all="ignore")  # a trial point may overflow, and is then simply rejected
 def solve(descent: Descent, box: Box, settings: Settings, watch: Watcher | None = None) -> Solution:
+    best = _solve(descent, box, settings, watch)
+    if best.stop == codes.NUMERICAL_FAILURE and (error := descent.error or descent.derivatives.error):
+        raise error
+    return best
+
+
+def _solve(descent: Descent, box: Box, settings: Settings, watch: Watcher | None) -> Solution:
     best = descent.run(box, settings, watch=watch)
     if best.stop == codes.STOPPED or (best.stop == codes.CONVERGED and not best.doubts):
         return best
@@ -27,8 +34,8 @@ def solve(descent: Descent, box: Box, settings: Settings, watch: Watcher | None 
     if isinstance(descent.derivatives, Given) and best.doubts & (codes.STALLED | codes.SEES_NOTHING):
         best = _without_jacobian(descent, best, box, settings)
     best = _look_again(descent, best, box, settings)
-    if watch and best.x is not first.x:
-        watch(best.x.copy(), best.residuals.copy(), best.cost)
+    if watch and best.x is not first.x and watch(best.x.copy(), best.residuals.copy(), best.cost):
+        return best._replace(stop=codes.STOPPED)
     return best
 
 

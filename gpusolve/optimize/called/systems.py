@@ -1,6 +1,7 @@
 """The damped linear problem of a fit with many parameters, solved by LAPACK, SuperLU or LSMR."""
 
-from functools import cached_property
+from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +18,17 @@ _MOST_ENTRIES_ANYWAY = 1 << 24
 _PROBES = 16  # random vectors that estimate an operator's column norms to within a fifth
 
 
+_factorise = partial(splu, diag_pivot_thresh=0, options={"SymmetricMode": True})
+
+
+@dataclass
+class Shared:
+    """What the systems of one fit have in common."""
+
+    lsmr_options: dict[str, Any]
+    order: np.ndarray | None = None  # of elimination
+
+
 class Spectrum(NamedTuple):
     """As in csrc/optimize/covariance.h."""
 
@@ -29,8 +41,8 @@ class Spectrum(NamedTuple):
 class System:
     """Minimises |side + J step|^2 + damping * sum(metric * step^2). This kind needs only products with J."""
 
-    def __init__(self, jacobian: Any, side: np.ndarray, errors: np.ndarray, options: dict[str, Any]) -> None:
-        self.jacobian, self._side, self._errors, self._options = jacobian, side.copy(), errors, options
+    def __init__(self, jacobian: Any, side: np.ndarray, errors: np.ndarray, shared: Shared) -> None:
+        self.jacobian, self._side, self._errors, self._shared = jacobian, side.copy(), errors, shared
         self.gradient = jacobian.T @ side
 
     @cached_property
@@ -47,7 +59,13 @@ class System:
 
     def _scaled_solution(self, scales: np.ndarray, damping: float, side: np.ndarray) -> np.ndarray:
         scaled = aslinearoperator(self.jacobian) @ aslinearoperator(sparse.diags_array(scales))
-        options = {"atol": 1e-12, "btol": 1e-12, "conlim": 0, "maxiter": 4 * len(scales), **self._options}
+        options = {
+            "atol": 1e-12,
+            "btol": 1e-12,
+            "conlim": 0,
+            "maxiter": 4 * len(scales),
+            **self._shared.lsmr_options,
+        }
         return lsmr(scaled, side, **{**options, "damp": damping**0.5})[0]
 
 
@@ -69,8 +87,13 @@ class SparseSystem(System):
             return super()._scaled_solution(scales, damping, side)
         diagonal, floor = sparse.diags_array(scales), max(damping, _LEAST_SPARSE_DAMPING)
         matrix = diagonal @ self._normal @ diagonal + floor * sparse.eye_array(len(scales))
-        factor = splu(matrix.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
-        return factor.solve(scales * (self.jacobian.T @ side))
+        right, order = scales * (self.jacobian.T @ side), self._shared.order
+        if order is None:  # finding it takes longer than factorising does
+            factor = _factorise(matrix.tocsc(), "MMD_AT_PLUS_A")
+            self._shared.order = np.argsort(factor.perm_c)
+            return factor.solve(right)
+        right[order] = _factorise(matrix[order].tocsc()[:, order], "NATURAL").solve(right[order])
+        return right
 
 
 class DenseSystem(System):
@@ -103,8 +126,8 @@ class DenseSystem(System):
         return np.where(squares > noises, (side @ left) * squares**0.5 / (squares + damping), 0) @ directions
 
 
-def system_for(jacobian: Any, side: np.ndarray, errors: np.ndarray, options: dict[str, Any]) -> System:
-    """`errors` are those of the columns, relative to their norms; `options` are LSMR's."""
+def system_for(jacobian: Any, side: np.ndarray, errors: np.ndarray, shared: Shared) -> System:
+    """`errors` are those of the columns, relative to their norms."""
     kind = (
         DenseSystem
         if isinstance(jacobian, np.ndarray)
@@ -112,4 +135,4 @@ def system_for(jacobian: Any, side: np.ndarray, errors: np.ndarray, options: dic
         if sparse.issparse(jacobian)
         else System
     )
-    return kind(jacobian, side, errors, options)
+    return kind(jacobian, side, errors, shared)

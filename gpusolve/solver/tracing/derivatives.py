@@ -1,5 +1,6 @@
 """The Jacobian of a graph by its steps, as more nodes."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import reduce
@@ -9,8 +10,30 @@ from gpusolve.solver.tracing.graph import Node, as_node, build, in_order, select
 from gpusolve.solver.tracing.partials import PARTIALS
 
 _LOPSIDED = 8  # with this many times more sweeps than the other mode, a mode is not worth trying
+_OVERFLOWING = {"exp", "expm1", "sinh", "cosh", "power"}
+_PASSING_ON = {"add", "subtract", "multiply", "negative", "where"}  # an infinity, to their result
 
 Entries = dict[tuple[int, int], Node]  # by column and row
+
+
+def _absorbed_overflows(nodes: Sequence[Node]) -> set[Node]:
+    """The nodes that can overflow, or read one that can, while the outputs stay finite: 1 / (1 + exp(x))."""
+    unbounded: set[Node] = set()
+    for node in nodes:
+        if node.operation in _OVERFLOWING or not unbounded.isdisjoint(node.operands):
+            unbounded.add(node)
+    absorbed: set[Node] = set()
+    for node in reversed(nodes):
+        passed_on = 1 if node.operation == "divide" else 3 * (node.operation in _PASSING_ON)
+        operands = unbounded.intersection(node.operands if node in absorbed else node.operands[passed_on:])
+        if operands:
+            absorbed.update([node, *operands])
+    return absorbed
+
+
+def _finite(slope: Node) -> Node:
+    """An infinite slope meets a zero further on, and their product would be NaN where it should be zero."""
+    return select(build("equal", build("absolute", slope), as_node(math.inf)), 0, slope)
 
 
 class Linearization:
@@ -21,6 +44,7 @@ class Linearization:
         self._moving = [node for node in in_order(outputs) if node.moves]
         self._slopes: dict[Node, dict[Node, Node]] = {}
         self._conditions: dict[Node, Node] = {}
+        self._absorbed = _absorbed_overflows(self._moving)
         at_rest: dict[Node, Node] = {}
         for node in self._moving:
             if node.operation == "step":
@@ -36,13 +60,17 @@ class Linearization:
                 for operand, partial in zip(node.operands, partials, strict=True):
                     slopes[operand] = as_node(partial) + slopes.get(operand, 0)
                 self._slopes[node] = {at: s for at, s in slopes.items() if at.moves and s.value != 0}
+                if node in self._absorbed:
+                    self._slopes[node] = {at: _finite(s) for at, s in self._slopes[node].items()}
         self.values = [at_rest.get(node, node) for node in outputs]
 
     def jacobian(self, columns: int) -> list[Node]:
         """Column after column, by whichever of forward and reverse accumulation takes fewer operations."""
         rows, zero = len(self._outputs), as_node(0)
-        found = [self._forward()] if columns <= _LOPSIDED * rows else []
-        found += [self._reverse()] if rows <= _LOPSIDED * columns else []
+        found = [self._reverse()] if rows <= _LOPSIDED * columns else []
+        # Going forward, a large slope overflows before it meets the small one that cancels it.
+        if columns <= _LOPSIDED * rows and not (found and self._absorbed):
+            found.insert(0, self._forward())
         best = min(found, key=lambda entries: operation_count([*self.values, *entries.values()]))
         return [best.get((column, row), zero) for column in range(columns) for row in range(rows)]
 
