@@ -68,7 +68,8 @@ def _refuse_start(name: str, residuals: np.ndarray) -> ValueError:
     if not len(bad := np.flatnonzero(~np.isfinite(residuals))):
         largest = abs(residuals).max()
         return ValueError(
-            f"At the initial point the residuals reach {largest:.1e}, and their squares or derivatives are not finite."
+            f"At the initial point the residuals reach {largest:.1e}, "
+            "and their squares or derivatives are not finite."
         )
     return ValueError(
         f"Residuals are not finite in the initial point: {len(bad)} from {name}, the first at index {bad[0]}."

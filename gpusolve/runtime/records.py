@@ -11,17 +11,15 @@ from gpusolve.runtime.devices import target_for
 from gpusolve.runtime.sources import record_type
 
 
+def _as_member(value: Any) -> Any:
+    if hasattr(value, "data_ptr"):
+        return value.data_ptr()
+    return value.ctypes.data if type(value) is np.ndarray else value
+
+
 def record(name: str, **members: Any) -> Any:
-    """A GS_RECORD on the host. Tensors and arrays become pointers, and live as long as it does. The rest is zero."""
-    values = {
-        key: value.data_ptr()
-        if hasattr(value, "data_ptr")
-        else value.ctypes.data
-        if type(value) is np.ndarray
-        else value
-        for key, value in members.items()
-    }
-    value = record_type(name)(**values)
+    """A GS_RECORD on the host, zero by default. Tensors and arrays become pointers, and live as long."""
+    value = record_type(name)(**{key: _as_member(value) for key, value in members.items()})
     assert not vars(value), f"{name} has no member {vars(value)}"
     value.members = members
     return value

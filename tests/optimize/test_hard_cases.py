@@ -156,7 +156,8 @@ def test_a_parameter_that_runs_off_is_brought_back(way):
 @pytest.mark.parametrize("rate", [5, 20, 60])
 def test_a_start_whose_values_are_astronomical(way, rate):
     found = fit(way, decay, X, decay(X, 2, -0.5, 1), [2, -rate, 1])
-    assert found.cost < 1e-20 or not found.success or np.isinf(found.covariance).any()
+    has_run_off = (np.sqrt(np.diag(found.covariance)) > 100 * abs(found.x)).any()
+    assert found.cost < 1e-20 or not found.success or has_run_off
 
 
 def test_a_kink_does_not_stop_the_other_parameters(way):

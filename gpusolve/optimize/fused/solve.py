@@ -45,7 +45,7 @@ def _finish_carefully(
     else:
         allowed = settings.iterations if box.allowance is None else box.allowance
         box = box._replace(allowance=allowed - before.iterations[:, None].double())
-    found = Outcome.empty(*before.x.shape, rows.device)
+    found = Outcome.empty(len(among), before.x.shape[1], rows.device)
     descend(samples.only(rows[among]), box._replace(start=before.x), settings, found, is_careful=True)
     found.iterations.add_(before.iterations)
     found.doubts.bitwise_or_(before.doubts & codes.HAS_FADED)
