@@ -1,6 +1,6 @@
 """Curve fits, alone and in batches, beside SciPy and optimistix. Each of `PARTS` also runs by itself.
 
-Slow peers run once, on a part of the data, and their time is scaled to the whole.
+A slow peer runs once on a part of a batch, and its time is scaled to the whole.
 """
 
 import time
@@ -97,20 +97,14 @@ def _fit(library: Any, function: str, model: Any, x: Any, y: Any, **options: Any
     return as_array(result.x, "x")
 
 
-def one_large(device: str, thinning: int = 5) -> Iterator[Row]:
-    """SciPy gets every `thinning`-th sample."""
+def one_large(device: str) -> Iterator[Row]:
     curves = DECAY._replace(x=np.linspace(0, 4, 10_000_000 if device == "cuda" else 1_000_000))
     x, y, model = torch.as_tensor(curves.x, device=device), curves.draw(1, device)[0], curves.written_in(np)
-    thinned = [each[::thinning].contiguous() for each in (x, y)]
     for function in ("curve_fit", "least_squares"):
-        _, seconds, peak = measure(partial(_fit, gs, function, model, x, y), device, budget=0.3)
-        arrays = [each.cpu().numpy() for each in thinned]
-        expected, peer = _timed(partial(_fit, scipy.optimize, function, model, *arrays))
-        apart = abs(_fit(gs, function, model, *thinned) / expected - 1).max()
-        note = f"the peer on {len(arrays[0]):,} samples, where the parameters differ by {apart:.0e}"
-        yield Row(
-            f"{function}, {len(x):,} samples, FP64 tensors", seconds, "SciPy", thinning * peer, peak, note
-        )
+        found, seconds, peak = measure(partial(_fit, gs, function, model, x, y), device, budget=0.3)
+        expected, peer = _timed(partial(_fit, scipy.optimize, function, model, curves.x, y.cpu().numpy()))
+        note = f"the parameters differ by {abs(found / expected - 1).max():.0e}"
+        yield Row(f"{function}, {len(x):,} samples, FP64 tensors", seconds, "SciPy", peer, peak, note)
 
 
 def _with_new_models(fit: Callable[[Any], np.ndarray]) -> tuple[np.ndarray, float]:
@@ -147,6 +141,26 @@ def more_models(device: str) -> Iterator[Row]:
         yield _batch(curves, y, peer, device, f"{len(curves.start)} parameters, FP64 tensors")
 
 
+def noisy(device: str) -> Iterator[Row]:
+    """So much noise that some curves have no minimum, and go through every second look."""
+    curves = DECAY._replace(noise=0.5)
+    y, x = (
+        curves.draw(200_000 if device == "cuda" else 10_000, device),
+        torch.as_tensor(curves.x, device=device),
+    )
+    result, seconds, peak = measure(
+        partial(gs.curve_fit_batch, curves.written_in(np), x, y, curves.start), device, budget=0.3
+    )
+    yield Row(
+        f"{len(y):,} fits of {curves.name}, noise 0.5",
+        seconds,
+        "",
+        0,
+        peak,
+        f"{int(result.success.sum()) / len(y):.2%} succeed",
+    )
+
+
 def _certified(library: Any, problems: list[nist.Regression]) -> int:
     """How many of the starts lead to four digits of every certified parameter."""
     right = 0
@@ -171,7 +185,7 @@ def certified(device: str) -> Iterator[Row]:
     yield Row("curve_fit, NIST's problems from both starts", seconds, "SciPy", peer, 0, note)
 
 
-PARTS = (decays, one_large, decays_on_the_cpu, one_small, certified, more_models)
+PARTS = (decays, one_large, decays_on_the_cpu, one_small, certified, noisy, more_models)
 
 
 def run(device: str) -> Iterator[Row]:

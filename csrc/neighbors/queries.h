@@ -15,6 +15,19 @@ struct LeadersHeap {
   }
 };
 
+// Everything within a radius, in the order that it is found.
+struct Appended {
+  Real radius;
+  Real* distances;
+  Index* indices;
+
+  GS_FUNCTION Candidate<Real> worst() const { return Candidate<Real>::of(radius, kNoIndex); }
+
+  GS_FUNCTION void insert(Candidate<Real> candidate) {
+    if (Team::is_leader()) *distances++ = candidate.distance(), *indices++ = candidate.index();
+  }
+};
+
 GS_KERNEL(64)
 void count_within(Block block, Tree tree, Queries queries, double radius, Index* counts) {
   for_each_query(block, tree, queries, [&](Index row, int end, auto search) {
@@ -37,5 +50,16 @@ void list_nearest(Block block, Tree tree, Queries queries, double radius, const 
     NearestRows<LeadersHeap> found{in_device_memory(tree.points), end, {heap}};
     search(found);
     found.list.heap.sort();
+  });
+}
+
+// The same spans from the counts of `count_within`, but unsorted: one thread is slow to sort a long list.
+GS_KERNEL(64)
+void list_unsorted(Block block, Tree tree, Queries queries, double radius, const Index* offsets,
+                   Real* distances, Index* indices) {
+  for_each_query(block, tree, queries, [&](Index row, int end, auto search) {
+    const Appended list{Real(radius), distances + offsets[row], indices + offsets[row]};
+    NearestRows<Appended> found{in_device_memory(tree.points), end, list};
+    search(found);
   });
 }

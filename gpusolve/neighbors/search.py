@@ -18,6 +18,7 @@ _MANY_QUERIES = 50_000  # enough to repay sorting them
 _WARP = 32
 _DISTANCES_PER_THREAD = 4
 _QUICKLY_COUNTED = {"cpu": 3e8, "cuda": 1e11}  # matches; a sample of the queries could save little on fewer
+_LONG_LIST, _MOST_TO_SORT = 128, 1 << 26  # on average, and in all; sorting takes several copies
 _FIRST_SAMPLE = 64
 _SHORTEN_WITHIN = "Use a smaller radius, or fewer queries at a time."
 
@@ -79,8 +80,16 @@ class Search:
         self._launch(kernels.count_within, radius, offsets[1:])
         total = int(offsets.cumsum_(0)[-1])
         results = self._results((total,), _SHORTEN_WITHIN)
-        self._launch(kernels.list_nearest, radius, offsets, *results)
-        return *results, offsets
+        has_long_lists = _LONG_LIST * self._rows.shape[0] < total <= _MOST_TO_SORT
+        if not (has_long_lists and self._encoder.device.type == "cuda"):
+            self._launch(kernels.list_nearest, radius, offsets, *results)
+            return *results, offsets
+        self._launch(kernels.list_unsorted, radius, offsets, *results)
+        distances, indices = results
+        order = indices.argsort()
+        for key in (distances, torch.repeat_interleave(offsets.diff(), output_size=total)):
+            order = order[key[order].argsort(stable=True)]
+        return distances[order], indices[order], offsets
 
     def _refuse_from_samples(self, kernel: Callable[..., None], radius: float, counts: torch.Tensor) -> None:
         """Raise if random queries show that the result cannot fit. Counting it all could take minutes."""

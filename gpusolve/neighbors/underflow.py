@@ -20,6 +20,8 @@ class Extent:
         self._positions, self._size = positions, 0.0
 
     def include(self, rows: torch.Tensor) -> None:
+        if self._size < _LEAST[torch.float32]:  # the first row is much quicker to ask, and usually enough
+            self._size = max(self._size, *map(abs, rows[0].tolist()[: self._positions]))
         if self._size < _LEAST[torch.float32]:
             self._size = max(self._size, float(rows[:, : self._positions].abs().max()))
 

@@ -18,7 +18,7 @@ from gpusolve.optimize.item_by_item import ItemByItem
 from gpusolve.optimize.outcome import Outcome
 from gpusolve.optimize.settings import Box, Settings
 from gpusolve.optimize.task import Task
-from gpusolve.runtime import CPU, DeviceLike, check_fits, choose_device, to_home
+from gpusolve.runtime import CPU, DeviceLike, check_fits, choose_device, receive, to_home
 
 _ARRAYS = ("x", "covariance", "cost", "success", "iterations", "rank", "_codes")
 _LEAST_ENTRIES_FOR_A_GPU = 1 << 15  # of all Jacobians; below, copying takes longer than the CPU does
@@ -98,5 +98,5 @@ def _solve_in_chunks(
         fused.solve(part, own, options.settings, found)
         if found is not wanted:
             for to, result in zip(wanted, found, strict=True):
-                to.copy_(result)
+                receive(to, result)
     return samples if marks is None else samples._replace(observed=marks)

@@ -9,12 +9,13 @@ import torch
 from scipy.sparse.linalg import LinearOperator, lsmr
 
 from gpusolve.choices import check_choice
-from gpusolve.optimize.autograd import autograd_jacobian
+from gpusolve.optimize.autograd import Probe, autograd_jacobian
 from gpusolve.optimize.called import ComplexStep, Differences, Function, Given, Sparsity
 from gpusolve.optimize.calling import Caller
 from gpusolve.optimize.checks import per_parameter
 from gpusolve.optimize.settings import Box, Settings
-from gpusolve.optimize.task import Task
+from gpusolve.optimize.task import Task, leaves
+from gpusolve.runtime import CPU
 
 
 class Jacobians(NamedTuple):
@@ -52,12 +53,8 @@ class Jacobians(NamedTuple):
             if not isinstance(given.at(box.start), np.ndarray):
                 self._check_sparse("A jac that is sparse or an operator", settings.method)
             return given
-        if (
-            self.is_ours_to_choose
-            and caller.with_tensors
-            and (found := _by_autograd(task, caller, function, box))
-        ):
-            return found
+        if self.is_ours_to_choose and (exact := _by_autograd(task, caller, function, box)):
+            return exact
         steps = None if self.diff_step is None else per_parameter(self.diff_step, "diff_step", n)
         pattern = (
             None
@@ -94,20 +91,34 @@ def refuse_scaled_operator(derivatives: Differences | Given, start: np.ndarray, 
 
 
 def _by_autograd(task: Task, caller: Caller, function: Function, box: Box) -> Given | None:
-    assert caller.with_tensors
-    start, lower, upper = (
-        None if part is None else torch.tensor(part, device=caller.device) for part in box[:3]
-    )
-    assert start is not None
-    found, shape = (
-        autograd_jacobian(caller.with_tensors, start, lower, upper),
-        (len(function.first_values), len(start)),
-    )
+    if task.home is None and not caller.with_tensors:
+        return None
+    shape, device = (len(function.first_values), len(box.start)), task.home or CPU
+    if caller.with_tensors:
+        own = box.map(lambda part: torch.tensor(part, device=device))
+        found = autograd_jacobian(caller.with_tensors, own.start, own.lower, own.upper)
+    else:
+        found = _of_trace(task, *shape)
     if found is None:
         return None
 
     def jacobian(x: np.ndarray) -> np.ndarray:
-        matrix = np.broadcast_to(found(torch.from_numpy(x).to(caller.device)).numpy(force=True), shape)
+        matrix = np.broadcast_to(found(torch.from_numpy(x).to(device)).numpy(force=True), shape)
         return task.whitening(matrix) if task.whitening else matrix
 
     return Given(jacobian, function, "autograd")
+
+
+def _of_trace(task: Task, m: int, n: int) -> Callable[[torch.Tensor], torch.Tensor] | None:
+    """For a NumPy function of tracked tensors. Differences would leave noise in how x moves with them."""
+    if not any(
+        getattr(each, "requires_grad", False) for each in leaves([task.arguments, task.observed, task.sigma])
+    ):
+        return None
+    samples = task._replace(whitening=None).traced(n, "double")
+    if not samples or samples.residual_count != m:
+        return None
+    model = samples.model
+    return Probe(
+        lambda x: model.evaluate(x[None], [each.detach().to(x.device) for each in model.inputs])[0]
+    ).jacobian

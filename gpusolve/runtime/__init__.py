@@ -15,7 +15,14 @@ from gpusolve.runtime.devices import CPU, DeviceLike, choose_device, describe, h
 from gpusolve.runtime.module import C_TYPES, Replay, load, seconds_spent_building
 from gpusolve.runtime.records import Records, record
 from gpusolve.runtime.sources import constant, record_type
-from gpusolve.runtime.transfer import MOST_BYTES_FOR_ONE_THREAD, clear, send, send_contiguous, start_sending
+from gpusolve.runtime.transfer import (
+    MOST_BYTES_FOR_ONE_THREAD,
+    clear,
+    receive,
+    send,
+    send_contiguous,
+    start_sending,
+)
 
 __all__ = [
     "CPU",
@@ -38,6 +45,7 @@ __all__ = [
     "home_of",
     "is_shareable",
     "load",
+    "receive",
     "record",
     "record_type",
     "seconds_spent_building",

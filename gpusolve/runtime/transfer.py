@@ -1,4 +1,4 @@
-"""Host arrays to the GPU, through pinned memory and without waiting for queued kernels."""
+"""Host arrays to the GPU and back, through pinned memory. Sending does not wait for queued kernels."""
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -68,6 +68,16 @@ def send_contiguous(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
     sent = torch.empty(tensor.shape, dtype=tensor.dtype, device=device)
     target_for(device).write(sent.data_ptr(), tensor.data_ptr(), tensor.nbytes)
     return sent
+
+
+def receive(to: torch.Tensor, source: torch.Tensor) -> None:
+    """Copy a contiguous tensor to one on any device. The driver alone is slow to fill fresh host memory."""
+    if not (to.is_cpu and source.is_cuda and source.nbytes > _MOST_BYTES_TO_STAGE):
+        to.copy_(source)
+        return
+    length = _PIECE_BYTES // source.itemsize
+    for part, piece in zip(to.view(-1).split(length), source.view(-1).split(length), strict=True):
+        part.copy_(_pinned_like(piece).copy_(piece))
 
 
 def clear(tensor: torch.Tensor) -> torch.Tensor:

@@ -21,7 +21,8 @@ from tests.poses import KINDS, assert_searches_equal_brute_force, poses
 )
 def test_a_growing_set_and_its_first_members_equal_brute_force(device, seed, metric, kind, batches):
     rng = np.random.default_rng(seed)
-    rows = poses(rng, metric, 28 + sum(batches), kind).astype(np.float32)
+    needs_fp64 = isinstance(metric, Dubins) and kind == "map"
+    rows = poses(rng, metric, 28 + sum(batches), kind).astype(float if needs_fp64 else np.float32)
     queries, members = rows[-20:], gs.PointSet(rows[:8], metric, device=device)
     for batch in batches:
         members.insert(rows[len(members) : len(members) + batch])

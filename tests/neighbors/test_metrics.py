@@ -131,3 +131,16 @@ IDENTITY = [0, 0, 0, 1, 0, 0, 0]
 def test_bad_input_names_its_cause(call, cause):
     with pytest.raises(ValueError, match=cause):
         call()
+
+
+@pytest.mark.parametrize("metric", [gs.metrics.Euclidean(), gs.metrics.Dubins(1)], ids=str)
+def test_long_lists_within_a_radius_are_sorted_with_their_ties(device, metric):
+    rows = poses(np.random.default_rng(0), metric, 3000, "lattice")
+    members = gs.PointSet(rows, metric, device=device)
+    table = members.distance(rows[:7])
+    radius = np.median(table)
+    found = members.within(rows[:7], radius)
+    for row, first, last in zip(table, found.offsets[:-1], found.offsets[1:], strict=True):
+        order = row.argsort(stable=True)[: np.count_nonzero(row <= radius)]
+        assert np.array_equal(found.indices[first:last], order)
+        assert np.array_equal(found.distances[first:last], row[order])
