@@ -13,7 +13,7 @@ from gpusolve.optimize.fused.samples import rows_of
 from gpusolve.optimize.gradients import check_differentiable
 from gpusolve.optimize.implicit import refuse_gradients, requires_grad
 from gpusolve.optimize.jacobians import Jacobians
-from gpusolve.optimize.outcome import Outcome
+from gpusolve.optimize.outcome import Outcome, Solution
 from gpusolve.optimize.settings import Box, Settings
 from gpusolve.optimize.single import Request, solve_called
 from gpusolve.optimize.task import Task, leaves
@@ -44,21 +44,39 @@ def result_size(task: Task, box: Box) -> int | None:
         return None
 
 
+def _unbegun(box: Box, stop: int) -> Solution:
+    return Solution(box.start, np.nan, np.nan, stop, doubts=0, iterations=0, rank=0, reason=0)
+
+
 class ItemByItem:
     def __init__(self, task: Task, box: Box, settings: Settings, omits_nan: bool) -> None:
         self._task, self._box, self._settings, self._omits_nan = task, box, settings, omits_nan
         self._callers: dict[int, Caller] = {}  # kept only if gradients may be asked for
         self._missing: dict[int, np.ndarray] = {}
-        self.device, self.derivatives = CPU, "differences"
+        self.device, self.derivatives, self._errors = CPU, "differences", 0
 
     @np.errstate(all="ignore")
     def solve(self, item: int, into: Outcome) -> None:
+        """An error fails its item alone, unless every item has one."""
+        box = self._box.map(lambda part: _row(part, item).numpy(force=True))
+        try:
+            found = self._solution(item, box)
+        except called.OUT_OF_DOMAIN:
+            self._errors += 1
+            if self._errors == len(into.x):
+                raise
+            found = _unbegun(box, codes.NUMERICAL_FAILURE)
+        if found.stop != codes.CONVERGED:
+            found = found._replace(covariance=np.nan, rank=found.rank or 0)
+        for part, value in zip(into, found, strict=False):
+            part[item] = torch.from_numpy(value) if isinstance(value, np.ndarray) else value
+
+    def _solution(self, item: int, box: Box) -> Solution:
         whole = self._task
         arguments = nested(partial(_argument, item), whole.arguments)
         task = whole._replace(
             arguments=arguments, observed=_row(whole.observed, item), sigma=_row(whole.sigma, item)
         )
-        box = self._box.map(lambda part: _row(part, item).numpy(force=True))
         caller = caller_for(task, box.start)
         function = function_of(task, caller, "The function")
         first = function.residuals(function.first_values)
@@ -70,32 +88,16 @@ class ItemByItem:
         if whole.home is not None and torch.is_grad_enabled():
             self._callers[item], self._missing[item] = caller._replace(first_result=first[:0]), is_missing
         free = len(box.start) if box.lower is None else (box.lower < box.upper).sum()
-        lacks_samples = (~is_missing).sum() < min(free, len(first)) or is_missing.all()
-        if lacks_samples or not (
-            np.isfinite(np.linalg.norm(first[~is_missing])) and np.isfinite(box.start).all()
-        ):
-            row: Any = (
-                box.start,
-                np.nan,
-                np.nan,
-                codes.DEGENERATE if lacks_samples else codes.NUMERICAL_FAILURE,
-                0,
-                0,
-                0,
-                0,
-            )
-        else:
-            if is_missing.any():
-                function, caller = _without(function, is_missing), caller._replace(with_tensors=None)
-            fitted = solve_called(
-                Request(task, box, self._settings, Jacobians(), "The function", None, "double", False),
-                caller,
-                function,
-            )
-            self.device, self.derivatives, row = fitted.device, fitted.derivatives, fitted.solution
-            row = row if row.stop == codes.CONVERGED else row._replace(covariance=np.nan, rank=row.rank or 0)
-        for part, value in zip(into, row, strict=False):
-            part[item] = torch.from_numpy(value) if isinstance(value, np.ndarray) else value
+        if (~is_missing).sum() < min(free, len(first)) or is_missing.all():
+            return _unbegun(box, codes.DEGENERATE)
+        if not (np.isfinite(np.linalg.norm(first[~is_missing])) and np.isfinite(box.start).all()):
+            return _unbegun(box, codes.NUMERICAL_FAILURE)
+        if is_missing.any():
+            function, caller = _without(function, is_missing), caller._replace(with_tensors=None)
+        request = Request(task, box, self._settings, Jacobians(), "The function", None, "double", False)
+        fitted = solve_called(request, caller, function)
+        self.device, self.derivatives = fitted.device, fitted.derivatives
+        return fitted.solution
 
     def predictor(self, outcome: Outcome) -> tuple[Any, Any, Any, bool]:
         """For `with_gradients`: the model, the observations and the sigmas, and whether any is tracked."""
@@ -108,16 +110,18 @@ class ItemByItem:
             if is_asked or any(caller.holds_gradients for caller in callers.values()):
                 raise refuse_gradients()
             return None, None, None, False
-        is_missing = torch.from_numpy(np.array(list(self._missing.values()))).to(outcome.x.device)
+        first = next(iter(callers))  # it stands in for the items whose function raised
+        masks = [self._missing.get(item, self._missing[first]) for item in range(len(outcome.x))]
+        is_missing = torch.from_numpy(np.array(masks)).to(outcome.x.device)
 
         def predict(parameters: torch.Tensor, rows: torch.Tensor) -> torch.Tensor:
-            functions: Any = (callers[row].with_tensors for row in rows.tolist())
+            functions: Any = (callers.get(row, callers[first]).with_tensors for row in rows.tolist())
             values = [
                 function(x.clone()).reshape(-1) for function, x in zip(functions, parameters, strict=True)
             ]
             return torch.stack(values).expand(-1, is_missing.shape[1])
 
-        if not (is_asked or predict(outcome.x[:1], torch.zeros(1, dtype=torch.int64)).requires_grad):
+        if not (is_asked or predict(outcome.x[[first]], torch.tensor([first])).requires_grad):
             return None, None, None, False
         check_differentiable(
             predict, outcome.x, outcome.stop == codes.CONVERGED, lower=self._box.lower, upper=self._box.upper

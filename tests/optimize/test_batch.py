@@ -248,6 +248,21 @@ def test_a_function_that_calls_scipy(device):
     np.testing.assert_allclose(found.x.cpu(), [[1, 1.2], [2, 1.2]])
 
 
+def test_an_error_in_one_items_function_fails_that_item_alone(device):
+    def checked(x, target):
+        if target < 0:
+            raise ValueError("negative")
+        return x**2 - target
+
+    targets = torch.tensor([-1.0, 4, 9], dtype=torch.float64, device=device, requires_grad=True)
+    found = gs.least_squares_batch(checked, np.ones((3, 1)), (targets,))
+    found.x.sum().backward()
+    assert found.success.tolist() == [False, True, True]
+    np.testing.assert_allclose(targets.grad.cpu(), [0, 1 / 4, 1 / 6])
+    with pytest.raises(ValueError, match="negative"):
+        gs.least_squares_batch(checked, np.ones((3, 1)), (-targets.abs(),))
+
+
 def test_any_strides_and_an_empty_batch(device):
     y = decays(6)
     expected, before = gs.curve_fit_batch(decay, X, y, START, device=device).x, y.copy()
