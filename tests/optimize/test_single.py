@@ -10,6 +10,7 @@ from scipy.sparse.linalg import aslinearoperator
 
 import gpusolve as gs
 from gpusolve.runtime import load
+from tests.bundles import project
 from tests.optimize.curves import START, TIGHT, X, assert_same_fit, by_scipy, decay, decays
 
 LONG = np.linspace(0, 4, 200_003)
@@ -130,6 +131,24 @@ def test_many_unknowns(options):
     calls = []
     found = gs.least_squares(lambda x: calls.append(0) or broyden(x), -np.ones(20_000), **options)
     assert found.success and found.cost < 1e-20 and len(calls) < 100
+
+
+def test_a_bundle_by_sparse_differences_survives_its_wild_trial_points(data):
+    bundle = gs.io.read_bal(data / "bal" / "problem-49-7776-pre.txt.bz2")
+    split, seen_by, seen = bundle.cameras.size, bundle.camera_index, bundle.point_index
+
+    def errors(x):
+        cameras, points = x[:split].reshape(-1, 9), x[split:].reshape(-1, 3)
+        return (project(cameras, points, seen_by, seen) - bundle.pixels).ravel()
+
+    columns = np.hstack(
+        [9 * seen_by[:, None] + np.arange(9), split + 3 * seen[:, None] + np.arange(3)]
+    ).repeat(2, 0)
+    pattern = sparse.csr_array((np.ones(columns.size), columns.ravel(), np.arange(0, columns.size + 1, 12)))
+    found = gs.least_squares(
+        errors, np.append(bundle.cameras, bundle.points), jac_sparsity=pattern, ftol=1e-4
+    )
+    assert found.success and found.cost == pytest.approx(13344.3, rel=5e-3)
 
 
 def test_more_parameters_than_the_triangle_holds():
