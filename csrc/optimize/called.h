@@ -32,7 +32,7 @@ void weigh_trial(Block block, Called* fit) {
 GS_KERNEL(1)
 void take_differences(Block block, Called* fit) { Differencer{fit->differences}.take(); }
 
-// Once the fit has stopped: makes the accepted point the trial point, for its last Jacobian.
+// Once the fit has stopped, and Python has made the accepted point the trial: plans its last Jacobian.
 GS_KERNEL(1)
 void return_to_point(Block block, Called* fit) {
   const Stages stages{*fit};
@@ -85,9 +85,9 @@ void revise_outside(Block block, Called* fit) {
 }
 
 GS_KERNEL(1)
-void close_outside(Block block, Called* fit, int outcome, int was_reopened) {
+void close_outside(Block block, Called* fit, int was_reopened) {
   const Stages stages{*fit};
-  stages.descent.close(Outside{*fit}, outcome);
+  stages.descent.close(Outside{*fit}, kSolved);
   if (was_reopened && stages.is_negligible()) stages.state.stop = kConverged;
 }
 

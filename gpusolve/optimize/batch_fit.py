@@ -8,10 +8,9 @@ import numpy as np
 
 from gpusolve.optimize.results import MESSAGES
 from gpusolve.runtime import Array, as_array
-from gpusolve.solver import STATUS_OF_CODE
+from gpusolve.solver import STATUSES
 
-_STATUSES = np.array([STATUS_OF_CODE.get(code) for code in range(max(STATUS_OF_CODE) + 1)], dtype=object)
-_MESSAGES = np.array([MESSAGES.get(status) for status in _STATUSES], dtype=object)
+_MESSAGES = np.array([MESSAGES.get(status) for status in STATUSES], dtype=object)
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +31,7 @@ class BatchFit:
     @cached_property
     def status(self) -> Any:
         """A NumPy array of gpusolve.Status."""
-        return _STATUSES[as_array(self._codes, "status")]
+        return STATUSES[as_array(self._codes, "status")]
 
     @cached_property
     def message(self) -> Any:

@@ -17,7 +17,7 @@ from gpusolve.optimize.implicit import predictor_of, with_gradients
 from gpusolve.optimize.item_by_item import ItemByItem
 from gpusolve.optimize.outcome import Outcome
 from gpusolve.optimize.settings import Box, Settings
-from gpusolve.optimize.task import Task
+from gpusolve.optimize.task import Task, has_tracked
 from gpusolve.runtime import CPU, DeviceLike, check_fits, choose_device, receive, to_home
 
 _ARRAYS = ("x", "covariance", "cost", "success", "iterations", "rank", "_codes")
@@ -47,7 +47,7 @@ def solve_batch(
     if samples:
         gains_from_gpu = items * samples.residual_count * n >= _LEAST_ENTRIES_FOR_A_GPU
         device, derivatives = samples.device_for(options.device, task.home, gains_from_gpu), "traced"
-        is_strict = samples.is_tracked or any(side is not None and side.requires_grad for side in box)
+        is_strict = has_tracked(samples.tensors, *box)
         strict = options._replace(settings=settings._replace(is_strict=is_strict))
         samples = _solve_in_chunks(samples, box, strict, outcome, device, omits_nan)
         predict, observed, sigma = predictor_of(samples), samples.observed, samples.sigma

@@ -19,7 +19,7 @@ def _call(adapter: Callable[..., Any], function: Callable[..., Any], arguments: 
     return adapter(function, x, *arguments)
 
 
-def _as_numpy(value: Any) -> Any:
+def as_numpy(value: Any) -> Any:
     return value.numpy(force=True) if isinstance(value, torch.Tensor) else value
 
 
@@ -34,7 +34,7 @@ def _joined(result: Any) -> torch.Tensor:
 
 
 class Caller(NamedTuple):
-    """`with_tensors` is set for a torch function: it maps a tensor on `device` to the flattened result."""
+    """`with_tensors` is set for a torch function: it maps a tensor on `device` to the result."""
 
     arguments: tuple[Any, ...]  # in the form that the function takes
     call: Callable[[np.ndarray], Any]
@@ -45,7 +45,7 @@ class Caller(NamedTuple):
 
 
 def _numpy_caller(task: Task, start: np.ndarray) -> Caller:
-    arguments = task.arguments if task.home is None else nested(_as_numpy, task.arguments)
+    arguments = task.arguments if task.home is None else nested(as_numpy, task.arguments)
     call: Callable[[np.ndarray], Any] = (
         Spread(partial(task.function, *arguments))
         if task.adapter is with_spread_parameters
@@ -55,7 +55,7 @@ def _numpy_caller(task: Task, start: np.ndarray) -> Caller:
     if isinstance(first, torch.Tensor):  # the function holds tensors of its own
         return Caller(
             arguments,
-            lambda x: _as_numpy(call(x)),
+            lambda x: as_numpy(call(x)),
             first.numpy(force=True).copy(),
             holds_gradients=first.requires_grad,
         )

@@ -13,13 +13,13 @@ from gpusolve.optimize.gradients import attach_gradients, check_differentiable
 from gpusolve.optimize.sensitivity import Influence, Predict
 from gpusolve.optimize.settings import Settings
 from gpusolve.optimize.single import Fitted, Request
-from gpusolve.optimize.task import leaves
+from gpusolve.optimize.task import has_tracked
 from gpusolve.runtime import as_tensor, load
 from gpusolve.solver import as_loss
 
 
 def requires_grad(*values: Any) -> bool:
-    return torch.is_grad_enabled() and any(getattr(each, "requires_grad", False) for each in leaves(values))
+    return torch.is_grad_enabled() and has_tracked(*values)
 
 
 def influence_of(settings: Settings) -> Influence | None:
@@ -104,9 +104,7 @@ def with_gradients_of_one(
 
     is_solved = torch.tensor([fitted.solution.stop == codes.CONVERGED], device=x.device)
     lower, upper = (as_tensor(side, "bounds").to(x).expand(1, len(x)) for side in sides)
-    observed, sigma = (
-        None if part is None else as_tensor(part, "ydata").reshape(1, -1) for part in task[4:6]
-    )
+    observed, sigma = task.as_rows()
     if samples:
         predict = predictor_of(samples)
     elif function:

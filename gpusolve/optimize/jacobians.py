@@ -11,10 +11,10 @@ from scipy.sparse.linalg import LinearOperator, lsmr
 from gpusolve.choices import check_choice
 from gpusolve.optimize.autograd import Probe, autograd_jacobian
 from gpusolve.optimize.called import ComplexStep, Differences, Function, Given, Sparsity
-from gpusolve.optimize.calling import Caller
+from gpusolve.optimize.calling import Caller, as_numpy
 from gpusolve.optimize.checks import per_parameter
 from gpusolve.optimize.settings import Box, Settings
-from gpusolve.optimize.task import Task, leaves
+from gpusolve.optimize.task import Task, has_tracked
 from gpusolve.runtime import CPU
 
 
@@ -74,8 +74,7 @@ class Jacobians(NamedTuple):
     def _wrapped(self, task: Task, caller: Caller) -> Callable[[np.ndarray], Any]:
         def jacobian(x: np.ndarray) -> Any:
             point = torch.from_numpy(x).to(caller.device) if caller.with_tensors else x
-            found = task.adapter(self.jac, point, *caller.arguments)
-            found = found.numpy(force=True) if isinstance(found, torch.Tensor) else found
+            found = as_numpy(task.adapter(self.jac, point, *caller.arguments))
             return task.whitening(found) if task.whitening else found
 
         return jacobian
@@ -111,9 +110,7 @@ def _by_autograd(task: Task, caller: Caller, function: Function, box: Box) -> Gi
 
 def _of_trace(task: Task, m: int, n: int) -> Callable[[torch.Tensor], torch.Tensor] | None:
     """For a NumPy function of tracked tensors. Differences would leave noise in how x moves with them."""
-    if not any(
-        getattr(each, "requires_grad", False) for each in leaves([task.arguments, task.observed, task.sigma])
-    ):
+    if not has_tracked(task.arguments, task.observed, task.sigma):
         return None
     samples = task._replace(whitening=None).traced(n, "double")
     if not samples or samples.residual_count != m:

@@ -5,10 +5,12 @@ from typing import Any, NamedTuple
 import torch
 
 from gpusolve.runtime import constant
+from gpusolve.solver import stop_code
+from gpusolve.status import Status
 
-CONVERGED, MAX_ITERATIONS, DEGENERATE, NUMERICAL_FAILURE, STOPPED = (
-    constant("solver/step_state.h", name)
-    for name in ("kConverged", "kMaxIterations", "kDegenerate", "kNumericalFailure", "kStopped")
+CONVERGED, MAX_ITERATIONS, DEGENERATE, NUMERICAL_FAILURE, STOPPED = map(
+    stop_code,
+    (Status.CONVERGED, Status.MAX_ITERATIONS, Status.DEGENERATE, Status.NUMERICAL_FAILURE, Status.STOPPED),
 )
 NEEDS_CARE, LACKS_RANK, HAS_FADED, SEES_NOTHING, STALLED = (
     constant("optimize/rules.h", name)

@@ -9,6 +9,7 @@ from scipy.optimize import OptimizeResult
 from gpusolve.optimize import outcome as codes
 from gpusolve.optimize.implicit import with_gradients_of_one
 from gpusolve.optimize.single import Fitted, Request
+from gpusolve.runtime import to_home
 from gpusolve.solver import STATUS_OF_CODE
 from gpusolve.status import Status
 
@@ -77,6 +78,6 @@ def _optimality(x: np.ndarray, gradient: np.ndarray, lower: Any, upper: Any, met
 
 def _at_home(value: Any, home: torch.device | None) -> Any:
     if isinstance(value, torch.Tensor):
-        return value.numpy(force=True) if home is None else value.to(home)
+        return to_home(value, home)
     is_dense = isinstance(value, np.ndarray | float)
     return torch.from_numpy(np.asarray(value)).to(home) if is_dense and home is not None else value

@@ -5,10 +5,11 @@ from collections.abc import Callable
 import torch
 
 from gpusolve.optimize import outcome as codes
+from gpusolve.optimize.autograd import sizes_of
 from gpusolve.optimize.outcome import Outcome
 from gpusolve.optimize.settings import Box, Settings
 
-_LEAST_GAIN = 1e-6  # of the cost, for another minimum to count as better
+LEAST_GAIN = 1e-6  # of the cost, for another minimum to count as better
 _NUDGE = 1e-3  # of a parameter, or of 1 if it is zero
 _SHORT_REACH = 0.25
 _FEW_PARAMETERS = 32  # with more, descents are too dear to spend on long shots
@@ -59,7 +60,7 @@ class SecondLook:
         has_run_off = (best.doubts & codes.HAS_FADED != 0) | has_failed
         rows, box = self._select(has_run_off & (best.iterations > 0))
         if has_own_units:
-            box = box._replace(units=torch.where(box.start == 0, 1, box.start.abs()))
+            box = box._replace(units=sizes_of(box.start))
         if len(rows):
             self._try(rows, box, self._settings._replace(reach=_SHORT_REACH, is_cautious=True))
 
@@ -96,11 +97,11 @@ class SecondLook:
         return found._replace(iterations=self._best.iterations[rows])
 
     def _try(
-        self, rows: torch.Tensor, box: Box, settings: Settings, least_gain: float = _LEAST_GAIN
+        self, rows: torch.Tensor, box: Box, settings: Settings, least_gain: float = LEAST_GAIN
     ) -> Outcome:
         best, found = self._best, self._descend(rows, box, settings)
         rescues = (found.stop == codes.CONVERGED) & (best.stop[rows] != codes.CONVERGED)
-        margin = torch.where(rescues, _LEAST_GAIN, -least_gain).double()
+        margin = torch.where(rescues, LEAST_GAIN, -least_gain).double()
         is_better = found.cost < best.cost[rows] * (1 + margin)
         best.put(rows[is_better], found.only(is_better))
         return found

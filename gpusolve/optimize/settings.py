@@ -15,7 +15,6 @@ METHODS = {
     name: constant("optimize/rules.h", code)
     for name, code in (("trf", "kReflective"), ("dogbox", "kDogbox"), ("lm", "kMinpack"))
 }
-LEAST_DAMPING = 1e-32  # where J itself is factorised
 MOST_ITERATIONS = 2000  # by default, for one descent
 
 

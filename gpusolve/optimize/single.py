@@ -13,7 +13,7 @@ from gpusolve.optimize.checks import is_finite
 from gpusolve.optimize.jacobians import Jacobians, refuse_scaled_operator
 from gpusolve.optimize.outcome import Outcome, Solution
 from gpusolve.optimize.settings import Box, Settings
-from gpusolve.optimize.task import Task
+from gpusolve.optimize.task import Task, has_tracked
 from gpusolve.optimize.watching import Watch
 from gpusolve.runtime import CPU, DeviceLike, choose_device, has_compiler
 
@@ -134,7 +134,7 @@ def _solve_traced(request: Request) -> Fitted | None:
     device = traced.device_for(request.device, request.task.home, gains_from_gpu=True)
     samples, outcome = traced.on(device), Outcome.empty(1, n, device)
     box = request.box.map(lambda part: torch.tensor(part, device=device)[None])
-    fused.solve(samples, box, settings._replace(is_strict=traced.is_tracked), outcome)
+    fused.solve(samples, box, settings._replace(is_strict=has_tracked(traced.tensors)), outcome)
     x, cost, covariance, *integers = (part[0].numpy(force=True) for part in outcome)
     solution = Solution(x, float(cost), covariance, *map(int, integers))
     if not np.isfinite(cost):

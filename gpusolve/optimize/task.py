@@ -45,6 +45,11 @@ def home_among(*values: Any) -> torch.device | None:
     return max(homes, key=lambda home: home.type != "cpu") if homes else None
 
 
+def has_tracked(*values: Any) -> bool:
+    """Whether any tensor among them requires a gradient, in whatever mode autograd is."""
+    return any(getattr(each, "requires_grad", False) for each in leaves(values))
+
+
 def shared(value: Any) -> Any:
     """An array of real numbers as the Data of all items. Integers may be indices, and stay as they are."""
     if isinstance(value, torch.Tensor) and value.is_floating_point():
@@ -79,13 +84,19 @@ class Task(NamedTuple):
         arrays = [each for each in leaves(self.arguments) if isinstance(each, np.ndarray | torch.Tensor)]
         return max([math.prod(each.shape) for each in arrays], default=0)
 
+    def as_rows(self) -> tuple[Any, Any]:
+        """A single fit's observed and sigma, as tensors of one row each."""
+        observed, sigma = (
+            None if part is None else as_tensor(part, "ydata").reshape(1, -1)
+            for part in (self.observed, self.sigma)
+        )
+        return observed, sigma
+
     def traced(self, n: int, precision: str) -> Samples | None:
         """For a single fit; None if the function has to be called as it is."""
         if self.whitening:
             return None
-        observed, sigma = (
-            None if part is None else as_tensor(part, "ydata").reshape(1, -1) for part in self[4:6]
-        )
+        observed, sigma = self.as_rows()
         task = self._replace(arguments=nested(shared, self.arguments), observed=observed, sigma=sigma)
         samples = task.traced_for_items(n, precision)
         if samples and (

@@ -13,17 +13,16 @@ from gpusolve.registration.points import check_points, check_weights
 from gpusolve.registration.result import WITHOUT_POSE, Registration
 from gpusolve.registration.rigid_fit import RigidFit
 from gpusolve.runtime import Array, DeviceLike, Records, choose_device, home_of, load, record, send, to_home
-from gpusolve.solver import STATUS_OF_CODE, Loss
+from gpusolve.solver import STATUSES, Loss
 from gpusolve.status import Status
 
 _GPU_FROM_POINTS = 50_000
 _ITERATIONS_PER_LOOK = 2  # all that the linear loss needs
 _TOLERANCE = 1e-12
 
-_STATUSES = np.array([STATUS_OF_CODE.get(code) for code in range(max(STATUS_OF_CODE) + 1)], dtype=object)
-_TEXTS = np.array([ALIGN_MESSAGES.get(status) for status in _STATUSES], dtype=object)
-_IS_SUCCESS = np.array([status is Status.CONVERGED for status in _STATUSES])
-_HAS_POSE = np.array([status not in WITHOUT_POSE for status in _STATUSES])
+_TEXTS = np.array([ALIGN_MESSAGES.get(status) for status in STATUSES], dtype=object)
+_IS_SUCCESS = np.array([status is Status.CONVERGED for status in STATUSES])
+_HAS_POSE = np.array([status not in WITHOUT_POSE for status in STATUSES])
 
 
 def _solve(arrays: dict[str, torch.Tensor], dtype: torch.dtype, options: SolveOptions) -> tuple[Any, Any]:
@@ -103,7 +102,7 @@ def align(
             warn_if_coarse(name, arrays[name], offsets[worst], details[worst], depth=3)
     codes, fit = outcomes["stop"], outcomes["fit"]
     has_pose = _HAS_POSE[codes]
-    if not is_batch and _STATUSES[codes[0]] is Status.NO_CORRESPONDENCES:
+    if not is_batch and STATUSES[codes[0]] is Status.NO_CORRESPONDENCES:
         raise ValueError(_TEXTS[codes[0]])
     poses = np.where(has_pose[:, None], outcomes["pose"], np.eye(4).ravel()).reshape(*longer[:-2], 4, 4)
     home = home_of(source) or home_of(target)
@@ -116,7 +115,7 @@ def align(
     return Registration(
         T_target_source=to_home(torch.from_numpy(poses), home),
         success=shaped(_IS_SUCCESS[codes]),
-        status=shaped(_STATUSES[codes]),
+        status=shaped(STATUSES[codes]),
         message=shaped(_TEXTS[codes]),
         iterations=shaped(outcomes["iterations"]),
         rmse=shaped(np.sqrt(fit["squared_distance"] / np.where(has_pose, fit["weight"], np.nan))),

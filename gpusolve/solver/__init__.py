@@ -1,7 +1,14 @@
 """The one nonlinear solver: Levenberg-Marquardt, general problems, manifolds and robust losses."""
 
 from gpusolve.solver.dense_steps import DenseSteps
-from gpusolve.solver.lm import STATUS_OF_CODE, LevenbergMarquardt, Rules
+from gpusolve.solver.lm import (
+    LEAST_DAMPING_OF_QR,
+    STATUS_OF_CODE,
+    STATUSES,
+    LevenbergMarquardt,
+    Rules,
+    stop_code,
+)
 from gpusolve.solver.losses import Arctan, Cauchy, GemanMcClure, Huber, Loss, SoftL1, Tukey, as_loss
 from gpusolve.solver.manifolds import SE2, SE3, SO2, SO3, Euclidean, Product, Sim3, Sphere
 from gpusolve.solver.problem import (
@@ -16,10 +23,12 @@ from gpusolve.solver.problem import (
 from gpusolve.solver.tracing import TraceError, where
 
 __all__ = [
+    "LEAST_DAMPING_OF_QR",
     "SE2",
     "SE3",
     "SO2",
     "SO3",
+    "STATUSES",
     "STATUS_OF_CODE",
     "Arctan",
     "Cauchy",
@@ -44,5 +53,6 @@ __all__ = [
     "TraceError",
     "Tukey",
     "as_loss",
+    "stop_code",
     "where",
 ]

@@ -10,11 +10,14 @@ from gpusolve.runtime import Records, constant, record
 from gpusolve.status import Status
 
 
-def _stop_code(status: Status) -> int:
+def stop_code(status: Status) -> int:
     return constant("solver/step_state.h", "k" + status.name.title().replace("_", ""))
 
 
-STATUS_OF_CODE = {_stop_code(status): status for status in Status}
+STATUS_OF_CODE = {stop_code(status): status for status in Status}
+# The same as a table, which a batch's codes index at once.
+STATUSES = np.array([STATUS_OF_CODE.get(code) for code in range(max(STATUS_OF_CODE) + 1)], dtype=object)
+LEAST_DAMPING_OF_QR = 1e-32  # where J itself is factorised, and not J^T J
 
 
 class Rules(NamedTuple):

@@ -10,7 +10,8 @@ from gpusolve.optimize.called.function import OUT_OF_DOMAIN, Function
 from gpusolve.optimize.called.large_steps import LargeSteps
 from gpusolve.optimize.called.workspace import Workspace
 from gpusolve.optimize.outcome import NUMERICAL_FAILURE, STOPPED, Solution
-from gpusolve.optimize.settings import LEAST_DAMPING, Box, Settings, rules_for
+from gpusolve.optimize.settings import Box, Settings, rules_for
+from gpusolve.solver import LEAST_DAMPING_OF_QR
 
 Watcher = Callable[[np.ndarray, np.ndarray, float], bool]  # given x, the residuals and the cost; True stops
 
@@ -73,7 +74,7 @@ class Descent:
         work.box.units = work.fill("units", box.units)
         work.fit.observed = work.fill("observed", function.observed)
         differences.weights, differences.epsilon = work.fill("weights", function.weights), function.epsilon
-        work.fit.rules, work.fit.losses = rules_for(settings, LEAST_DAMPING), None
+        work.fit.rules, work.fit.losses = rules_for(settings, LEAST_DAMPING_OF_QR), None
         work.fit.wants_arrays = self._wants_arrays
         if callable(settings.loss):
             self._losses = np.empty((3, work.m))

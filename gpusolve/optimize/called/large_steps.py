@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from gpusolve.linear import SOLVED
 from gpusolve.optimize.called.derivatives import Differences, Given, scaled_rows
 from gpusolve.optimize.called.systems import DenseSystem, Shared, System, system_for
 from gpusolve.optimize.called.workspace import Workspace, kernels
@@ -66,4 +65,4 @@ class LargeSteps:
             system.solve(work.metric, work.state.damping, work.step)
             work.fit.curvature = np.square(system.jacobian @ work.step).sum()
             work.revise_outside()
-        kernels().close_outside(1, work.address, SOLVED, was_reopened)
+        kernels().close_outside(1, work.address, was_reopened)

@@ -12,10 +12,8 @@ from gpusolve.optimize.called.derivatives import Differences, Given
 from gpusolve.optimize.called.descent import Descent, Watcher
 from gpusolve.optimize.called.sparsity import Sparsity
 from gpusolve.optimize.outcome import Outcome, Solution
-from gpusolve.optimize.second_look import SecondLook
+from gpusolve.optimize.second_look import LEAST_GAIN, SecondLook
 from gpusolve.optimize.settings import Box, Settings
-
-_LEAST_GAIN = 1e-6  # of the cost, to blame a given Jacobian
 
 
 @np.errstate(all="ignore")  # a trial point may overflow, and is then simply rejected
@@ -54,7 +52,7 @@ def _without_jacobian(descent: Descent, stalled: Solution, box: Box, settings: S
     descent.derivatives = Differences(descent.function, sparsity=pattern)
     found = descent.run(box._replace(start=stalled.x), settings, is_first=False)
     iterations = stalled.iterations + found.iterations + 1
-    if not found.cost < (1 - _LEAST_GAIN) * stalled.cost:
+    if not found.cost < (1 - LEAST_GAIN) * stalled.cost:
         descent.derivatives = given
         return stalled._replace(iterations=iterations)
     if given.name == "given":

@@ -6,8 +6,9 @@ import torch
 
 from gpusolve.optimize.fused.samples import Samples, source
 from gpusolve.optimize.outcome import Outcome
-from gpusolve.optimize.settings import LEAST_DAMPING, Box, Settings, rules_for
+from gpusolve.optimize.settings import Box, Settings, rules_for
 from gpusolve.runtime import clear, load, record
+from gpusolve.solver import LEAST_DAMPING_OF_QR
 
 _WARP, _LEAST_SHARE = 32, 48
 _MOST_SAMPLES_FOR_ONE_CREW, _PART_SAMPLES, _MOST_PARTS = 1 << 14, 1 << 11, 1 << 12
@@ -28,7 +29,7 @@ def descend(samples: Samples, box: Box, settings: Settings, into: Outcome, is_ca
     (items, n), count, is_single = into.x.shape, samples.model.samples, samples.precision == "single"
     macros = {**samples.macros(settings), "kIsCareful": int(is_careful), "kUnknowns": n}
     macros["kHasBounds"] = int(box.lower is not None)
-    least_damping = LEAST_DAMPING if is_careful else _GRAM_DAMPINGS[is_single]
+    least_damping = LEAST_DAMPING_OF_QR if is_careful else _GRAM_DAMPINGS[is_single]
     batch = record(
         "Batch",
         items=items,

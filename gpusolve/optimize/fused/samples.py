@@ -64,10 +64,6 @@ class Samples(NamedTuple):
     def tensors(self) -> list[torch.Tensor]:
         return [each for each in (*self.model.inputs, self.observed, self.sigma) if each is not None]
 
-    @property
-    def is_tracked(self) -> bool:
-        return any(each.requires_grad for each in self.tensors)
-
     def map(self, change: Callable[[Any], Any]) -> "Samples":
         model = self.model._replace(inputs=tuple(map(change, self.model.inputs)))
         return self._replace(model=model, observed=change(self.observed), sigma=change(self.sigma))

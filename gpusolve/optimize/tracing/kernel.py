@@ -20,10 +20,8 @@ _MOST_COST = 6_000  # compiles in a few seconds
 
 
 @remembered
-def generated(
-    outputs: tuple[Node, ...], count: int, order: tuple[int, ...], varies: tuple[bool, ...]
-) -> tuple[str, int] | tuple[()]:
-    """The struct Residual and its operations; nothing if it is too large, so that this is remembered too.
+def generated(outputs: tuple[Node, ...], count: int, order: tuple[int, ...], varies: tuple[bool, ...]) -> str:
+    """The struct Residual; empty if it is too large, so that this is remembered too.
 
     `order` has the leaves that follow the parameters, and `varies` whether each differs between samples.
     """
@@ -35,10 +33,9 @@ def generated(
     )
     hoist = partial(_with_reciprocals, set(compress(inputs[count:], varies)))
     try:
-        source, _, operations = residual_source(outputs, len(inputs), count, _MOST_COST, hoist)
+        return residual_source(outputs, len(inputs), count, _MOST_COST, hoist)[0]
     except GraphTooLarge:
-        return ()
-    return source, operations[1]
+        return ""
 
 
 def _with_reciprocals(varying_leaves: set[Node], outputs: Sequence[Node]) -> Sequence[Node]:

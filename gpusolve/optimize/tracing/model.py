@@ -37,7 +37,6 @@ class Model(NamedTuple):
     shape: tuple[int, ...]  # of the function's result for one item
     strides: tuple[int, int]  # output k of sample s is element k * strides[0] + s * strides[1] of the result
     inputs: tuple[torch.Tensor, ...]  # each (items or 1, width, samples or 1), on its own device and type
-    operations: int  # in `linearize`
     # From parameters (b, count) and the inputs of those items to (b, size * samples), twice differentiably.
     evaluate: Callable[[torch.Tensor, Sequence[torch.Tensor]], torch.Tensor]
 
@@ -127,12 +126,10 @@ def _traced(
             varies = [bool(row.runs) for row in rows]
         else:  # as for more samples, so that the source is the same
             varies = [row.array != NUMBERS and inputs.arrays[row.array].dim() > 1 for row in rows]
-        kernel = generated(found.outputs, inputs.count, found.order, tuple(varies))
-        if not kernel:
+        source = generated(found.outputs, inputs.count, found.order, tuple(varies))
+        if not source:
             raise GraphTooLarge
         size = len(found.outputs)
-        return Model(
-            kernel[0], size, found.samples, result.shape, found.strides, tensors, kernel[1], found.evaluate
-        )
+        return Model(source, size, found.samples, result.shape, found.strides, tensors, found.evaluate)
 
     return capture.run(capture.survey.entry, call)

@@ -6,14 +6,13 @@ from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 from gpusolve.choices import PRECISIONS, PROBLEM_SOLVERS, check_choice
-from gpusolve.solver.lm import Rules
+from gpusolve.solver.lm import LEAST_DAMPING_OF_QR, Rules
 
 _MOST_UNKNOWNS_FOR_FULL_ACCURACY = 1000
 _TIGHT, _PATIENT = 1e-14, 1e-6  # function tolerances; the second is Ceres's
 # Of an iterative linear solve, on a large problem. An undamped step may end the solve, so it gets more care
 # where the preconditioner does not see the smooth errors.
 _DAMPED_FORCING, _UNDAMPED_FORCING = 1e-2, 1e-4
-_LEAST_DAMPING_OF_QR = 1e-32
 
 
 class Options(NamedTuple):
@@ -56,7 +55,7 @@ class Options(NamedTuple):
             patient_tolerance=_PATIENT * is_patient,
             is_smooth=True,
         )
-        return rules._replace(least_damping=_LEAST_DAMPING_OF_QR) if solver == "qr" else rules
+        return rules._replace(least_damping=LEAST_DAMPING_OF_QR) if solver == "qr" else rules
 
     def forcing(self, unknowns: int, solver: str, is_undamped: bool) -> float:
         """The tolerance of the next linear solve."""
