@@ -20,6 +20,7 @@ GS_RECORD Survey {
   double spread;          // about the root-mean-square distance from the centre
   double radius;          // of a ball about the centre that holds all but strays
   double area;            // of the surface that the points would cover at their median density
+  double length;          // likewise, of the curve
   double distinct_count;  // an estimate of the rows that are not repeats
   double cell;            // the grid's pitch
   Index ranked_samples;   // if not 0, no one pitch suits the set, and keys come from ranks among this many

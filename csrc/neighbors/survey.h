@@ -143,6 +143,12 @@ void summarize(Block block, const PointSource* input, const double* bounds, cons
   const double small_gap = distinct > 1 ? quantile(kDimension, 0.02) : bulk;
   found.area = distinct * square(median_gap) / 0.2206;
 
+  // On a curve, 1 - exp(-2) of random points are within one mean spacing of their nearest, so that quantile
+  // is the spacing of random and of even points alike. Clutter raises it, but not the median, which for
+  // random points is ln 2 / 2 spacings.
+  const double spacing = distinct > 1 ? greatest(quantile(kDimension, 0.8647), median_gap) : bulk;
+  found.length = distinct * least(spacing, median_gap / 0.3466);
+
   // Cells that tell apart the points of the densest parts, but not so small that the bulk of the set,
   // or of one of several distant clusters, overruns the keys. Samples along a line span the most median
   // gaps: about three each.

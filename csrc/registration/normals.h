@@ -25,7 +25,7 @@ void estimate_normals(Block block, Surface surface) {
       const int position = found.list.entries[j].index();
       offsets[j] = Vector::load(fetch(search.points[position == kNoIndex ? i : position]).x) - centre;
     }
-    const Plane plane = plane_through(offsets, false);
+    const Plane plane = plane_through(offsets, surface.traits->is_planar);
     surface.surfels[i].normal = plane.normal, surface.surfels[i].flatness = plane.flatness;
   });
 }

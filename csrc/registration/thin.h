@@ -10,6 +10,7 @@ GS_RECORD CloudSource {
   Rows normals;
   Rows weights;
   double voxel_size;  // negative: from the data
+  Index is_planar;
 };
 
 // Sums over whole groups let one thread cross a voxel that holds a pile of points.
@@ -39,6 +40,7 @@ GS_RECORD ThinningSpace {
   Vector* normals;          // likewise, if kHasNormals
   unsigned char* is_first;  // of its voxel
   int* counts;              // of the voxels that start in each chunk
+  double* chunk_sums;       // of the points that are not strays, and then their number
   int* starts;              // of each voxel, and then the number of points
   Total* group_sums;
   Key* voxel_keys;
@@ -75,10 +77,11 @@ GS_KERNEL(32)
 void choose_voxel(Block block, const CloudSource* input, Survey* survey, Surface surface) {
   if (!block.is_leader()) return;
   const double size = *surface.voxel_size =
-      input->voxel_size < 0 ? natural_voxel_size(*survey) : input->voxel_size;
+      input->voxel_size < 0 ? natural_voxel_size(*survey, input->is_planar) : input->voxel_size;
   // Voxels far smaller than the gaps would merge nothing, and overrun the keys.
   if (size > survey->cell / 256) survey->cell = size, survey->ranked_samples = 0;
   surface.tree.top->count = 0;
+  *surface.traits = {{}, input->is_planar};
 }
 
 // Gathers the points in sorted order, and marks those that start a voxel.
@@ -96,20 +99,55 @@ void mark_voxels(Block block, const CloudSource* input, Surface surface, Thinnin
     }
     return differs;
   };
+  const double reach = square(kStrayDistanceInRadii * surface.survey->radius);
+  if (chunks.elements < cloud.source.points.count)
+    block.for_each(cloud.source.points.count, [&](Index row) { surface.surfel_of_row[row] = -1; });
   for (Index chunk : block.tiles(chunks.count)) {
     int count = 0;
+    double sums[4] = {};
     for (Index i : block.threads(chunks.first(chunk), chunks.last(chunk))) {
       const int row = space.rows[i];
       const bool has_new_key = i == 0 || space.keys[i] != space.keys[i - 1];
-      space.points[i] = {
-          rounded<Real>(row_vector(cloud.source.points, row) - Vector3<double>::load(grid.centre)),
-          Real(cloud.weights.data ? entry(cloud.weights, row, 0) : 1)};
+      const auto point = row_vector(cloud.source.points, row) - Vector3<double>::load(grid.centre);
+      if (dot(point, point) <= reach)
+        sums[0] += point.x, sums[1] += point.y, sums[2] += point.z, sums[3] += 1;
+      space.points[i] = {rounded<Real>(point), Real(cloud.weights.data ? entry(cloud.weights, row, 0) : 1)};
       if (kHasNormals) space.normals[i] = unit(row_vector(cloud.normals, row));
       count += space.is_first[i] =
           (keeps_all || wraps) && !has_new_key ? differ(row, space.rows[i - 1]) : has_new_key;
     }
     count = block.reduce(count, Sum());
     if (block.is_leader()) space.counts[chunk] = count;
+    block.store_sums(sums, space.chunk_sums + 4 * chunk);
+  }
+}
+
+GS_FUNCTION void find_centroid(Block block, const Surface& surface, const double* chunk_sums, Index chunks) {
+  GS_SHARED double totals[4];
+  double sums[4] = {};
+  for (Index chunk : block.threads(0, chunks)) GS_UNROLL
+    for (int i = 0; i < 4; ++i) sums[i] += chunk_sums[4 * chunk + i];
+  block.store_sums(sums, totals);
+  for (Index axis : block.threads(0, 3))
+    surface.traits->centroid[axis] = surface.survey->centre[axis] + totals[axis] / greatest(totals[3], 1.0);
+}
+
+// Numbers the voxels from `before` on, for the sorted points from `first` up to `last`.
+GS_FUNCTION void number_voxels(Block block, const Surface& surface, const ThinningSpace& space, Index first,
+                               Index last, int before) {
+  constexpr int kAtOnce = 512;
+  GS_SHARED int earlier[kAtOnce];
+  for (; first < last; first += kAtOnce) {
+    const Index count = least<Index>(kAtOnce, last - first);
+    for (Index i : block.threads(0, kAtOnce)) earlier[i] = i < count ? space.is_first[first + i] : 0;
+    block.exclusive_sums(earlier);
+    for (Index i : block.threads(0, count)) {
+      const int is_first = space.is_first[first + i], voxel = before + earlier[i] + is_first - 1;
+      surface.surfel_of_row[space.rows[first + i]] = voxel;
+      if (is_first) space.starts[voxel] = int(first + i);
+    }
+    before += earlier[count - 1] + space.is_first[first + count - 1];
+    block.sync();
   }
 }
 
@@ -117,13 +155,12 @@ GS_KERNEL(512)
 void list_voxels(Block block, Surface surface, ThinningSpace space) {
   const Chunks chunks(surface.survey->count);
   for (Index chunk : block.tiles(chunks.count)) {
-    const Index before = selected_before(block, space.counts, chunk);
-    block.compact(
-        chunks.first(chunk), chunks.last(chunk), before, [&](Index i) { return space.is_first[i]; },
-        [&](Index i, Index voxel) { space.starts[voxel] = int(i); });
+    const int before = selected_before(block, space.counts, chunk);
+    number_voxels(block, surface, space, chunks.first(chunk), chunks.last(chunk), before);
     if (chunk == chunks.count - 1 && block.is_leader())
-      space.starts[surface.tree.top->count = int(before) + space.counts[chunk]] = int(chunks.elements);
+      space.starts[surface.tree.top->count = before + space.counts[chunk]] = int(chunks.elements);
   }
+  if (block.index == block.count - 1) find_centroid(block, surface, space.chunk_sums, chunks.count);
   block.for_each(chunks.elements / kGroup, [&](Index group) {
     const int first = int(group) * kGroup;
     if (space.keys[first] != space.keys[first + kGroup - 1]) return;

@@ -32,7 +32,7 @@ def _prepare(raw: RawCloud, voxel_size: float | None, dtype: torch.dtype, device
 
 
 class Cloud:
-    """A copy of `points`, (N, 3), thinned and with its tree and normals built, for any number of calls.
+    """A copy of `points`, (N, 3) or (N, 2), thinned and with its tree and normals, for any number of calls.
 
     Normals are estimated unless given; their sign does not matter. A match counts as much as the product
     of its two points' weights. Rows with NaN or infinite values, a zero normal or a zero weight are left
@@ -66,7 +66,8 @@ class Cloud:
         return len(self.raw.points)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "surface"}
+        state = {name: value for name, value in vars(self).items() if name != "surface"}
+        return {**state, "raw": self.raw._replace(given=None)}  # a history cannot be copied
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)

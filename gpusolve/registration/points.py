@@ -12,18 +12,18 @@ LEAST_POINTS = 3
 
 
 def check_points(value: Array, name: str, *, may_be_batched: bool = False) -> torch.Tensor:
+    """The points as they lie, in two or three columns."""
     points = as_tensor(value, name).detach()
     shape = tuple(points.shape)
     is_table = len(shape) == 2 or (may_be_batched and len(shape) == 3)
-    if shape != (0,) and not (is_table and shape[-1] == 3):
+    if shape != (0,) and not (is_table and shape[-1] in (2, 3)):
         hint = ""
-        if is_table and shape[-2] == 3:
+        if is_table and shape[-2] in (2, 3):
             hint = " It looks transposed: each point is a row."
         elif is_table and shape[-1] > 3:
             hint = " Pass the x, y and z columns alone."
-        raise ValueError(
-            f"{name} must have shape (N, 3){' or (B, N, 3)' * may_be_batched}, not {shape}.{hint}"
-        )
+        spatial = "(N, 3) or (B, N, 3)" if may_be_batched else "(N, 3)"
+        raise ValueError(f"{name} must have shape {spatial}, or two columns in 2D, not {shape}.{hint}")
     count = shape[-2] if is_table else 0
     if not LEAST_POINTS <= count <= MOST_ROWS:
         raise ValueError(
@@ -45,13 +45,37 @@ def check_weights(value: Array, *shapes: tuple[int, ...]) -> torch.Tensor:
     return weights / largest.where(largest > 0, 1)
 
 
+def in_space(rows: torch.Tensor) -> torch.Tensor:
+    """Rows of three columns: planar ones get z = 0."""
+    return rows if rows.shape[-1] == 3 else torch.nn.functional.pad(rows, (0, 1))
+
+
+class Given(NamedTuple):
+    """The caller's own tensors, with their autograd history. One that needs no gradient is None."""
+
+    points: torch.Tensor | None
+    weights: torch.Tensor | None
+
+    @classmethod
+    def of(cls, points: Array, weights: Array) -> "Given | None":
+        """None if neither needs a gradient."""
+        points = points if getattr(points, "requires_grad", False) else None
+        weights = weights if getattr(weights, "requires_grad", False) else None
+        return None if points is None and weights is None else cls(points, weights)
+
+
 class RawCloud(NamedTuple):
+    """Points and normals have three columns, also if the caller gave two."""
+
     points: torch.Tensor
     normals: torch.Tensor | None = None
     weights: torch.Tensor | None = None
+    is_planar: bool = False
+    given: Given | None = None
 
     @classmethod
     def checked(cls, name: str, points: Array, normals: Array = None, weights: Array = None) -> "RawCloud":
+        given = Given.of(points, weights)
         points = check_points(points, name)
         if normals is not None:
             normals = as_tensor(normals, "normals").detach()
@@ -59,10 +83,11 @@ class RawCloud(NamedTuple):
                 raise ValueError(
                     f"normals must have the points' shape, {tuple(points.shape)}, not {tuple(normals.shape)}."
                 )
-            if not (normals.abs() > 0).any():  # many files have the columns, and nothing in them
-                normals = None
-        return cls(points, normals, None if weights is None else check_weights(weights, (len(points),)))
+            # Many files have the columns, and nothing in them.
+            normals = in_space(normals) if (normals.abs() > 0).any() else None
+        weights = None if weights is None else check_weights(weights, (len(points),))
+        return cls(in_space(points), normals, weights, points.shape[1] == 2, given)
 
     def mapped(self, change: Callable[[torch.Tensor], torch.Tensor]) -> "RawCloud":
         normals, weights = (None if part is None else change(part) for part in (self.normals, self.weights))
-        return RawCloud(change(self.points), normals, weights)
+        return RawCloud(change(self.points), normals, weights, self.is_planar, self.given)

@@ -15,7 +15,9 @@ _SURFEL_SIZE, _TOTAL_SIZE = 8, 8  # the numbers in the C++ structs Surfel and To
 class Surface:
     """The memory of a prepared cloud. How much of it is in use is known only on the device."""
 
-    def __init__(self, capacity: int, dtype: torch.dtype, device: torch.device, survey: Records) -> None:
+    def __init__(
+        self, capacity: int, rows: int, dtype: torch.dtype, device: torch.device, survey: Records
+    ) -> None:
         self.capacity, self.tree = capacity, Tree(capacity, 3, dtype, device)
         self.record = record(
             "Surface",
@@ -23,12 +25,15 @@ class Surface:
             surfels=torch.empty((capacity, _SURFEL_SIZE), dtype=dtype, device=device),
             survey=survey,
             voxel_size=torch.empty(1, dtype=torch.float64, device=device),
+            traits=torch.empty(4, dtype=torch.float64, device=device),
+            surfel_of_row=torch.empty(rows, dtype=torch.int32, device=device),
         )
 
     def trimmed(self, count: int) -> "Surface":
         """A copy with room for only the `count` surfels that are in use."""
         members = self.record.members
-        copy = Surface(count, members["surfels"].dtype, members["surfels"].device, members["survey"])
+        surfels, rows = members["surfels"], len(members["surfel_of_row"])
+        copy = Surface(count, rows, surfels.dtype, surfels.device, members["survey"])
         for to, source in ((copy.record, self.record), (copy.tree.record, self.tree.record)):
             for name, array in to.members.items():
                 if isinstance(array, torch.Tensor):
@@ -44,7 +49,7 @@ class SurfaceBuilder:
     ) -> None:
         self._device, self._input = device, Records("CloudSource", device)
         self._ordering = ordering = Ordering(self._input, capacity, 3, device)
-        self.surface = surface = Surface(capacity, dtype, device, ordering.survey)
+        self.surface = surface = Surface(capacity, capacity, dtype, device, ordering.survey)
         self._thinning = thinning = load(
             "registration/thin.h", device, Real=dtype, kHasNormals=int(has_normals), kDimension=3
         )
@@ -63,6 +68,7 @@ class SurfaceBuilder:
             normals=empty(3 * capacity, dtype) if has_normals else 0,
             is_first=empty(capacity, torch.uint8),
             counts=empty(ordering.chunk_count, torch.int32),
+            chunk_sums=empty(4 * ordering.chunk_count, torch.float64),
             starts=empty(capacity + 1, torch.int32),
             group_sums=empty(
                 capacity // constant("registration/thin.h", "kGroup") * _TOTAL_SIZE, torch.float64
@@ -94,6 +100,7 @@ class SurfaceBuilder:
                 normals=rows_record(sent.normals),
                 weights=rows_record(sent.weights),
                 voxel_size=-1 if voxel_size is None else voxel_size,
+                is_planar=cloud.is_planar,
             )
         )
         return sent
