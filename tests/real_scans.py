@@ -1,5 +1,6 @@
 """The public scans that tests and benchmarks read. They are not part of the repository."""
 
+import functools
 import itertools
 import json
 import os
@@ -9,9 +10,11 @@ import numpy as np
 from scipy.spatial import cKDTree
 
 import gpusolve as gs
-from tests.scenes import move
+from tests.scenes import make_pose, move
 
 DATA = Path(os.environ.get("GPUSOLVE_DATA", Path(__file__).parents[2] / "shared" / "data"))
+# What small_gicp's GICP finds from the identity, with 0.25 m voxels and a 1 m gate.
+KITTI_POSE = make_pose([0.0033, -0.0016, 0.0031], [0.689, 0.004, 0.007])
 
 
 def read(*names):
@@ -30,17 +33,32 @@ def kitchen():
 
 
 def kitti():
-    """It has no surveyed pose."""
+    """It has no surveyed pose; KITTI_POSE stands in for one."""
     return read("kitti/000001.bin", "kitti/000000.bin")
 
 
-def bunny_pairs():
-    """By their names, the pairs in which half of the source lies within 1 mm of the target."""
+def scan_2d():
+    """Two planar scans, and a 3x3 pose."""
+    return *read("scan_2d/2D_twoBoxes.csv", "scan_2d/2D_oneBox.csv"), np.loadtxt(
+        DATA / "scan_2d/T_oneBox_twoBoxes.txt"
+    )
+
+
+def bunny_pairs(least=0.5, below=np.inf):
+    """By their names, the pairs in which that share of the source lies within 1 mm of the target.
+
+    15 pairs overlap by 0.5 or more, 22 by 0.3 or more, and 8 by 0.101 to 0.3; one more overlaps by 0.1006.
+    """
+    return {names: pair for names, pair, overlap in _bunny_overlaps() if least <= overlap < below}
+
+
+@functools.cache
+def _bunny_overlaps():
     poses = json.loads((DATA / "bunny/T_world_scan.json").read_text())
-    scans, pairs = {name: read(f"bunny/{name}")[0] for name in poses}, {}
+    scans = {name: read(f"bunny/{name}")[0] for name in poses}
+    trees, pairs = {name: cKDTree(scan) for name, scan in scans.items()}, []
     for a, b in itertools.combinations(poses, 2):
         truth = np.linalg.solve(poses[b], poses[a])
-        distances = cKDTree(scans[b]).query(move(truth, scans[a]), distance_upper_bound=1e-3)[0]
-        if np.isfinite(distances).mean() >= 0.5:
-            pairs[a, b] = scans[a], scans[b], truth
+        distances = trees[b].query(move(truth, scans[a]), distance_upper_bound=1e-3)[0]
+        pairs.append(((a, b), (scans[a], scans[b], truth), np.isfinite(distances).mean()))
     return pairs
