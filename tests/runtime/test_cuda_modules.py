@@ -78,6 +78,10 @@ VARIANTS = {
     "registration/collect.h": PLAIN,
     "registration/icp.h": [{**points, "Factor": factor} for points in POINTS for factor in FACTORS.values()],
     "registration/normals.h": POINTS,
+    "registration/search/consistency.h": PLAIN,
+    "registration/search/keypoints.h": POINTS,
+    "registration/search/matching.h": PLAIN,
+    "registration/search/polish.h": PLAIN,
     "registration/thin.h": [{**points, "kHasNormals": given} for points in POINTS for given in (0, 1)],
     "registration/verdict.h": POINTS,
     "solver/dense_steps.h": [

@@ -1,0 +1,90 @@
+// Finds the groups of matches that agree on a pose. Two wrong matches must agree in six dimensions, which
+// few do by chance, so a handful of right ones stand out among thousands.
+#include "registration/search/matches.h"
+#include "registration/search/tallies.h"
+
+GS_FUNCTION float dot(Quaternion<float> a, Quaternion<float> b) { return a.w * b.w + dot(a.v, b.v); }
+
+struct Agreement {
+  KeypointMatch own;
+  RigidTransform<float> turn;
+
+  GS_FUNCTION explicit Agreement(const KeypointMatch& match)
+      : own(match),
+        turn(RigidTransform<float>::from(match.weight > 0 ? match.turn : Quaternion<float>{1}, {})) {}
+
+  // A match is off by about a spacing, and its rotation by about a bin of the features.
+  GS_FUNCTION bool operator()(const KeypointMatch& other) const {
+    constexpr float kLeastCosine = 0.976f;  // of half of 25 degrees
+    constexpr float kSlack = 2, kSlackPerLever = 0.25f;
+    const Float3 lever = other.from - own.from, miss = turn.rotate(lever) - (other.to - own.to);
+    return (fabs(dot(own.turn, other.turn)) > kLeastCosine) &
+           (dot(miss, miss) < square(kSlack) + square(kSlackPerLever) * dot(lever, lever));
+  }
+};
+
+GS_KERNEL(64)
+void sum_support(Block block, const Matches* matches, float* support) {
+  for (Index i : block.tiles(kMatches)) {
+    const Agreement agrees((*matches)[i]);
+    float sum = 0;
+    if (agrees.own.weight > 0) {
+      LaneSums<1> sums;
+      sums.add(block, 0, kMatches, [&](int j, float (&terms)[1]) {
+        const KeypointMatch other = (*matches)[j];
+        terms[0] = agrees(other) ? other.weight : 0;
+      });
+      GS_SHARED double total;
+      sums.store(block, &total);
+      sum = float(total);
+    }
+    if (block.is_leader()) support[i] = sum;
+  }
+}
+
+// Takes the best supported match and strikes out those that agree with it, again and again. So a pose that
+// holds most of the matches still leads only a few groups. It runs on one block.
+GS_KERNEL(512)
+void pick_leaders(Block block, const Matches* matches, const float* support, int* leaders) {
+  GS_SHARED int ranks[kMatches];  // the leading bits of the support, then the match
+  int best = 0;
+  for (Index i : block.threads(0, kMatches))
+    best = greatest(best, ranks[i] = support[i] > 0 ? bits_of(support[i]) / kMatches * kMatches + int(i) : 0);
+  for (int group = 0; group < kHypotheses; ++group) {
+    best = block.reduce(best, Greatest());
+    if (block.is_leader()) leaders[group] = best ? best % kMatches : -1;
+    if (!best) continue;
+    const Agreement agrees((*matches)[best % kMatches]);
+    best = 0;
+    for (Index i : block.threads(0, kMatches))
+      best = greatest(best, ranks[i] = agrees((*matches)[i]) ? 0 : ranks[i]);
+  }
+}
+
+// The mean pose of each group.
+GS_KERNEL(128)
+void average_groups(Block block, const Matches* matches, const int* leaders, Hypothesis* hypotheses) {
+  for (Index group : block.tiles(kHypotheses)) {
+    if (leaders[group] < 0) {
+      if (block.is_leader()) hypotheses[group] = {};
+      continue;
+    }
+    const Agreement agrees((*matches)[leaders[group]]);
+    LaneSums<11> sums;
+    sums.add(block, 0, kMatches, [&](int j, float (&terms)[11]) {
+      const KeypointMatch other = (*matches)[j];
+      const float weight = agrees(other) ? other.weight : 0,
+                  signed_weight = dot(agrees.own.turn, other.turn) < 0 ? -weight : weight;
+      terms[0] = weight, (other.from * weight).store(terms + 1), (other.to * weight).store(terms + 4);
+      terms[7] = other.turn.w * signed_weight, (other.turn.v * signed_weight).store(terms + 8);
+    });
+    GS_SHARED double totals[11];
+    sums.store(block, totals);
+    if (!block.is_leader()) continue;
+    const auto turn = Quaternion<double>::load(totals + 7);
+    const auto from = Vector3<double>::load(totals + 1), to = Vector3<double>::load(totals + 4);
+    Hypothesis& hypothesis = hypotheses[group];
+    ((to - RigidTransform<double>::from(turn, {}).rotate(from)) * (1 / totals[0])).store(hypothesis.pose);
+    turn.store(hypothesis.pose + 3), hypothesis.score = totals[0];
+  }
+}
