@@ -30,7 +30,7 @@ GS_FUNCTION int bin_of(float x) {
 }
 
 // `offset` and `normal` are the partner's, in the keypoint's axes. `gain` exaggerates gentle relief.
-GS_FUNCTION int feature_of(Float3 offset, Float3 normal, float gain) {
+GS_FUNCTION int feature_of(Float3 offset, Float3 normal, float gain, bool is_planar) {
   const float distance = quick_sqrt(dot(offset, offset));
   const float per_run = quick_divide(gain, quick_sqrt(square(offset.x) + square(offset.y)) + 1e-6f);
   const float outwards = (normal.x * offset.x + normal.y * offset.y) * per_run,
@@ -43,10 +43,13 @@ GS_FUNCTION int feature_of(Float3 offset, Float3 normal, float gain) {
   const float u = (is_out ? up : outwards) * per_depth, v = (is_up | is_out ? sideways : up) * per_depth;
 
   // Bins widen with the distance, as the effects of a wrong normal or scale do.
-  int key = int(quick_divide(kDistanceBins * distance, distance + 12));
+  // Partners along a curve lie further off, and never lean sideways: those bins serve the distance.
+  const int fine = int(quick_divide(kDistanceBins * kTiltBins * distance, distance + (is_planar ? 64 : 12)));
+  int key = fine / kTiltBins;
   key = key * kHeightBins + bin_of<kHeightBins>(quick_divide(gain * offset.z, distance + 1e-6f));
   key = key * 3 + (is_up ? 0 : is_out ? 1 : 2);
-  key = (key * kTiltBins + bin_of<kTiltBins>(u)) * kTiltBins + bin_of<kTiltBins>(v);
+  key = (key * kTiltBins + bin_of<kTiltBins>(u)) * kTiltBins +
+        (is_planar ? fine % kTiltBins : bin_of<kTiltBins>(v));
   return key * kAngles + (int(turns_of(offset.x, offset.y) * kAngles + 0.5f) & (kAngles - 1));
 }
 
@@ -83,10 +86,13 @@ struct Partners {
     return count;
   }
 
-  GS_FUNCTION void describe(Block block, int count, Float3 normal, float gain, Descriptor& descriptor) const {
+  GS_FUNCTION void describe(Block block, int count, Float3 normal, const SearchSpace& space,
+                            Descriptor& descriptor) const {
+    const float gain = space.relief_gain;
+    const bool is_planar = space.is_planar;
     const Axes axes = Axes::about(normal);
     for (Index i : block.threads(0, count))
-      descriptor.features[i] = feature_of(axes(offsets[i]), axes(normals[i]), gain);
+      descriptor.features[i] = feature_of(axes(offsets[i]), axes(normals[i]), gain, is_planar);
     if (block.is_leader()) descriptor.count = count;
   }
 };

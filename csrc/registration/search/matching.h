@@ -36,7 +36,7 @@ void describe(Block block, SearchSpace* space) {
     const Index own = is_probe ? keypoint_of_probe(*space, i) : i;
     const int count = partners.gather(block, keypoints, own);
     for (int side = 0; side <= is_probe; ++side)
-      partners.describe(block, count, keypoints.normals[own] * (side ? -1 : 1), space->relief_gain,
+      partners.describe(block, count, keypoints.normals[own] * (side ? -1 : 1), *space,
                         is_probe ? space->probes[2 * i + side] : space->anchors[i]);
   }
 }

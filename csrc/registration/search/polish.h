@@ -97,7 +97,11 @@ void polish(Block block, const SearchSpace* space, Hypothesis* hypotheses) {
         }
       });
       sums.store(block, totals);
-      if (block.is_leader()) take_step(totals, hypothesis.pose);
+      if (block.is_leader()) {
+        take_step(totals, hypothesis.pose);
+        if (space->is_planar)
+          hypothesis.pose[2] = hypothesis.pose[4] = hypothesis.pose[5] = 0;  // rounding would grow
+      }
       block.sync();
     }
     const auto pose = RigidTransform<float>::load(hypothesis.pose);
