@@ -5,6 +5,8 @@ from difflib import get_close_matches
 
 METHODS = ("gicp", "point_to_point", "point_to_plane", "symmetric")
 LOSSES = ("linear", "huber", "soft_l1", "cauchy", "arctan", "tukey", "geman_mcclure")
+MOTIONS = ("x", "y", "z", "roll", "pitch", "yaw")
+PLANAR_MOTIONS = ("x", "y", "yaw")
 LINEAR_SOLVERS = ("auto", "cholesky", "cg")
 PROBLEM_SOLVERS = ("auto", "cholesky", "qr", "sparse", "schur", "schur_cg", "cg", "multilevel")
 PRECISIONS = ("mixed", "double", "single")

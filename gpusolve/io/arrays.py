@@ -1,34 +1,70 @@
-"""Small arrays that go with clouds: poses and weights."""
+"""Small arrays that go with clouds: poses, their uncertainties, and weights."""
 
 import json
+import math
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from gpusolve.choices import MOTIONS, PLANAR_MOTIONS
 from gpusolve.io import npy
 from gpusolve.io.files import PathLike, read_text, reading
+from gpusolve.io.text.heading import HeaderTest
 from gpusolve.io.text.table import parse_table
 
 _BRACKETS = str.maketrans("[]", "  ")
+_ORDERS = [(*motions, *scale) for motions in (MOTIONS, PLANAR_MOTIONS) for scale in ((), ("scale",))]
+_MOTION_COUNTS = [len(order) for order in _ORDERS]
 
 
 def read_pose(path: PathLike) -> np.ndarray:
     """Read a float64 homogeneous matrix: 4x4, or 3x3 in 2D.
 
     The file is .npy, the JSON that `gpusolve register --json` prints, or text: the rows of the matrix,
-    or all its numbers on one line, row by row. A 4x4 matrix may leave out its last row, as KITTI's do.
+    or all its numbers on one line, row by row. A 4x4 matrix may leave out its last row, as KITTI's do,
+    and so may a 3x3 one that is written in rows.
     """
     with reading(path) as file:
-        matrix = _numbers(npy.load(file) if _is_npy(file) else _parse_pose(read_text(file)))
-        if matrix.shape in ((12,), (16,), (1, 12), (1, 16)):
-            matrix = matrix.reshape(-1, 4)
-        if matrix.shape == (3, 4):
-            matrix = np.vstack([matrix, [0, 0, 0, 1]])
+        matrix = _load(file, lambda record: _member(record, "T_target_source"))
+        if matrix.shape in ((9,), (12,), (16,), (1, 9), (1, 12), (1, 16)):
+            matrix = matrix.reshape(-1, 3 if matrix.size == 9 else 4)
+        if matrix.shape in ((3, 4), (2, 3)):
+            matrix = np.vstack([matrix, np.eye(matrix.shape[1])[-1]])
         if matrix.shape not in ((4, 4), (3, 3)):
-            raise ValueError(f"a pose is a 4x4 matrix, and this has shape {matrix.shape}.")
+            raise ValueError(f"a pose is a 4x4 matrix, or 3x3 in 2D, and this has shape {matrix.shape}.")
         if not np.isfinite(matrix).all():
             raise ValueError("the pose has missing or infinite entries.")
         return matrix
+
+
+def read_covariance(path: PathLike) -> np.ndarray:
+    """Read the float64 covariance of a pose: a square matrix, or its diagonal, in which inf is "not known".
+
+    The file is .npy, the JSON of a registration that succeeded, or text: the rows of the matrix, all its
+    numbers on one line, or the diagonal as one row or column.
+    """
+    with reading(path) as file:
+        matrix = np.squeeze(_load(file, _trusted_covariance, _names_motions))
+        if matrix.shape in [(size * size,) for size in _MOTION_COUNTS]:
+            matrix = matrix.reshape(math.isqrt(matrix.size), -1)
+        if matrix.shape not in [(size,) * rank for size in _MOTION_COUNTS for rank in (1, 2)]:
+            raise ValueError(
+                f"a covariance is 6x6 (3x3 in 2D) or its diagonal, and this has shape {matrix.shape}."
+            )
+        return _complete(matrix)
+
+
+def read_deviations(path: PathLike) -> np.ndarray:
+    """Read a pose's standard deviations, from .npy or one row or column of text."""
+    with reading(path) as file:
+        deviations = np.squeeze(_load(file, None, _names_motions))
+        if deviations.ndim != 1 or len(deviations) not in _MOTION_COUNTS:
+            raise ValueError(
+                f"standard deviations are six numbers (three in 2D), and this has shape {deviations.shape}."
+            )
+        return _complete(deviations)
 
 
 def read_weights(path: PathLike) -> np.ndarray:
@@ -44,13 +80,49 @@ def _is_npy(path: Path) -> bool:
     return path.suffix.lower() == ".npy"
 
 
-def _parse_pose(text: str) -> np.ndarray:
-    if not text.lstrip().startswith("{"):
-        return parse_table(text.translate(_BRACKETS)).matrix()
-    pose = json.loads(text).get("T_target_source")
-    if pose is None:
-        raise ValueError('the JSON object has no "T_target_source".')
-    return np.array(pose)
+def _load(
+    path: Path, pick: Callable[[dict[str, Any]], Any] | None, is_header: HeaderTest | None = None
+) -> np.ndarray:
+    """The numbers in .npy or text, or those that `pick` takes from a JSON object."""
+    if _is_npy(path):
+        return _numbers(npy.load(path))
+    text = read_text(path)
+    if pick and text.lstrip().startswith("{"):
+        return _numbers(np.array(pick(json.loads(text))))
+    table = parse_table(text.translate(_BRACKETS), is_header)
+    _check_order(table.heading.names)
+    return _numbers(table.matrix())
+
+
+def _check_order(names: list[str] | None) -> None:
+    """Other libraries put rotation first, and a header is the only sign of it."""
+    if names and tuple(name.lower() for name in names) not in _ORDERS:
+        raise ValueError(
+            f"the header names {', '.join(names)}. The order must be {', '.join(MOTIONS)}; in 2D, x, y, yaw."
+        )
+
+
+def _names_motions(names: list[str]) -> bool:
+    return sum(name.lower() in MOTIONS for name in names) > len(names) / 2
+
+
+def _member(record: dict[str, Any], key: str) -> Any:
+    if record.get(key) is None:
+        raise ValueError(f'the JSON object has no "{key}".')
+    return record[key]
+
+
+def _trusted_covariance(record: dict[str, Any]) -> Any:
+    """A wrong pose can come with a small covariance, and as a prior it would drag the next one along."""
+    if record.get("success") is False:
+        raise ValueError(f"this run did not succeed ({record.get('status')}), so its covariance is no guide.")
+    return _member(record, "covariance")
+
+
+def _complete(uncertainty: np.ndarray) -> np.ndarray:
+    if np.isnan(uncertainty).any():
+        raise ValueError("there are missing entries. Write inf for a motion that is not known.")
+    return uncertainty
 
 
 def _numbers(array: np.ndarray) -> np.ndarray:

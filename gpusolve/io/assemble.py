@@ -14,7 +14,7 @@ def from_named(columns: Columns, layout: Layout) -> CloudFile:
     coordinates = find_coordinates(columns)
     if not coordinates:
         raise ValueError(f"no columns are named x and y. The names are: {', '.join(columns)}.")
-    for name in (*coordinates, *find_normals(columns)):
+    for name in (*coordinates, *find_normals(columns, len(coordinates))):
         if not is_numeric(columns[name]):
             raise ValueError(f"column {name!r} must hold one number in each row.")
     axes = dict(zip(coordinates, AXES, strict=False))

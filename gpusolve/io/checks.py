@@ -6,13 +6,17 @@ from numpy.typing import ArrayLike
 from gpusolve.bad_rows import refuse_rows
 
 
+def has_shape(array: np.ndarray, shape: tuple[int | None, ...]) -> bool:
+    """In `shape`, None is any length."""
+    return array.ndim == len(shape) and all(
+        wanted in (None, size) for wanted, size in zip(shape, array.shape, strict=True)
+    )
+
+
 def shaped(name: str, values: ArrayLike, shape: tuple[int | None, ...], dtype: type) -> np.ndarray:
     """The values as an array of this type and shape, in which None is any length."""
     array = np.asarray(values)
-    fits = array.ndim == len(shape) and all(
-        wanted in (None, size) for wanted, size in zip(shape, array.shape, strict=True)
-    )
-    if not fits or not np.can_cast(array.dtype, dtype, "same_kind"):
+    if not has_shape(array, shape) or not np.can_cast(array.dtype, dtype, "same_kind"):
         wanted = str(shape).replace("None", "n")
         raise ValueError(f"{name} must be {wanted} of {np.dtype(dtype)}, not {array.shape} of {array.dtype}.")
     return array.astype(dtype, copy=False)

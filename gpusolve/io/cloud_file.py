@@ -38,8 +38,8 @@ class CloudFile:
 
     @property
     def normals(self) -> np.ndarray | None:
-        """(N, 3), from the fields nx, ny, nz or normal_x, normal_y, normal_z; None without them."""
-        names = find_normals(self.fields)
+        """Shaped as the points, from the fields nx, ny, nz or normal_x, normal_y, normal_z; or None."""
+        names = find_normals(self.fields, self.points.shape[1])
         return stack([self.fields[name] for name in names]) if names else None
 
     def columns(self) -> Columns:
@@ -52,7 +52,7 @@ class CloudFile:
         return not self.layout.named and tuple(self.columns()) == self.layout.order
 
     def moved(self, pose: ArrayLike) -> "CloudFile":
-        """A copy with the points transformed by a rigid homogeneous `pose`, and the normals rotated.
+        """A copy with the points transformed by a rigid or similarity `pose`, and the normals rotated.
 
         float32 points stay float32 only if that holds them: in map coordinates they become float64.
         """
@@ -60,10 +60,10 @@ class CloudFile:
         size = self.points.shape[1]
         if matrix.shape != (size + 1, size + 1):
             raise ValueError(f"pose must be {size + 1}x{size + 1} for {size}D points, not {matrix.shape}.")
-        rotation = np.eye(3)
-        rotation[:size, :size] = matrix[:size, :size]
+        linear = matrix[:size, :size]
         with np.errstate(invalid="ignore"):
-            points = self.points @ matrix[:size, :size].T + matrix[:size, size]
+            rotation = linear / np.linalg.norm(linear[0])  # a similarity scales every row alike
+            points = self.points @ linear.T + matrix[:size, size]
             fields = _with_rotated_normals(self.fields, rotation)
             elements = {name: _with_rotated_normals(table, rotation) for name, table in self.elements.items()}
         if self.points.dtype == np.float32 and fits_float32(points):
@@ -106,7 +106,7 @@ def is_numeric(column: np.ndarray) -> bool:
 
 
 def _with_rotated_normals(columns: Columns, rotation: np.ndarray) -> Columns:
-    names = find_normals(columns)
+    names = find_normals(columns, len(rotation))
     if not names:
         return dict(columns)
     normals = stack([columns[name] for name in names])

@@ -31,9 +31,9 @@ def find_coordinates(names: Collection[str]) -> tuple[str, ...]:
     return (*x, *y, *z)
 
 
-def find_normals(names: Collection[str]) -> tuple[str, ...]:
-    """The names of the three components of the normals. Empty if one is missing."""
-    found = [_matches(names, spellings) for spellings in _NORMALS]
+def find_normals(names: Collection[str], dimensions: int) -> tuple[str, ...]:
+    """The names of the two or three components of the normals. Empty if one is missing."""
+    found = [_matches(names, spellings) for spellings in _NORMALS[:dimensions]]
     return tuple(matches[0] for matches in found) if all(found) else ()
 
 

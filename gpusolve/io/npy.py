@@ -24,7 +24,7 @@ def read(path: Path) -> CloudFile:
         return from_named({name: array[name] for name in array.dtype.names}, Layout())
     if array.ndim != 2 or array.size == 0 or array.dtype.kind not in "iuf":
         raise ValueError(
-            f"a cloud is an (N, 3) array of numbers, and this is {array.shape} of {array.dtype}."
+            f"a cloud is an (N, 3) or (N, 2) array of numbers, and this is {array.shape} of {array.dtype}."
         )
     return from_positional(list(array.T), Layout())
 

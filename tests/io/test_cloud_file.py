@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from gpusolve.io import CloudFile
+from gpusolve.io import CloudFile, read_cloud, write_cloud
 
 QUARTER_TURN = np.array([[0, -1, 0, 1], [1, 0, 0, 2], [0, 0, 1, 3], [0, 0, 0, 1]])
 POINTS = np.array([[1, 0, 0], [np.nan, 0, 0], [0, 2, 1]], np.float32)
@@ -42,3 +42,18 @@ def test_planar_points_take_a_planar_pose():
     assert cloud.moved([[0, -1, 5], [1, 0, 0], [0, 0, 1]]).points.tolist() == [[5, 1]]
     with pytest.raises(ValueError, match="3x3"):
         cloud.moved(QUARTER_TURN)
+
+
+def test_a_similarity_scales_the_points_and_not_the_normals():
+    normals = dict(zip(("nx", "ny", "nz"), np.eye(3), strict=True))
+    moved = CloudFile(np.eye(3), normals).moved(QUARTER_TURN @ np.diag([1000, 1000, 1000, 1]))
+    np.testing.assert_array_equal(moved.points, [[1, 1002, 3], [-999, 2, 3], [1, 2, 1003]])
+    np.testing.assert_array_equal(moved.normals, [[0, 1, 0], [-1, 0, 0], [0, 0, 1]])
+
+
+@pytest.mark.parametrize("suffix", [".ply", ".csv", ".xyz", ".npy"])
+def test_a_planar_cloud_keeps_its_normals_through_a_move_and_a_file(tmp_path, suffix):
+    cloud = CloudFile(np.eye(2), {"nx": np.array([0.6, 1]), "ny": np.array([0.8, 0])})
+    write_cloud(tmp_path / f"scan{suffix}", cloud.moved([[0, -2, 5], [2, 0, 0], [0, 0, 1]]))
+    again = read_cloud(tmp_path / f"scan{suffix}")
+    assert (again.points.tolist(), again.normals.tolist()) == ([[5, 2], [3, 0]], [[-0.8, 0.6], [0, 1]])

@@ -32,7 +32,7 @@ def read(path: Path) -> CloudFile:
     names = [name or positional_name(index) for index, name in enumerate(table.heading.names)]
     check_distinct(names)
     axes = find_coordinates(names)
-    numeric = (*axes, *find_normals(names))
+    numeric = (*axes, *find_normals(names, len(axes)))
     named = {
         name: table.numbers(index) if name in numeric else table.columns[index]
         for index, name in enumerate(names)
