@@ -9,7 +9,7 @@ struct Chunks {
   GS_FUNCTION explicit Chunks(Index n)
       : elements(n),
         size(greatest<Index>(kLeastChunkSize, ceil_divide(n, kMostChunks))),
-        count(ceil_divide(n, size)) {}
+        count(greatest<Index>(ceil_divide(n, size), 1)) {}  // an empty one still reports its total
 
   GS_FUNCTION Index first(Index chunk) const { return chunk * size; }
   GS_FUNCTION Index last(Index chunk) const { return least(elements, (chunk + 1) * size); }

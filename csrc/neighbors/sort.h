@@ -3,19 +3,10 @@
 // Any run of consecutive points on this curve is compact, so neighbouring threads take neighbouring points.
 // Keys are as short as the set's extent allows. Cells beyond their range wrap around, so that a distant
 // cluster keeps its own order, where clamping would give all its points one key.
-#include "neighbors/grid.h"
+#include "neighbors/job.h"
 
-constexpr int kDigitBits = 8, kPassesPerWord = 8;
+constexpr int kDigitBits = 8, kPassesPerWord = 8, kRowsPerPart = 2048;
 constexpr int kBins = 1 << kDigitBits;
-
-// The passes swap between the two halves of `keys` and `rows`, and the last one writes the first half.
-GS_RECORD SortSpace {
-  CurveKey* keys;
-  int* rows;
-  Index capacity;  // of each half
-  int* histograms;
-  Index parts;  // runs of the input that are counted and moved independently
-};
 
 GS_FUNCTION int pass_count(Index key_bits) { return int(ceil_divide(key_bits, kDigitBits)); }
 
@@ -57,9 +48,9 @@ GS_FUNCTION Index ranked_cell(const Survey& survey, const double* sorted_samples
 }
 
 GS_KERNEL(256)
-void make_keys(Block block, const PointSource* input, const int* listed, const double* sorted_samples,
-               Survey* survey, SortSpace space) {
-  const Rows points = input->points;
+void make_keys(Block block, OrderingJobs jobs) {
+  const OrderingJob job = job_of(jobs, block.item);
+  Survey* survey = job.survey;
   const Grid grid(*survey);
   Index first[kDimension];
   const bool is_ranked = survey->ranked_samples > 0;
@@ -72,15 +63,15 @@ void make_keys(Block block, const PointSource* input, const int* listed, const d
   const int key_bits = 64 * full_words + (levels - full_words * kWordLevels) * kDimension;
   if (block.index == 0 && block.is_leader()) survey->key_bits = key_bits, survey->wraps = needed > kLevels;
 
-  const Index count = survey->count, half = pass_count(key_bits) % 2 * space.capacity;
-  CurveKey* keys = space.keys + half;
+  const Index count = survey->count, half = pass_count(key_bits) % 2 * job.capacity;
+  CurveKey* keys = in_device_memory(job.keys) + half;
   block.for_each(count, [&](Index i) {
-    const int row = space.rows[half + i] = listed[i];
+    const int row = job.rows[half + i] = job.listed[i];
     CurveKey cell{};
     GS_UNROLL for (int axis = 0; axis < kDimension; ++axis) {
-      const double x = entry(points, row, axis);
+      const double x = entry(job.source.points, row, axis);
       const Index along =
-          is_ranked ? ranked_cell(*survey, sorted_samples, x, axis) : grid.cell(x, axis) - first[axis];
+          is_ranked ? ranked_cell(*survey, job.sorted_samples, x, axis) : grid.cell(x, axis) - first[axis];
       GS_UNROLL for (int word = 0; word < kKeyWords; ++word)
         cell.words[word] |= (Key(along) >> (word * kWordLevels)) % (Key(1) << kWordLevels)
                             << (axis * kWordLevels);
@@ -98,36 +89,41 @@ void make_keys(Block block, const PointSource* input, const int* listed, const d
     });
 }
 
-// One pass of a least-significant-digit radix sort.
+// One pass of a least-significant-digit radix sort. Parts are runs of the input that are counted and moved
+// independently.
 struct Pass {
-  SortSpace space;
-  Index count, remaining, from, to;
+  CurveKey* keys;
+  int *rows, *histograms;
+  Index count, parts, remaining, from, to;
   int shift;
 
-  GS_FUNCTION Pass(const Survey& survey, SortSpace space, Index pass)
-      : space(space),
-        count(survey.count),
-        remaining(pass_count(survey.key_bits) - pass),
-        from((remaining & 1) * space.capacity),
-        to(space.capacity - from),
-        shift(int(pass) * kDigitBits) {}
+  GS_FUNCTION Pass(const OrderingJob& job, Index most_parts, Index number)
+      : keys(in_device_memory(job.keys)),
+        rows(in_device_memory(job.rows)),
+        histograms(in_device_memory(job.histograms)),
+        count(job.survey->count),
+        parts(least(most_parts, ceil_divide(job.capacity, kRowsPerPart))),
+        remaining(pass_count(job.survey->key_bits) - number),
+        from((remaining & 1) * job.capacity),
+        to(job.capacity - from),
+        shift(int(number) * kDigitBits) {}
 
-  GS_FUNCTION Index start(Index part) const { return count * part / space.parts; }
+  GS_FUNCTION Index start(Index part) const { return count * part / parts; }
   GS_FUNCTION int digit(CurveKey key) const { return int(key.from_bit(shift)) & (kBins - 1); }
 };
 
 GS_KERNEL(512)
-void count_digits(Block block, const Survey* survey, SortSpace space, Index number) {
+void count_digits(Block block, OrderingJobs jobs, Index most_parts, Index number) {
   GS_SHARED int histogram[kBins];
-  const Pass pass(*survey, space, number);
+  const Pass pass(job_of(jobs, block.item), most_parts, number);
   if (pass.remaining <= 0) return;
-  for (Index part : block.tiles(space.parts)) {
+  for (Index part : block.tiles(pass.parts)) {
     for (Index bin : block.threads(0, kBins)) histogram[bin] = 0;
     block.sync();
     for (Index i : block.threads(pass.start(part), pass.start(part + 1)))
-      block.increment(histogram[pass.digit(space.keys[pass.from + i])]);
+      block.increment(histogram[pass.digit(pass.keys[pass.from + i])]);
     block.sync();
-    for (Index bin : block.threads(0, kBins)) space.histograms[part * kBins + bin] = histogram[bin];
+    for (Index bin : block.threads(0, kBins)) pass.histograms[part * kBins + bin] = histogram[bin];
   }
 }
 
@@ -137,17 +133,17 @@ struct Entry {
 };
 
 GS_KERNEL(512)
-void move_by_digit(Block block, const Survey* survey, SortSpace space, Index number) {
+void move_by_digit(Block block, OrderingJobs jobs, Index most_parts, Index number) {
   constexpr int kSlices = 2;  // so that every thread reads histograms
   GS_SHARED int next[kBins], in_all_parts[kSlices][kBins], in_earlier_parts[kSlices][kBins];
-  const Pass pass(*survey, space, number);
+  const Pass pass(job_of(jobs, block.item), most_parts, number);
   if (pass.remaining <= 0) return;
-  for (Index part : block.tiles(space.parts)) {
+  for (Index part : block.tiles(pass.parts)) {
     for (Index task : block.threads(0, kSlices * kBins)) {
       const int slice = int(task) / kBins, bin = int(task) % kBins;
       int total = 0, earlier = 0;
-      GS_UNROLL_SOME for (int other = slice; other < int(space.parts); other += kSlices) {
-        const int found = fetch(space.histograms[other * kBins + bin]);
+      GS_UNROLL_SOME for (int other = slice; other < int(pass.parts); other += kSlices) {
+        const int found = fetch(pass.histograms[other * kBins + bin]);
         total += found;
         earlier += other < part ? found : 0;
       }
@@ -159,12 +155,12 @@ void move_by_digit(Block block, const Survey* survey, SortSpace space, Index num
     for (Index bin : block.threads(0, kBins))
       next[bin] += in_earlier_parts[0][bin] + in_earlier_parts[1][bin];
     const auto read = [&](Index i) {
-      const CurveKey key = CurveKey::fetched(space.keys[pass.from + i]);
-      return Entry{key, fetch(space.rows[pass.from + i]), pass.digit(key)};
+      const CurveKey key = CurveKey::fetched(pass.keys[pass.from + i]);
+      return Entry{key, fetch(pass.rows[pass.from + i]), pass.digit(key)};
     };
     block.distribute(pass.start(part), pass.start(part + 1), next, read,
                      [&](const Entry& entry, int position) {
-                       space.keys[pass.to + position] = entry.key, space.rows[pass.to + position] = entry.row;
+                       pass.keys[pass.to + position] = entry.key, pass.rows[pass.to + position] = entry.row;
                      });
   }
 }

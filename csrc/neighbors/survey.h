@@ -1,7 +1,7 @@
 // Lists the usable rows of a point set, and measures its place, size and density.
 // Parameters: kDimension, kKeyWords.
 #include "neighbors/chunks.h"
-#include "neighbors/grid.h"
+#include "neighbors/job.h"
 #include "neighbors/sampling.h"
 
 constexpr int kColumns = kDimension + 1;  // a sample's coordinates, then the distance to the nearest other
@@ -13,10 +13,10 @@ GS_FUNCTION bool is_usable(const PointSource& source, Index row) {
   return usable;
 }
 
-// `bounds` holds, for each chunk, the least of each coordinate and then of its negative.
 GS_KERNEL(256)
-void count_rows(Block block, const PointSource* input, int* counts, double* bounds) {
-  const PointSource source = *input;
+void count_rows(Block block, OrderingJobs jobs) {
+  const OrderingJob job = job_of(jobs, block.item);
+  const PointSource& source = job.source;
   const Chunks chunks(source.points.count);
   for (Index chunk : block.tiles(chunks.count)) {
     int count = 0;
@@ -32,83 +32,106 @@ void count_rows(Block block, const PointSource* input, int* counts, double* boun
       }
     }
     count = block.reduce(count, Sum());
-    if (block.is_leader()) counts[chunk] = count;
-    block.store_reduced(lowest, bounds + chunk * 2 * kDimension, Least());
+    if (block.is_leader()) job.counts[chunk] = count;
+    block.store_reduced(lowest, job.bounds + chunk * 2 * kDimension, Least());
   }
 }
 
 GS_KERNEL(256)
-void list_rows(Block block, const PointSource* input, const int* counts, int* rows, Survey* survey) {
-  const PointSource source = *input;
+void list_rows(Block block, OrderingJobs jobs) {
+  const OrderingJob job = job_of(jobs, block.item);
+  const PointSource& source = job.source;
+  const int* counts = job.counts;
   const Chunks chunks(source.points.count);
   for (Index chunk : block.tiles(chunks.count)) {
     const Index first = chunks.first(chunk), last = chunks.last(chunk),
                 before = selected_before(block, counts, chunk);
-    const auto place = [&](Index row, Index position) { rows[position] = int(row); };
+    const auto place = [&](Index row, Index position) { job.listed[position] = int(row); };
     if (counts[chunk] == last - first)
       for (Index row : block.threads(first, last)) place(row, before + row - first);
     else
       block.compact(first, last, before, [&](Index row) { return is_usable(source, row); }, place);
-    if (chunk == chunks.count - 1 && block.is_leader()) survey->count = before + counts[chunk];
+    if (chunk == chunks.count - 1 && block.is_leader()) job.survey->count = before + counts[chunk];
   }
 }
 
-// Fills `samples`, column by column. A sample that repeats an earlier one is infinite throughout.
+// For each sample i, calls store(i, total) with term(i, j) combined over all the samples j. That is exact in
+// any order, so a set with many blocks gives a block to each sample, and one of many sets a thread.
+template <class Combine, class Term, class Store>
+GS_FUNCTION void combine_pairs(Block block, int count, int initial, Combine combine, Term term, Store store) {
+  if (block.count == 1) {
+    for (Index i : block.threads(0, count)) {
+      int total = initial;
+      GS_UNROLL_SOME for (int j = 0; j < count; ++j)
+        total = combine(total, term(int(i), j));
+      store(int(i), total);
+    }
+    return;
+  }
+  for (Index i : block.tiles(count)) {
+    int total = initial;
+    for (Index j : block.threads(0, count)) total = combine(total, term(int(i), int(j)));
+    total = block.reduce(total, combine);
+    if (block.is_leader()) store(int(i), total);
+  }
+}
+
+// A sample that repeats an earlier one is infinite throughout.
 GS_KERNEL(512)
-void draw_samples(Block block, const PointSource* input, const int* rows, const Survey* survey,
-                  double* samples) {
+void draw_samples(Block block, OrderingJobs jobs) {
   GS_SHARED double points[kDimension][kSamples];
-  const Rows source = input->points;
-  const int count = int(least<Index>(survey->count, kSamples));
+  const OrderingJob job = job_of(jobs, block.item);
+  const int count = int(least<Index>(job.survey->count, kSamples)), none = bits_of(Limits<float>::largest);
   for (Index i : block.threads(0, count)) {
-    const int row = rows[sample_position(i, kSamples, survey->count)];
+    const int row = job.listed[sample_position(i, kSamples, job.survey->count)];
     GS_UNROLL for (int axis = 0; axis < kDimension; ++axis)
-      points[axis][i] = entry(source, row, axis);
+      points[axis][i] = entry(job.source.points, row, axis);
   }
   block.sync();
-  for (Index i : block.tiles(count)) {
-    const int none = bits_of(Limits<float>::largest);
-    int nearest = none;
-    for (Index j : block.threads(0, count)) {
-      double squared = 0;
-      GS_UNROLL for (int axis = 0; axis < kDimension; ++axis)
-        squared += square(points[axis][i] - points[axis][j]);
-      const int bits = bits_of(float(squared));
-      nearest = least(nearest, bits == 0 && int(j) >= int(i) ? none : bits);
+  const auto squared_distance = [&](int i, int j) {
+    double squared = 0;
+    GS_UNROLL for (int axis = 0; axis < kDimension; ++axis) {
+      const double difference = points[axis][i] - points[axis][j];
+      squared = multiply_add(difference, difference, squared);
     }
-    nearest = block.reduce(nearest, Least());
-    for (Index column : block.threads(0, kColumns)) {
+    const int bits = bits_of(float(squared));
+    return (bits == 0) & (j >= i) ? none : bits;
+  };
+  combine_pairs(block, count, none, Least(), squared_distance, [&](int i, int nearest) {
+    GS_UNROLL for (int column = 0; column < kColumns; ++column) {
       const double value = column < kDimension ? points[column][i] : sqrt(double(float_of(nearest)));
-      samples[column * kSamples + i] = nearest == 0 ? infinity<double>() : value;
+      job.samples[column * kSamples + i] = nearest == 0 ? infinity<double>() : value;
     }
-  }
+  });
 }
 
-// Sorts one column per item, by counting the entries before each.
+// Sorts a column by counting the entries before each. A set has an item for each column.
 GS_KERNEL(128)
-void sort_samples(Block block, const Survey* survey, const double* samples, double* sorted) {
-  const int count = int(least<Index>(survey->count, kSamples));
-  const double* column = samples + block.item * kSamples;
-  for (Index i : block.tiles(count)) {
-    const double value = column[i];
-    int rank = 0;
-    for (Index j : block.threads(0, count)) rank += (column[j] < value) | ((column[j] == value) & (j < i));
-    rank = block.reduce(rank, Sum());
-    if (block.is_leader()) sorted[block.item * kSamples + rank] = value;
-  }
+void sort_samples(Block block, OrderingJobs jobs) {
+  GS_SHARED double column[kSamples];
+  const OrderingJob job = job_of(jobs, block.item / kColumns);
+  const int count = int(least<Index>(job.survey->count, kSamples)), first = block.item % kColumns * kSamples;
+  for (Index i : block.threads(0, count)) column[i] = job.samples[first + i];
+  block.sync();
+  const auto precedes = [&](int i, int j) -> int {
+    return (column[j] < column[i]) | ((column[j] == column[i]) & (j < i));
+  };
+  combine_pairs(block, count, 0, Sum(), precedes,
+                [&](int i, int rank) { job.sorted_samples[first + rank] = column[i]; });
 }
 
 GS_KERNEL(256)
-void summarize(Block block, const PointSource* input, const double* bounds, const double* sorted,
-               Survey* survey) {
+void summarize(Block block, OrderingJobs jobs) {
+  const OrderingJob job = job_of(jobs, block.item);
+  const double *bounds = job.bounds, *sorted = job.sorted_samples;
   GS_SHARED double extremes[2 * kDimension];
   double lowest[2 * kDimension];
   for (double& bound : lowest) bound = infinity<double>();
-  for (Index chunk : block.threads(0, Chunks(input->points.count).count)) GS_UNROLL
+  for (Index chunk : block.threads(0, Chunks(job.source.points.count).count)) GS_UNROLL
     for (int i = 0; i < 2 * kDimension; ++i) lowest[i] = least(lowest[i], bounds[chunk * 2 * kDimension + i]);
   block.store_reduced(lowest, extremes, Least());
 
-  const Index count = survey->count, drawn = least<Index>(count, kSamples);
+  const Index count = job.survey->count, drawn = least<Index>(count, kSamples);
   int distinct = 0;
   for (Index i : block.threads(0, drawn)) distinct += is_finite(sorted[i]);
   distinct = block.reduce(distinct, Sum());
@@ -156,5 +179,5 @@ void summarize(Block block, const PointSource* input, const double* bounds, cons
   const double cluster = least(2 * bulk, 8 * kSamples * median_gap);
   found.cell = greatest(greatest(dense_gap, cluster / (Index(1) << kLevels)), Limits<double>::smallest);
   found.ranked_samples = found.cell > 4 * dense_gap ? distinct : 0;
-  *survey = found;
+  *job.survey = found;
 }

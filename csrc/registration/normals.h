@@ -2,7 +2,7 @@
 #include "neighbors/search.h"
 #include "neighbors/shortlist.h"
 #include "registration/scatter.h"
-#include "registration/surface.h"
+#include "registration/surface_job.h"
 
 struct NearestPositions {
   Shortlist<Real, kNeighbors> list{kNeighbors, Limits<Real>::largest};
@@ -13,7 +13,9 @@ struct NearestPositions {
 };
 
 GS_KERNEL(64)
-void estimate_normals(Block block, Surface surface) {
+void estimate_normals(Block block, const SurfaceJob* jobs) {
+  const Surface surface = jobs[block.item].surface;
+  const bool is_planar = surface.traits->is_planar;
   const Searcher search(surface.tree);
   block.for_each(search.top.count, [&](Index i) {
     const Vector centre = surface.surfels[i].point;
@@ -25,7 +27,7 @@ void estimate_normals(Block block, Surface surface) {
       const int position = found.list.entries[j].index();
       offsets[j] = Vector::load(fetch(search.points[position == kNoIndex ? i : position]).x) - centre;
     }
-    const Plane plane = plane_through(offsets, surface.traits->is_planar);
+    const Plane plane = plane_through(offsets, is_planar);
     surface.surfels[i].normal = plane.normal, surface.surfels[i].flatness = plane.flatness;
   });
 }

@@ -1,17 +1,8 @@
 // Replaces the points of each voxel by their mean. After the sort they are a run of consecutive rows.
 // Parameters: Real; kHasNormals, whether the caller gave them; kDimension, which is 3.
 #include "neighbors/chunks.h"
-#include "registration/surface.h"
+#include "registration/surface_job.h"
 #include "registration/vectors.h"
-
-// Starts with a PointSource, so that the survey and the sort can take its address.
-GS_RECORD CloudSource {
-  PointSource source;
-  Rows normals;
-  Rows weights;
-  double voxel_size;  // negative: from the data
-  Index is_planar;
-};
 
 // Sums over whole groups let one thread cross a voxel that holds a pile of points.
 constexpr int kGroup = 32;
@@ -31,20 +22,7 @@ struct alignas(16) Total {
     if (kHasNormals) normal = dot(normal, b.normal) < 0 ? normal - b.normal : normal + b.normal;
   }
 };
-static_assert(sizeof(Total) == 8 * sizeof(double), "gpusolve/registration/surface.py allocates these");
-
-GS_RECORD ThinningSpace {
-  const Key* keys;
-  const int* rows;
-  WeightedPoint* points;    // in sorted order
-  Vector* normals;          // likewise, if kHasNormals
-  unsigned char* is_first;  // of its voxel
-  int* counts;              // of the voxels that start in each chunk
-  double* chunk_sums;       // of the points that are not strays, and then their number
-  int* starts;              // of each voxel, and then the number of points
-  Total* group_sums;
-  Key* voxel_keys;
-};
+static_assert(sizeof(Total) == 8 * sizeof(double), "gpusolve/registration/surface_jobs.py allocates these");
 
 // Adds up to kGroup points, reading them a few at a time so that the loads overlap.
 GS_FUNCTION void add_points(Total& total, const ThinningSpace& space, int first, int last) {
@@ -64,57 +42,64 @@ GS_FUNCTION void add_points(Total& total, const ThinningSpace& space, int first,
 GS_FUNCTION Vector unit(Vector3<double> v) { return rounded<Real>(v * (1 / sqrt(dot(v, v)))); }
 
 GS_KERNEL(256)
-void mark_usable(Block block, const CloudSource* input, unsigned char* usable) {
-  const CloudSource cloud = *input;
-  block.for_each(cloud.source.points.count, [&](Index row) {
-    const Vector3<double> normal = cloud.normals.data ? row_vector(cloud.normals, row) : Vector3<double>{1};
-    const double length = dot(normal, normal), weight = cloud.weights.data ? entry(cloud.weights, row, 0) : 1;
-    usable[row] = length > 0 && is_finite(length) && weight > 0 && is_finite(weight);
+void mark_usable(Block block, const SurfaceJob* jobs) {
+  const SurfaceJob job = jobs[block.item];
+  block.for_each(job.ordering.source.points.count, [&](Index row) {
+    const Vector3<double> normal = job.normals.data ? row_vector(job.normals, row) : Vector3<double>{1};
+    const double length = dot(normal, normal), weight = job.weights.data ? entry(job.weights, row, 0) : 1;
+    job.space.usable[row] = length > 0 && is_finite(length) && weight > 0 && is_finite(weight);
   });
 }
 
 GS_KERNEL(32)
-void choose_voxel(Block block, const CloudSource* input, Survey* survey, Surface surface) {
+void choose_voxel(Block block, const SurfaceJob* jobs) {
+  const SurfaceJob job = jobs[block.item];
+  const Surface& surface = job.surface;
+  Survey* survey = job.ordering.survey;
   if (!block.is_leader()) return;
   const double size = *surface.voxel_size =
-      input->voxel_size < 0 ? natural_voxel_size(*survey, input->is_planar) : input->voxel_size;
+      job.voxel_size < 0 ? natural_voxel_size(*survey, job.is_planar) : job.voxel_size;
   // Voxels far smaller than the gaps would merge nothing, and overrun the keys.
   if (size > survey->cell / 256) survey->cell = size, survey->ranked_samples = 0;
   surface.tree.top->count = 0;
-  *surface.traits = {{}, input->is_planar};
+  *surface.traits = {{}, job.is_planar};
 }
 
 // Gathers the points in sorted order, and marks those that start a voxel.
 GS_KERNEL(512)
-void mark_voxels(Block block, const CloudSource* input, Surface surface, ThinningSpace space) {
-  const CloudSource cloud = *input;
+void mark_voxels(Block block, const SurfaceJob* jobs) {
+  const SurfaceJob job = jobs[block.item];
+  const Surface& surface = job.surface;
+  const ThinningSpace& space = job.space;
+  const Rows& points = job.ordering.source.points;
+  const CurveKey* keys = job.ordering.keys;
   const Grid grid(*surface.survey);
   const Chunks chunks(surface.survey->count);
   const bool keeps_all = *surface.voxel_size != surface.survey->cell, wraps = surface.survey->wraps;
   const auto differ = [&](int a, int b) {
     bool differs = false;
     GS_UNROLL for (int axis = 0; axis < 3; ++axis) {
-      const double x = entry(cloud.source.points, a, axis), y = entry(cloud.source.points, b, axis);
+      const double x = entry(points, a, axis), y = entry(points, b, axis);
       differs |= keeps_all ? x != y : grid.cell(x, axis) != grid.cell(y, axis);
     }
     return differs;
   };
   const double reach = square(kStrayDistanceInRadii * surface.survey->radius);
-  if (chunks.elements < cloud.source.points.count)
-    block.for_each(cloud.source.points.count, [&](Index row) { surface.surfel_of_row[row] = -1; });
+  if (chunks.elements < points.count)
+    block.for_each(points.count, [&](Index row) { surface.surfel_of_row[row] = -1; });
   for (Index chunk : block.tiles(chunks.count)) {
     int count = 0;
     double sums[4] = {};
     for (Index i : block.threads(chunks.first(chunk), chunks.last(chunk))) {
-      const int row = space.rows[i];
-      const bool has_new_key = i == 0 || space.keys[i] != space.keys[i - 1];
-      const auto point = row_vector(cloud.source.points, row) - Vector3<double>::load(grid.centre);
+      const int row = job.ordering.rows[i];
+      const bool has_new_key = i == 0 || keys[i].words[0] != keys[i - 1].words[0];
+      const auto point = row_vector(points, row) - Vector3<double>::load(grid.centre);
       if (dot(point, point) <= reach)
         sums[0] += point.x, sums[1] += point.y, sums[2] += point.z, sums[3] += 1;
-      space.points[i] = {rounded<Real>(point), Real(cloud.weights.data ? entry(cloud.weights, row, 0) : 1)};
-      if (kHasNormals) space.normals[i] = unit(row_vector(cloud.normals, row));
+      space.points[i] = {rounded<Real>(point), Real(job.weights.data ? entry(job.weights, row, 0) : 1)};
+      if (kHasNormals) space.normals[i] = unit(row_vector(job.normals, row));
       count += space.is_first[i] =
-          (keeps_all || wraps) && !has_new_key ? differ(row, space.rows[i - 1]) : has_new_key;
+          (keeps_all || wraps) && !has_new_key ? differ(row, job.ordering.rows[i - 1]) : has_new_key;
     }
     count = block.reduce(count, Sum());
     if (block.is_leader()) space.counts[chunk] = count;
@@ -133,8 +118,8 @@ GS_FUNCTION void find_centroid(Block block, const Surface& surface, const double
 }
 
 // Numbers the voxels from `before` on, for the sorted points from `first` up to `last`.
-GS_FUNCTION void number_voxels(Block block, const Surface& surface, const ThinningSpace& space, Index first,
-                               Index last, int before) {
+GS_FUNCTION void number_voxels(Block block, const SurfaceJob& job, Index first, Index last, int before) {
+  const ThinningSpace& space = job.space;
   constexpr int kAtOnce = 512;
   GS_SHARED int earlier[kAtOnce];
   for (; first < last; first += kAtOnce) {
@@ -143,7 +128,7 @@ GS_FUNCTION void number_voxels(Block block, const Surface& surface, const Thinni
     block.exclusive_sums(earlier);
     for (Index i : block.threads(0, count)) {
       const int is_first = space.is_first[first + i], voxel = before + earlier[i] + is_first - 1;
-      surface.surfel_of_row[space.rows[first + i]] = voxel;
+      job.surface.surfel_of_row[job.ordering.rows[first + i]] = voxel;
       if (is_first) space.starts[voxel] = int(first + i);
     }
     before += earlier[count - 1] + space.is_first[first + count - 1];
@@ -152,18 +137,21 @@ GS_FUNCTION void number_voxels(Block block, const Surface& surface, const Thinni
 }
 
 GS_KERNEL(512)
-void list_voxels(Block block, Surface surface, ThinningSpace space) {
+void list_voxels(Block block, const SurfaceJob* jobs) {
+  const SurfaceJob job = jobs[block.item];
+  const Surface& surface = job.surface;
+  const ThinningSpace& space = job.space;
   const Chunks chunks(surface.survey->count);
   for (Index chunk : block.tiles(chunks.count)) {
     const int before = selected_before(block, space.counts, chunk);
-    number_voxels(block, surface, space, chunks.first(chunk), chunks.last(chunk), before);
+    number_voxels(block, job, chunks.first(chunk), chunks.last(chunk), before);
     if (chunk == chunks.count - 1 && block.is_leader())
       space.starts[surface.tree.top->count = before + space.counts[chunk]] = int(chunks.elements);
   }
   if (block.index == block.count - 1) find_centroid(block, surface, space.chunk_sums, chunks.count);
   block.for_each(chunks.elements / kGroup, [&](Index group) {
     const int first = int(group) * kGroup;
-    if (space.keys[first] != space.keys[first + kGroup - 1]) return;
+    if (job.ordering.keys[first].words[0] != job.ordering.keys[first + kGroup - 1].words[0]) return;
     Total total{};
     add_points(total, space, first, first + kGroup);
     space.group_sums[group] = total;
@@ -171,7 +159,10 @@ void list_voxels(Block block, Surface surface, ThinningSpace space) {
 }
 
 GS_KERNEL(128)
-void average_voxels(Block block, Surface surface, ThinningSpace space) {
+void average_voxels(Block block, const SurfaceJob* jobs) {
+  const SurfaceJob job = jobs[block.item];
+  const Surface& surface = job.surface;
+  const ThinningSpace& space = job.space;
   block.for_each(surface.tree.top->count, [&](Index voxel) {
     const int first = space.starts[voxel], last = space.starts[voxel + 1];
     const int first_group = int(ceil_divide(first, kGroup)),
@@ -186,11 +177,11 @@ void average_voxels(Block block, Surface surface, ThinningSpace space) {
     surface.surfels[voxel] = {mean, Real(total.weight) / Real(last - first),
                               kHasNormals ? unit(total.normal) : Vector{}, 1};
     surface.tree.points[voxel] = {{mean.x, mean.y, mean.z}, int(voxel)};
-    space.voxel_keys[voxel] = space.keys[first];
+    voxel_keys(job)[voxel] = job.ordering.keys[first];
   });
 }
 
 GS_KERNEL(32)
-void summarize(Block block, Surface surface, SurfaceSummary* summary) {
-  if (block.is_leader()) *summary = summary_of(surface);
+void summarize(Block block, const SurfaceJob* jobs, SurfaceSummary* summaries) {
+  if (block.is_leader()) summaries[block.item] = summary_of(jobs[block.item].surface);
 }

@@ -1,15 +1,15 @@
 """Surveys a point set, and sorts its rows so that neighbours in space are neighbours in the list."""
 
-from itertools import accumulate
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
+from gpusolve.neighbors.arena import Arena, Sizes, size_of
 from gpusolve.runtime import Records, constant, load, record, record_type, target_for
 
 MOST_ROWS = 2**28 - 1  # a leaf's position and size share 31 bits
-_ROWS_PER_SORT_PART = 2048
 _SAMPLES_PER_BLOCK = 4
+_MOST_ITEMS_TO_SHARE_SAMPLES = 16  # more keep a GPU busy with a block each
 
 
 def rows_record(array: torch.Tensor | None) -> Any:
@@ -25,77 +25,91 @@ def key_words(dimension: int) -> int:
     return 1 if dimension <= 3 else 2
 
 
-class Ordering:
-    """Memory and launches for any set of up to `capacity` rows; the count is read on the device.
+def most_chunks(capacity: Sizes) -> Sizes:
+    """A bound on the chunks of chunks.h in up to `capacity` rows."""
+    return capacity // constant("neighbors/chunks.h", "kLeastChunkSize") + 1
 
-    `source` points to a PointSource record. After `sort`, the usable rows lead `rows` and their keys lead
-    `keys`. Rows that share a cell keep their order. Keep the object for as long as its launches are replayed.
+
+def ordering_sizes(capacity: Sizes, dimension: int) -> dict[str, Sizes]:
+    """The bytes in an OrderingJob's arrays, but for its survey."""
+    samples = 8 * (dimension + 1) * constant("neighbors/grid.h", "kSamples")
+    parts = capacity // constant("neighbors/sort.h", "kRowsPerPart") + 1
+    return {
+        "counts": 4 * most_chunks(capacity),
+        "bounds": 16 * dimension * most_chunks(capacity),
+        "listed": 4 * capacity,
+        "samples": samples,
+        "sorted_samples": samples,
+        "keys": 16 * key_words(dimension) * capacity + 8,
+        "rows": 8 * capacity,
+        "histograms": 4 * parts << constant("neighbors/sort.h", "kDigitBits"),
+    }
+
+
+class OrderingLaunches:
+    """The launches for `items` OrderingJobs, `stride` bytes apart, of about `rows` rows each.
+
+    After `sort`, a job's usable rows lead its `rows`, and their keys lead its `keys`. Rows that share a cell
+    keep their order. The results do not depend on `items` or on `rows`.
     """
 
-    def __init__(self, source: Records, capacity: int, dimension: int, device: torch.device) -> None:
-        self._source, self._capacity, self._columns = source, capacity, dimension + 1
+    def __init__(
+        self, jobs: Records, stride: int, items: int, rows: int, dimension: int, device: torch.device
+    ) -> None:
+        self._jobs = record("OrderingJobs", first=jobs, stride=stride)
+        self._items, self._rows, self._columns = items, rows, dimension + 1
         self._words = words = key_words(dimension)
         self._surveying = load("neighbors/survey.h", device, kDimension=dimension, kKeyWords=words)
         self._sorting = load("neighbors/sort.h", device, kDimension=dimension, kKeyWords=words)
-        self._sample_count = constant("neighbors/grid.h", "kSamples")
-        self._parts = min(-(-capacity // _ROWS_PER_SORT_PART), target_for(device).width())
-        chunks = constant("neighbors/chunks.h", "kMostChunks")
-        self.chunk_count = min(-(-capacity // constant("neighbors/chunks.h", "kLeastChunkSize")), chunks)
+        width = -(-target_for(device).width() // items)
+        self._parts = min(-(-rows // constant("neighbors/sort.h", "kRowsPerPart")), width)
+        chunks = -(-rows // constant("neighbors/chunks.h", "kLeastChunkSize"))
+        self.chunk_count = min(chunks, constant("neighbors/chunks.h", "kMostChunks"))
 
-        self.survey = Records("Survey", device)
-        self.keys = torch.empty(2 * capacity * words + 1, dtype=torch.int64, device=device)
-        self.rows = torch.empty(2 * capacity, dtype=torch.int32, device=device)
+    def measure(self) -> None:
+        """Fill the surveys. A cell size tells the points apart, and may be replaced before `sort`."""
+        kernels, jobs, items = self._surveying, self._jobs, self._items
+        shares_samples = items <= _MOST_ITEMS_TO_SHARE_SAMPLES
+        blocks = constant("neighbors/grid.h", "kSamples") // _SAMPLES_PER_BLOCK if shares_samples else 1
+        kernels.count_rows.on_blocks(self.chunk_count, jobs, items=items)
+        kernels.list_rows.on_blocks(self.chunk_count, jobs, items=items)
+        kernels.draw_samples.on_blocks(blocks, jobs, items=items)
+        kernels.sort_samples.on_blocks(blocks, jobs, items=items * self._columns)
+        kernels.summarize(1, jobs, items=items)
 
-        # The rest share one allocation, since each costs the host half as much as a launch.
-        samples = 8 * self._columns * self._sample_count
-        histograms = 4 * self._parts << constant("neighbors/sort.h", "kDigitBits")
-        sizes = (16 * chunks * dimension, samples, samples, histograms, 4 * chunks, 4 * capacity)
-        self._scratch = torch.empty(sum(sizes), dtype=torch.uint8, device=device)
-        addresses = accumulate(sizes[:-1], initial=self._scratch.data_ptr())
-        self._bounds, self._samples, self._sorted_samples, self._histograms, self._counts, self._listed = (
-            addresses
-        )
+    def sort(self) -> None:
+        kernels, jobs, items, parts = self._sorting, self._jobs, self._items, self._parts
+        kernels.make_keys(self._rows, jobs, items=items)
+        passes = self._words * constant("neighbors/sort.h", "kPassesPerWord")
+        for number in range(passes):  # spare passes return at once
+            kernels.count_digits.on_blocks(parts, jobs, parts, number, items=items)
+            kernels.move_by_digit.on_blocks(parts, jobs, parts, number, items=items)
+
+
+class Ordering(NamedTuple):
+    """The sorted keys and rows of one point set, each followed by as many spare ones."""
+
+    keys: torch.Tensor
+    rows: torch.Tensor
 
     @property
     def spare_keys(self) -> torch.Tensor:
-        """The half of `keys` that is free once the sort is done."""
-        return self.keys[self._capacity * self._words :]
+        return self.keys[self.keys.shape[0] // 2 :]
 
     @classmethod
     def of(cls, points: torch.Tensor, dimension: int) -> "Ordering":
         """Queue the survey and the sort of the rows of `points`, by their first `dimension` columns."""
-        source = Records("PointSource", points.device)
-        source.write(record("PointSource", points=rows_record(points)))
-        ordering = cls(source, points.shape[0], dimension, points.device)
-        ordering.measure()
-        ordering.sort()
-        return ordering
-
-    def measure(self) -> None:
-        """Fill `survey`. Its cell size tells the points apart, and may be replaced before `sort`."""
-        kernels, source, survey = self._surveying, self._source, self.survey
-        sample_blocks = self._sample_count // _SAMPLES_PER_BLOCK
-        kernels.count_rows.on_blocks(self.chunk_count, source, self._counts, self._bounds)
-        kernels.list_rows.on_blocks(self.chunk_count, source, self._counts, self._listed, survey)
-        kernels.draw_samples.on_blocks(sample_blocks, source, self._listed, survey, self._samples)
-        kernels.sort_samples.on_blocks(
-            self._sample_count, survey, self._samples, self._sorted_samples, items=self._columns
+        count, device = points.shape[0], points.device
+        sizes = ordering_sizes(count, dimension)
+        keys = torch.empty(sizes.pop("keys") // 8, dtype=torch.int64, device=device)
+        rows = torch.empty(sizes.pop("rows") // 4, dtype=torch.int32, device=device)
+        scratch = Arena({**sizes, "survey": size_of("Survey")}, device)
+        source = record("PointSource", points=rows_record(points))
+        job = Records("OrderingJob", device)
+        job.write(
+            record("OrderingJob", source=source, keys=keys, rows=rows, capacity=count, **scratch.addresses)
         )
-        kernels.summarize(1, source, self._bounds, self._sorted_samples, survey)
-
-    def sort(self) -> None:
-        space = record(
-            "SortSpace",
-            keys=self.keys,
-            rows=self.rows,
-            capacity=self._capacity,
-            histograms=self._histograms,
-            parts=self._parts,
-        )
-        self._sorting.make_keys(
-            self._capacity, self._source, self._listed, self._sorted_samples, self.survey, space
-        )
-        passes = self._words * constant("neighbors/sort.h", "kPassesPerWord")
-        for number in range(passes):  # spare passes return at once
-            self._sorting.count_digits.on_blocks(self._parts, self.survey, space, number)
-            self._sorting.move_by_digit.on_blocks(self._parts, self.survey, space, number)
+        launches = OrderingLaunches(job, 0, 1, count, dimension, device)
+        launches.measure()
+        launches.sort()
+        return cls(keys, rows)

@@ -9,7 +9,7 @@ from gpusolve.choices import PRECISIONS, check_choice
 from gpusolve.registration.checks import check_surface
 from gpusolve.registration.options import check_voxel_size
 from gpusolve.registration.points import RawCloud
-from gpusolve.registration.surface import Surface, SurfaceBuilder
+from gpusolve.registration.surface import Surface, prepare_surface
 from gpusolve.runtime import Array, DeviceLike, choose_device, home_of, send, target_for
 
 GPU_FROM_POINTS = 1_000
@@ -21,12 +21,8 @@ def working_type(precision: str) -> torch.dtype:
 
 
 def _prepare(raw: RawCloud, voxel_size: float | None, dtype: torch.dtype, device: torch.device) -> Surface:
-    builder = SurfaceBuilder(len(raw.points), dtype, device, raw.normals is not None, raw.weights is not None)
-    raw = builder.receive(raw, voxel_size)
-    builder.build()
-    summary = builder.summary()
-    check_surface("the Cloud", raw, summary)
-    surface = builder.surface.trimmed(summary.count)
+    surface = prepare_surface(raw, voxel_size, dtype, device)
+    check_surface("the Cloud", raw, surface.summary)
     target_for(device).wait()  # later calls may come on other streams
     return surface
 

@@ -11,20 +11,26 @@ from gpusolve.runtime import Array, as_tensor
 LEAST_POINTS = 3
 
 
+def check_columns(shape: tuple[int, ...], name: str, *, may_be_batched: bool = False) -> None:
+    is_table = len(shape) == 2 or (may_be_batched and len(shape) == 3)
+    if is_table and shape[-1] in (2, 3):
+        return
+    hint = ""
+    if is_table and shape[-2] in (2, 3):
+        hint = " It looks transposed: each point is a row."
+    elif is_table and shape[-1] > 3:
+        hint = " Pass the x, y and z columns alone."
+    spatial = "(N, 3) or (B, N, 3)" if may_be_batched else "(N, 3)"
+    raise ValueError(f"{name} must have shape {spatial}, or two columns in 2D, not {shape}.{hint}")
+
+
 def check_points(value: Array, name: str, *, may_be_batched: bool = False) -> torch.Tensor:
     """The points as they lie, in two or three columns."""
     points = as_tensor(value, name).detach()
     shape = tuple(points.shape)
-    is_table = len(shape) == 2 or (may_be_batched and len(shape) == 3)
-    if shape != (0,) and not (is_table and shape[-1] in (2, 3)):
-        hint = ""
-        if is_table and shape[-2] in (2, 3):
-            hint = " It looks transposed: each point is a row."
-        elif is_table and shape[-1] > 3:
-            hint = " Pass the x, y and z columns alone."
-        spatial = "(N, 3) or (B, N, 3)" if may_be_batched else "(N, 3)"
-        raise ValueError(f"{name} must have shape {spatial}, or two columns in 2D, not {shape}.{hint}")
-    count = shape[-2] if is_table else 0
+    if shape != (0,):
+        check_columns(shape, name, may_be_batched=may_be_batched)
+    count = shape[-2] if len(shape) > 1 else 0
     if not LEAST_POINTS <= count <= MOST_ROWS:
         raise ValueError(
             f"{name} has {count} points; a pose needs at least {LEAST_POINTS}, and at most {MOST_ROWS} fit."
@@ -32,16 +38,31 @@ def check_points(value: Array, name: str, *, may_be_batched: bool = False) -> to
     return points
 
 
-def check_weights(value: Array, *shapes: tuple[int, ...]) -> torch.Tensor:
-    weights = as_tensor(value, "weights").detach()
+def check_weights(value: Array, *shapes: tuple[int, ...], name: str = "weights") -> torch.Tensor:
+    weights = as_tensor(value, name).detach()
     if weights.shape not in shapes:
         raise ValueError(
-            f"weights must have shape {shapes[0]}, one for each point, not {tuple(weights.shape)}."
+            f"{name} must have shape {shapes[0]}, one for each point, not {tuple(weights.shape)}."
         )
+    return relative_weights(weights, name)
+
+
+def relative_weights(weights: torch.Tensor, name: str, lengths: torch.Tensor | None = None) -> torch.Tensor:
+    """The weights over the largest of their row, or of their run if `lengths` cuts one row into runs.
+
+    Only their ratios matter, and FP32 must hold their products.
+    """
+    weights = weights.detach()
     if (weights < 0).any():
-        raise ValueError("weights must not be negative.")
-    # Only their ratios matter, and FP32 must hold their products.
-    largest = weights.nan_to_num(0, 0).amax(-1, keepdim=True)
+        raise ValueError(f"{name} must not be negative.")
+    if not weights.numel():
+        return weights
+    finite = weights.nan_to_num(0, 0)
+    if lengths is None:
+        largest = finite.amax(-1, keepdim=True)
+    else:
+        largest = torch.segment_reduce(finite, "max", lengths=lengths, initial=0)
+        largest = largest.repeat_interleave(lengths, output_size=len(weights))
     return weights / largest.where(largest > 0, 1)
 
 

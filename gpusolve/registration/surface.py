@@ -4,41 +4,68 @@ from typing import Any
 
 import torch
 
-from gpusolve.neighbors.ordering import Ordering, rows_record
-from gpusolve.neighbors.tree import Tree
+from gpusolve.neighbors.arena import size_of
+from gpusolve.neighbors.ordering import rows_record
+from gpusolve.neighbors.tree import empty_tree
 from gpusolve.registration.points import RawCloud
-from gpusolve.runtime import Records, Replay, constant, load, record, record_type, send
+from gpusolve.registration.surface_jobs import SurfaceJobs
+from gpusolve.runtime import Records, Replay, record, record_type, send
 
-_SURFEL_SIZE, _TOTAL_SIZE = 8, 8  # the numbers in the C++ structs Surfel and Total, with their padding
+SURFEL_SIZE = 8  # the numbers in the C++ struct Surfel
 
 
 class Surface:
     """The memory of a prepared cloud. How much of it is in use is known only on the device."""
 
-    def __init__(
-        self, capacity: int, rows: int, dtype: torch.dtype, device: torch.device, survey: Records
-    ) -> None:
-        self.capacity, self.tree = capacity, Tree(capacity, 3, dtype, device)
+    summary: Any = None  # the SurfaceSummary, if the host has waited for it
+
+    def __init__(self, capacity: int, rows: int, dtype: torch.dtype, device: torch.device) -> None:
+        self.capacity = capacity
         self.record = record(
             "Surface",
-            tree=self.tree.record,
-            surfels=torch.empty((capacity, _SURFEL_SIZE), dtype=dtype, device=device),
-            survey=survey,
+            tree=empty_tree(capacity, 3, dtype, device),
+            surfels=torch.empty((capacity, SURFEL_SIZE), dtype=dtype, device=device),
+            survey=Records("Survey", device),
             voxel_size=torch.empty(1, dtype=torch.float64, device=device),
-            traits=torch.empty(4, dtype=torch.float64, device=device),
+            traits=torch.empty(size_of("SurfaceTraits"), dtype=torch.uint8, device=device),
             surfel_of_row=torch.empty(rows, dtype=torch.int32, device=device),
         )
 
-    def trimmed(self, count: int) -> "Surface":
-        """A copy with room for only the `count` surfels that are in use."""
+    def make_room(self, capacity: int) -> None:
+        """Replace the surfels and the tree's arrays by empty ones of another size."""
         members = self.record.members
-        surfels, rows = members["surfels"], len(members["surfel_of_row"])
-        copy = Surface(count, rows, surfels.dtype, surfels.device, members["survey"])
-        for to, source in ((copy.record, self.record), (copy.tree.record, self.tree.record)):
-            for name, array in to.members.items():
-                if isinstance(array, torch.Tensor):
-                    array.copy_(source.members[name][: len(array)])
-        return copy
+        surfels = members["surfels"].new_empty((capacity, SURFEL_SIZE))
+        arrays = empty_tree(capacity, 3, surfels.dtype, surfels.device).members
+        tree = record("Tree", **{**arrays, "top": members["tree"].members["top"]})
+        self.capacity = capacity
+        self.record = record("Surface", **{**members, "tree": tree, "surfels": surfels})
+
+
+class _SingleJob(SurfaceJobs):
+    """The job of one cloud. A ctypes view of the record takes the host far less time to fill than NumPy's."""
+
+    def __init__(
+        self, rows: int, dtype: torch.dtype, device: torch.device, has_normals: bool, has_weights: bool
+    ) -> None:
+        super().__init__(rows, dtype, device, has_normals, has_weights)
+        self._job = record_type("SurfaceJob").from_buffer(self.records)
+
+    def aim_at(self, surface: Surface) -> None:
+        self._job.surface, self._job.ordering.survey = surface.record, surface.record.survey
+
+    def receive(self, cloud: RawCloud, voxel_size: float | None) -> RawCloud:
+        job, sent = self._job, cloud.mapped(lambda part: send(part, self._device))
+        job.ordering.source.points = rows_record(sent.points)
+        job.normals, job.weights = rows_record(sent.normals), rows_record(sent.weights)
+        job.voxel_size, job.is_planar = -1 if voxel_size is None else voxel_size, cloud.is_planar
+        self.send()
+        return sent
+
+    def send(self) -> None:
+        self._jobs.write(self._job)
+
+    def summary(self) -> Any:
+        return record_type("SurfaceSummary").from_buffer(self.summaries())
 
 
 class SurfaceBuilder:
@@ -47,66 +74,42 @@ class SurfaceBuilder:
     def __init__(
         self, capacity: int, dtype: torch.dtype, device: torch.device, has_normals: bool, has_weights: bool
     ) -> None:
-        self._device, self._input = device, Records("CloudSource", device)
-        self._ordering = ordering = Ordering(self._input, capacity, 3, device)
-        self.surface = surface = Surface(capacity, capacity, dtype, device, ordering.survey)
-        self._thinning = thinning = load(
-            "registration/thin.h", device, Real=dtype, kHasNormals=int(has_normals), kDimension=3
-        )
-        estimating = None if has_normals else load("registration/normals.h", device, Real=dtype, kDimension=3)
-
-        def empty(size: int, kind: torch.dtype) -> torch.Tensor:
-            return torch.empty(size, dtype=kind, device=device)
-
-        self._usable = empty(capacity, torch.uint8) if has_normals or has_weights else 0
-        space = record(
-            "ThinningSpace",
-            keys=ordering.keys,
-            rows=ordering.rows,
-            voxel_keys=ordering.spare_keys,
-            points=empty(4 * capacity, dtype),
-            normals=empty(3 * capacity, dtype) if has_normals else 0,
-            is_first=empty(capacity, torch.uint8),
-            counts=empty(ordering.chunk_count, torch.int32),
-            chunk_sums=empty(4 * ordering.chunk_count, torch.float64),
-            starts=empty(capacity + 1, torch.int32),
-            group_sums=empty(
-                capacity // constant("registration/thin.h", "kGroup") * _TOTAL_SIZE, torch.float64
-            ),
-        )
+        self._job = job = _SingleJob(capacity, dtype, device, has_normals, has_weights)
+        self.surface = Surface(capacity, capacity, dtype, device)
+        job.aim_at(self.surface)
 
         def launch_all() -> None:
-            if isinstance(self._usable, torch.Tensor):
-                thinning.mark_usable(capacity, self._input, self._usable)
-            ordering.measure()
-            thinning.choose_voxel(1, self._input, ordering.survey, surface.record)
-            ordering.sort()
-            thinning.mark_voxels.on_blocks(ordering.chunk_count, self._input, surface.record, space)
-            thinning.list_voxels.on_blocks(ordering.chunk_count, surface.record, space)
-            thinning.average_voxels(capacity, surface.record, space)
-            surface.tree.join(ordering.spare_keys, scratch=ordering.keys[:capacity])
-            if estimating:
-                estimating.estimate_normals(capacity, surface.record)
+            job.find_voxels()
+            job.make_surfels(capacity)
 
         self.build = Replay(device, launch_all)
 
     def receive(self, cloud: RawCloud, voxel_size: float | None) -> RawCloud:
         """Set the input of the next `build`. Keep the returned copy on the device until that is done."""
-        sent = cloud.mapped(lambda part: send(part, self._device))
-        self._input.write(
-            record(
-                "CloudSource",
-                source=record("PointSource", points=rows_record(sent.points), usable=self._usable),
-                normals=rows_record(sent.normals),
-                weights=rows_record(sent.weights),
-                voxel_size=-1 if voxel_size is None else voxel_size,
-                is_planar=cloud.is_planar,
-            )
-        )
-        return sent
+        return self._job.receive(cloud, voxel_size)
 
     def summary(self) -> Any:
         """Wait for the build, and return its SurfaceSummary."""
-        summaries = Records("SurfaceSummary", self._device)
-        self._thinning.summarize(1, self.surface.record, summaries)
-        return record_type("SurfaceSummary").from_buffer(summaries.read_array())
+        return self._job.summary()
+
+
+def prepare_surface(
+    raw: RawCloud, voxel_size: float | None, dtype: torch.dtype, device: torch.device
+) -> Surface:
+    """A surface with its `summary`, and with no more memory than it needs. The cloud is not checked.
+
+    The last launches may still be under way, but what is queued next can already reuse their workspace.
+    """
+    rows = len(raw.points)
+    job = _SingleJob(rows, dtype, device, raw.normals is not None, raw.weights is not None)
+    surface = Surface(0, rows, dtype, device)
+    job.aim_at(surface)
+    sent = job.receive(raw, voxel_size)
+    job.find_voxels()
+    surface.summary = job.summary()
+    del sent
+    surface.make_room(surface.summary.count)
+    job.aim_at(surface)
+    job.send()
+    job.make_surfels(surface.capacity)
+    return surface

@@ -1,0 +1,16 @@
+// Builds each surface's tree, in the memory that thinning is done with.
+// Parameters: Real; kDimension, which is 3.
+#include "neighbors/build.h"
+#include "registration/surface_job.h"
+
+GS_KERNEL(256)
+void find_surface_splits(Block block, const SurfaceJob* jobs) {
+  const SurfaceJob job = jobs[block.item];
+  find_splits(block, job.surface.tree, 0, voxel_keys(job), job.space.is_first, job.space.starts);
+}
+
+GS_KERNEL(128)
+void join_surface_leaves(Block block, const SurfaceJob* jobs) {
+  const SurfaceJob job = jobs[block.item];
+  join_leaves(block, job.surface.tree, 0, job.space.is_first, job.space.starts);
+}

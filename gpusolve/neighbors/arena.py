@@ -1,0 +1,56 @@
+"""Many arrays in one allocation, for one item or for many of different sizes."""
+
+import ctypes
+from functools import cache
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+import torch
+
+from gpusolve.runtime import record_type
+
+Sizes = Any  # an int, or a NumPy array with one for each item
+
+_ALIGNMENT = 64  # a tree's node then lies in one cache line
+
+
+def size_of(name: str) -> int:
+    """The bytes in a GS_RECORD."""
+    return ctypes.sizeof(record_type(name))
+
+
+@cache
+def _numpy_type(name: str) -> np.dtype:
+    return np.dtype(record_type(name))
+
+
+def zeroed_records(name: str, count: int) -> np.ndarray:
+    """GS_RECORDs on the host, as a structured array."""
+    return np.zeros(count, _numpy_type(name))
+
+
+def _aligned(size: Sizes) -> Sizes:
+    return (size + (_ALIGNMENT - 1)) & -_ALIGNMENT
+
+
+def arena_bytes(sizes: dict[str, Sizes]) -> Sizes:
+    """What each item takes."""
+    return sum(map(_aligned, sizes.values()))
+
+
+class Arena:
+    """Uninitialised arrays of the given bytes. `addresses` has one for each item if any of the sizes has."""
+
+    def __init__(self, sizes: dict[str, Sizes], device: torch.device) -> None:
+        *offsets, totals = accumulate(map(_aligned, sizes.values()), initial=0)
+        ends = totals if isinstance(totals, int) else totals.cumsum()
+        self._memory = torch.empty(ends if ends is totals else ends[-1], dtype=torch.uint8, device=device)
+        starts = self._memory.data_ptr() + ends - totals
+        self.addresses = {name: starts + offset for name, offset in zip(sizes, offsets, strict=True)}
+
+    def fill(self, *records: np.ndarray) -> "Arena":
+        """Set each pointer in the first of the structured arrays that has a member of its name."""
+        for name, addresses in self.addresses.items():
+            next(each for each in records if name in (each.dtype.fields or ()))[name] = addresses
+        return self

@@ -1,0 +1,133 @@
+"""Prepares many clouds by one set of launches for each range of sizes."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from gpusolve.neighbors.arena import Arena, Sizes, arena_bytes, size_of, zeroed_records
+from gpusolve.neighbors.ordering import ordering_sizes
+from gpusolve.neighbors.tree import TOP_SIZE, tree_sizes
+from gpusolve.registration.cloud_list import CloudList
+from gpusolve.registration.ragged import Placed, Ragged
+from gpusolve.registration.surface import SURFEL_SIZE, Surface
+from gpusolve.registration.surface_jobs import SurfaceJobs, thinning_sizes
+
+# All the clouds of a launch get as many blocks, so they must be of similar size. Below a few blocks'
+# worth of rows, all sizes are similar.
+_MOST_SIZE_RATIO, _FEW_ROWS = 4, 2048
+
+
+class SurfaceBatch(NamedTuple):
+    """Structured arrays with a record for each item of a CloudList."""
+
+    records: np.ndarray  # Surface
+    summaries: np.ndarray  # SurfaceSummary
+    points: np.ndarray  # Rows: the raw points on the device, in three columns
+    memory: list[Any]  # what the records point to
+
+
+def _early_sizes(rows: Sizes) -> dict[str, Sizes]:
+    """The bytes in the members of a Surface that do not depend on the number of surfels."""
+    return {
+        "survey": size_of("Survey"),
+        "voxel_size": 8,
+        "traits": size_of("SurfaceTraits"),
+        "surfel_of_row": 4 * rows,
+        "top": TOP_SIZE,
+    }
+
+
+def _late_sizes(counts: Sizes, dtype: torch.dtype) -> dict[str, Sizes]:
+    return {"surfels": SURFEL_SIZE * dtype.itemsize * counts, **tree_sizes(counts, 3, dtype)}
+
+
+def bytes_to_prepare(rows: Sizes, dtype: torch.dtype) -> Sizes:
+    """A bound on the memory that a cloud of `rows` points takes on the device, with copies of its inputs."""
+    workspace = ordering_sizes(rows, 3), thinning_sizes(rows, dtype, has_normals=True, has_weights=True)
+    inputs = 7 * 8 * rows + size_of("SurfaceJob") + size_of("SurfaceSummary")
+    return inputs + sum(map(arena_bytes, (*workspace, _early_sizes(rows), _late_sizes(rows, dtype))))
+
+
+def _of_similar_size(members: np.ndarray, rows: np.ndarray) -> Iterator[np.ndarray]:
+    while len(members):
+        sizes = np.maximum(rows[members], _FEW_ROWS // _MOST_SIZE_RATIO)
+        is_large = sizes * _MOST_SIZE_RATIO >= sizes.max()
+        yield members[is_large]
+        members = members[~is_large]
+
+
+def _placed(arrays: Ragged | None, parts: np.ndarray, device: torch.device) -> Placed:
+    return Placed(zeroed_records("Rows", len(parts)), []) if arrays is None else arrays.placed(parts, device)
+
+
+def _allocate(sizes: dict[str, Sizes], surfaces: np.ndarray, device: torch.device) -> Arena:
+    return Arena(sizes, device).fill(surfaces, surfaces["tree"])
+
+
+def _prepare_raw(
+    clouds: CloudList,
+    at: np.ndarray,
+    voxel_sizes: np.ndarray,
+    dtype: torch.dtype,
+    device: torch.device,
+    batch: SurfaceBatch,
+) -> None:
+    """Prepare the items `at`, whose points are in `batch`, and fill in their other records."""
+    points, rows = batch.points[at], clouds.rows[at]
+    normals, weights = (_placed(each, clouds.parts[at], device) for each in (clouds.normals, clouds.weights))
+    kinds = 2 * (normals.records["count"] > 0) + (weights.records["count"] > 0)
+    groups = []
+    for kind in np.unique(kinds).tolist():
+        for members in _of_similar_size(np.flatnonzero(kinds == kind), rows):
+            jobs = SurfaceJobs(rows[members], dtype, device, has_normals=kind >= 2, has_weights=kind % 2 == 1)
+            records = jobs.records
+            records["ordering"]["source"]["points"] = points[members]
+            records["normals"], records["weights"] = normals.records[members], weights.records[members]
+            records["voxel_size"], records["is_planar"] = voxel_sizes[at[members]], clouds.is_planar
+            batch.memory.append(_allocate(_early_sizes(rows[members]), records["surface"], device))
+            jobs.send()
+            jobs.find_voxels()
+            groups.append((at[members], jobs))
+    for items, jobs in groups:  # all before the second stages, which the host need not wait for
+        batch.summaries[items] = jobs.summaries()
+    for items, jobs in groups:
+        counts, surfaces = batch.summaries["count"][items], jobs.records["surface"]
+        batch.memory.append(_allocate(_late_sizes(counts, dtype), surfaces, device))
+        jobs.send()
+        jobs.make_surfels(int(counts.mean()))
+        batch.records[items] = surfaces
+
+
+def prepare_surfaces(
+    clouds: CloudList, voxel_size: float | None, dtype: torch.dtype, device: torch.device
+) -> SurfaceBatch:
+    """Each cloud's surface, with the bits that it has when prepared alone. A repeated cloud is prepared once.
+
+    With no `voxel_size`, a Cloud keeps its own, and the others get theirs from the data. No cloud is
+    checked: its summary shows whether it is of use. The last launches may still be under way.
+    """
+    _, firsts, copies = np.unique(clouds.parts, return_index=True, return_inverse=True)
+    distinct, count = clouds.take(firsts), len(firsts)
+    points = distinct.points.placed(distinct.parts, device)
+    batch = SurfaceBatch(zeroed_records("Surface", count), zeroed_records("SurfaceSummary", count), *points)
+    voxel_sizes, is_raw = np.full(count, -1.0 if voxel_size is None else voxel_size), np.ones(count, bool)
+    for item in range(count if clouds.clouds else 0):
+        if (cloud := distinct.cloud(item)) is None:
+            continue
+        size = cloud.voxel_size if voxel_size is None else voxel_size
+        voxel_sizes[item] = -1 if size is None else size
+        with suppress(ValueError):  # the size does not suit this Cloud, which must fail its item alone
+            _reuse(cloud.surface(size, dtype, device), batch, item)
+            is_raw[item] = False
+    if is_raw.any():
+        _prepare_raw(distinct, np.flatnonzero(is_raw), voxel_sizes, dtype, device, batch)
+    return SurfaceBatch(batch.records[copies], batch.summaries[copies], batch.points[copies], batch.memory)
+
+
+def _reuse(surface: Surface, batch: SurfaceBatch, item: int) -> None:
+    for records, value in ((batch.records, surface.record), (batch.summaries, surface.summary)):
+        records[item] = np.frombuffer(value, records.dtype)[0]
+    batch.memory.append(surface)
