@@ -30,6 +30,12 @@ def zeroed_records(name: str, count: int) -> np.ndarray:
     return np.zeros(count, _numpy_type(name))
 
 
+def copy_records(to: np.ndarray, at: Any, source: np.ndarray) -> None:
+    """`to[at] = source`, as plain bytes: NumPy would go member by member, which is far slower."""
+    whole = f"V{to.itemsize}"
+    to.view(whole)[at] = source.view(whole)
+
+
 def _aligned(size: Sizes) -> Sizes:
     return (size + (_ALIGNMENT - 1)) & -_ALIGNMENT
 
@@ -44,9 +50,9 @@ class Arena:
 
     def __init__(self, sizes: dict[str, Sizes], device: torch.device) -> None:
         *offsets, totals = accumulate(map(_aligned, sizes.values()), initial=0)
-        ends = totals if isinstance(totals, int) else totals.cumsum()
-        self._memory = torch.empty(ends if ends is totals else ends[-1], dtype=torch.uint8, device=device)
-        starts = self._memory.data_ptr() + ends - totals
+        size, before = (totals, 0) if isinstance(totals, int) else (totals.sum(), totals.cumsum() - totals)
+        self._memory = torch.empty(size, dtype=torch.uint8, device=device)
+        starts = self._memory.data_ptr() + before
         self.addresses = {name: starts + offset for name, offset in zip(sizes, offsets, strict=True)}
 
     def fill(self, *records: np.ndarray) -> "Arena":

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from gpusolve.neighbors.arena import Arena, Sizes, arena_bytes, size_of, zeroed_records
+from gpusolve.neighbors.arena import Arena, Sizes, arena_bytes, copy_records, size_of, zeroed_records
 from gpusolve.neighbors.ordering import ordering_sizes
 from gpusolve.neighbors.tree import TOP_SIZE, tree_sizes
 from gpusolve.registration.cloud_list import CloudList
@@ -76,7 +76,7 @@ def _prepare_raw(
     batch: SurfaceBatch,
 ) -> None:
     """Prepare the items `at`, whose points are in `batch`, and fill in their other records."""
-    points, rows = batch.points[at], clouds.rows[at]
+    points, rows = batch.points.take(at), clouds.rows[at]
     normals, weights = (_placed(each, clouds.parts[at], device) for each in (clouds.normals, clouds.weights))
     kinds = 2 * (normals.records["count"] > 0) + (weights.records["count"] > 0)
     groups = []
@@ -84,21 +84,22 @@ def _prepare_raw(
         for members in _of_similar_size(np.flatnonzero(kinds == kind), rows):
             jobs = SurfaceJobs(rows[members], dtype, device, has_normals=kind >= 2, has_weights=kind % 2 == 1)
             records = jobs.records
-            records["ordering"]["source"]["points"] = points[members]
-            records["normals"], records["weights"] = normals.records[members], weights.records[members]
+            copy_records(records["ordering"]["source"]["points"], ..., points.take(members))
+            copy_records(records["normals"], ..., normals.records.take(members))
+            copy_records(records["weights"], ..., weights.records.take(members))
             records["voxel_size"], records["is_planar"] = voxel_sizes[at[members]], clouds.is_planar
             batch.memory.append(_allocate(_early_sizes(rows[members]), records["surface"], device))
             jobs.send()
             jobs.find_voxels()
             groups.append((at[members], jobs))
     for items, jobs in groups:  # all before the second stages, which the host need not wait for
-        batch.summaries[items] = jobs.summaries()
+        copy_records(batch.summaries, items, jobs.summaries())
     for items, jobs in groups:
         counts, surfaces = batch.summaries["count"][items], jobs.records["surface"]
         batch.memory.append(_allocate(_late_sizes(counts, dtype), surfaces, device))
         jobs.send()
         jobs.make_surfels(int(counts.mean()))
-        batch.records[items] = surfaces
+        copy_records(batch.records, items, surfaces)
 
 
 def prepare_surfaces(
@@ -124,7 +125,9 @@ def prepare_surfaces(
             is_raw[item] = False
     if is_raw.any():
         _prepare_raw(distinct, np.flatnonzero(is_raw), voxel_sizes, dtype, device, batch)
-    return SurfaceBatch(batch.records[copies], batch.summaries[copies], batch.points[copies], batch.memory)
+    return SurfaceBatch(
+        batch.records.take(copies), batch.summaries.take(copies), batch.points.take(copies), batch.memory
+    )
 
 
 def _reuse(surface: Surface, batch: SurfaceBatch, item: int) -> None:
