@@ -26,8 +26,7 @@ struct Cells {
     keep_least(entries[hash_of(cell, kCellBits)], distance * kMostSamples + index);
   }
 
-  // Of an empty cell, 0.
-  GS_FUNCTION int nearest(Float3 point) const {
-    return entries[hash_of(cell_of(point), kCellBits)] & (kMostSamples - 1);
-  }
+  GS_FUNCTION static int entry_of(Float3 point) { return hash_of(cell_of(point), kCellBits); }
+  GS_FUNCTION static int index_in(int entry) { return entry & (kMostSamples - 1); }  // 0 if it is empty
+  GS_FUNCTION int nearest(Float3 point) const { return index_in(entries[entry_of(point)]); }
 };

@@ -44,7 +44,7 @@ GS_FUNCTION int feature_of(Float3 offset, Float3 normal, float gain, bool is_pla
 
   // Bins widen with the distance, as the effects of a wrong normal or scale do.
   // Partners along a curve lie further off, and never lean sideways: those bins serve the distance.
-  const int fine = int(quick_divide(kDistanceBins * kTiltBins * distance, distance + (is_planar ? 64 : 12)));
+  const int fine = int(quick_divide(kDistanceBins * kTiltBins * distance, distance + (is_planar ? 48 : 12)));
   int key = fine / kTiltBins;
   key = key * kHeightBins + bin_of<kHeightBins>(quick_divide(gain * offset.z, distance + 1e-6f));
   key = key * 3 + (is_up ? 0 : is_out ? 1 : 2);

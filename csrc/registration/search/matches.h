@@ -1,7 +1,7 @@
 // Matches between keypoints. Each comes with a rotation, and so is a whole pose.
 #include "registration/search/space.h"
 
-constexpr int kMatches = 2048, kMatchColumns = 11, kHypotheses = 128;
+constexpr int kMatches = 2048, kMatchColumns = 11, kHypotheses = 256;
 
 struct KeypointMatch {
   Float3 from, to;

@@ -1,7 +1,7 @@
 // Settles each hypothesis by a few steps of ICP between the keypoints, scores it, and lists the best that
 // differ.
 #include "linear/small.h"
-#include "registration/search/cells.h"
+#include "registration/search/contacts.h"
 #include "registration/search/matches.h"
 
 constexpr int kProposals = 32;
@@ -14,10 +14,20 @@ GS_RECORD SearchReport {
 };
 static_assert(sizeof(SearchReport::poses) == 12 * kProposals * sizeof(double));
 
-// Gives the cells about the scene their nearest keypoint: a search is then one read. It runs on one block.
+// The first item gives the cells about the scene their nearest keypoint, so that a search is one read. The
+// second orders the part so that any first few keypoints cover it; those that pad it have no normal.
 GS_KERNEL(512)
-void spread_scene(Block block, SearchSpace* space) {
-  const Keypoints& scene = space->keypoints[1];
+void prepare_contacts(Block block, SearchSpace* space) {
+  const Keypoints &part = space->keypoints[0], &scene = space->keypoints[1];
+  if (block.item == 1) {
+    constexpr int kPrime = 7919;  // above any count, so that its multiples visit every keypoint
+    for (Index i : block.threads(0, kAnchors)) {
+      const int own = int(i) * kPrime % part.count;
+      space->shuffled_points.set(i, part.points[own]);
+      space->shuffled_normals.set(i, i < part.count ? part.normals[own] : Float3{});
+    }
+    return;
+  }
   const Cells cells{space->cells[1]};
   cells.clear(block);
   for (Index i : block.threads(0, scene.count)) {
@@ -27,90 +37,82 @@ void spread_scene(Block block, SearchSpace* space) {
   }
 }
 
-// A keypoint of the part, and the nearest of the scene.
-struct Contact {
-  Float3 point, normal;
-  float residual, agreement;  // the latter from 0 to 1
+// The sums of a pass: the lower triangle of the normal equations, their right side, and the near misses.
+constexpr int kRightSide = 21, kMisses = 27, kTerms = 28;
 
-  GS_FUNCTION Contact(const SearchSpace& space, const RigidTransform<float>& pose, int i) {
-    constexpr float kFarthest = 2, kWidestSine = 0.6f;
-    const Keypoints &part = space.keypoints[0], &scene = space.keypoints[1];
-    const int own = least(i, part.count - 1);
-    point = pose(part.points[own]);
-    const int nearest = Cells{const_cast<int*>(space.cells[1])}.nearest(point);
-    const Float3 moved = pose.rotate(part.normals[own]), fixed = scene.normals[nearest],
-                 gap = point - scene.points[nearest];
-    const float cosine = dot(moved, fixed);
-    // Along the mean of the normals, two points of one sphere have no residual, however far apart.
-    normal = (fixed + moved * (cosine < 0 ? -1.f : 1.f)) * 0.5f;
-    residual = dot(normal, gap);
-    const float sideways = dot(gap, gap) - square(residual);
-    agreement = greatest(1 - (1 - square(cosine)) * (1 / square(kWidestSine)), 0.f);
-    agreement = (i < part.count) & (dot(gap, gap) < square(kFarthest)) & (sideways < 1) ? agreement : 0;
-  }
+GS_FUNCTION constexpr int lower(int row, int column) { return row * (row + 1) / 2 + column; }
 
-  GS_FUNCTION float weight(float scale) const {
-    return quick_divide(agreement, square(1 + square(residual * (1 / scale))));
-  }
-};
+GS_FUNCTION double matched_weight(const double* sums) {
+  return sums[lower(0, 0)] + sums[lower(1, 1)] + sums[lower(2, 2)];
+}
 
-constexpr int kTerms = 27;  // the lower triangle of the normal equations, then their right side
-
-// The damping leaves a motion that nothing resists, such as a planar cloud's tilt, as it is.
-GS_FUNCTION void take_step(const double* sums, double* pose) {
-  const double damping = 1e-4 * (sums[0] + sums[2] + sums[5]) + 1e-3;
-  const auto root = Root<double, 6>::of(
-      [&](int r, int c) { return sums[r * (r + 1) / 2 + c] + (r == c ? damping * (r < 3 ? 1 : 25) : 0); });
+// The damping leaves a motion that nothing resists as it is.
+GS_FUNCTION void take_step(const double* sums, bool is_planar, double* pose) {
+  constexpr double kSquaredLever = 25;
+  const double damping = 1e-4 * matched_weight(sums) + 1e-3;
+  const auto root = Root<double, 6>::of([&](int r, int c) {
+    return sums[lower(r, c)] + (r != c ? 0 : r < 3 ? damping : damping * kSquaredLever);
+  });
+  if (!root.is_definite()) return;
   double step[6][1];
   GS_UNROLL for (int i = 0; i < 6; ++i)
-    step[i][0] = -sums[21 + i];
+    step[i][0] = -sums[kRightSide + i];
   root.solve(step);
-  if (!root.is_definite()) return;
-  (Vector3<double>::load(pose) + Vector3<double>{step[0][0], step[1][0], step[2][0]}).store(pose);
-  (Quaternion<double>{1, Vector3<double>{step[3][0], step[4][0], step[5][0]} * 0.5} *
-   Quaternion<double>::load(pose + 3))
-      .store(pose + 3);
+  const Vector3<double> shift{step[0][0], step[1][0], step[2][0]}, turn{step[3][0], step[4][0], step[5][0]};
+  (Vector3<double>::load(pose) + shift).store(pose);
+  (Quaternion<double>{1, turn * 0.5} * Quaternion<double>::load(pose + 3)).store(pose + 3);
+  if (is_planar) pose[2] = pose[4] = pose[5] = 0;  // or rounding errors would grow into a tilt
+}
+
+// The geometric mean of the contacts along three axes, so that a floor alone counts for little; times the
+// share of the close keypoints that fit, since surfaces that are truly the same do not cross or part.
+GS_FUNCTION double score_of(const double* sums) {
+  const double weight = matched_weight(sums), floor = weight / 100;
+  if (!(weight > 0)) return 0;
+  const auto root =
+      Root<double, 3>::of([&](int r, int c) { return sums[lower(r, c)] + (r == c ? floor : 0); });
+  return weight / (weight + sums[kMisses]) / square(cbrt(root.l[0][0] * root.l[1][1] * root.l[2][2]));
 }
 
 GS_KERNEL(256)
 void polish(Block block, const SearchSpace* space, Hypothesis* hypotheses) {
   constexpr int kSteps = 8;
-  constexpr float kFirstScale = 1.5f, kShrink = 0.75f, kScoreScale = 0.15f;
+  constexpr float kFirstScale = 1.5f, kShrink = 0.75f, kLastScale = 0.15f;
+  GS_SHARED Contacts contacts;
   GS_SHARED double totals[kTerms];
-  const int count = space->keypoints[0].count;
+  const int all = int(ceil_divide(space->keypoints[0].count, kSumLanes)) * kSumLanes;
   for (Index h : block.tiles(kHypotheses)) {
     Hypothesis& hypothesis = hypotheses[h];
     if (hypothesis.score == 0) continue;
     float scale = kFirstScale;
-    for (int step = 0; step < kSteps; ++step, scale *= kShrink) {
+    for (int step = 0; step <= kSteps; ++step, scale *= kShrink) {
+      const bool is_scoring = step == kSteps;
+      if (is_scoring) scale = kLastScale / space->relief_gain;
+      const int count = is_scoring ? all : least(all, step < kSteps / 2 ? kAnchors / 4 : kAnchors / 2);
       const auto pose = RigidTransform<float>::load(hypothesis.pose);
+      contacts.look_up(block, *space, pose, count);
       LaneSums<kTerms> sums;
       sums.add(block, 0, count, [&](int i, float (&terms)[kTerms]) {
-        const Contact contact(*space, pose, i);
+        Contact contact = contacts.at(*space, pose, i);
         const float weight = contact.weight(scale);
         float row[6];
-        contact.normal.store(row), cross(contact.point - pose.translation, contact.normal).store(row + 3);
+        contact.normal.store(row), cross(contact.lever, contact.normal).store(row + 3);
         GS_UNROLL for (int r = 0; r < 6; ++r) {
           GS_UNROLL for (int c = 0; c <= r; ++c)
-            terms[r * (r + 1) / 2 + c] = weight * row[r] * row[c];
-          terms[21 + r] = weight * row[r] * contact.residual;
+            terms[lower(r, c)] = weight * row[r] * row[c];
+          terms[kRightSide + r] = weight * row[r] * contact.residual;
         }
+        terms[kMisses] = contact.closeness * (1 - contact.weight(3 * scale));
       });
       sums.store(block, totals);
       if (block.is_leader()) {
-        take_step(totals, hypothesis.pose);
-        if (space->is_planar)
-          hypothesis.pose[2] = hypothesis.pose[4] = hypothesis.pose[5] = 0;  // rounding would grow
+        if (is_scoring)
+          hypothesis.score = score_of(totals);
+        else
+          take_step(totals, space->is_planar, hypothesis.pose);
       }
       block.sync();
     }
-    const auto pose = RigidTransform<float>::load(hypothesis.pose);
-    LaneSums<1> score;
-    score.add(block, 0, count, [&](int i, float (&terms)[1]) {
-      terms[0] = Contact(*space, pose, i).weight(kScoreScale / space->relief_gain);
-    });
-    score.store(block, totals);
-    if (block.is_leader()) hypothesis.score = totals[0];
   }
 }
 

@@ -9,10 +9,11 @@ using Float3 = Vector3<float>;
 constexpr int kMostSamples = 32768, kRunLength = 64, kRungs = 10;
 constexpr int kMostKeypoints = 4096, kAnchors = 1024, kProbes = 1024;  // see matching.h
 constexpr int kCellBits = 17, kCells = 1 << kCellBits, kEmpty = 0x7f000000;
-constexpr int kPartners = 255, kAngles = 32, kSlots = 64;
+constexpr int kPartners = 127, kAngles = 32, kSlots = 64;
 constexpr int kDistanceBins = 16, kHeightBins = 11, kTiltBins = 5;
-constexpr int kKeys = kDistanceBins * kHeightBins * 3 * kTiltBins * kTiltBins;
-constexpr int kSearchBytes = 10500000;
+constexpr int kKeys = 13200;
+static_assert(kKeys == kDistanceBins * kHeightBins * 3 * kTiltBins * kTiltBins);
+constexpr int kSearchBytes = 9500000;
 
 template <int N>
 struct alignas(64) Columns {
@@ -26,13 +27,17 @@ struct alignas(64) Columns {
 struct Sample {
   Columns<kMostSamples> points;
   Columns<kMostSamples / kRunLength> lows, highs;
+  float flatness[kMostSamples];
+  float least_flatness;  // of a keypoint
   int count;
   float occupied[kRungs];  // cells, at each size of a ladder
+
+  GS_FUNCTION bool is_flat(Index i) const { return !(flatness[i] < least_flatness); }
 };
 
 struct Keypoints {
   Columns<kMostKeypoints> points, normals;
-  int samples[kMostKeypoints];
+  int samples[kMostKeypoints];  // the one that each was
   int count;
 };
 
@@ -49,7 +54,8 @@ struct SearchSpace {
   int is_planar;
   unsigned seed;
   float relief_gain;
-  Keypoints keypoints[2];  // of the part and the scene
+  Keypoints keypoints[2];                               // of the part and the scene
+  Columns<kAnchors> shuffled_points, shuffled_normals;  // of the part
   Descriptor anchors[kAnchors], probes[2 * kProbes];
   int slots[kSlots][kKeys];
   alignas(64) unsigned short buckets[kKeys][kSlots];

@@ -8,11 +8,11 @@ import torch
 
 from gpusolve.registration.pool import Lease
 from gpusolve.registration.search.pipeline import Pipeline
-from gpusolve.runtime import record
+from gpusolve.runtime import constant, record
 
 _WEIGHT_IN_ROWS = 1 << 16  # other workspaces of this many rows take about as much memory
 _LEAST_SPACING_IN_PITCHES = 0.7
-_FIRST_RUNG = 1 / 64  # of the side of a square as large as the surface
+_MOST_SAMPLES = constant("registration/search/space.h", "kMostSamples")
 
 
 class Prepared(NamedTuple):
@@ -23,10 +23,15 @@ class Prepared(NamedTuple):
 
 
 class Proposals(NamedTuple):
-    """Distinct poses T_target_source, (K, 4, 4) and the best first; and how far off a right one may leave points."""
+    """Distinct poses T_target_source, (K, 4, 4), the best first. A right one leaves points within `reach`."""
 
     poses: np.ndarray
     reach: float
+
+
+def _sample_pitch(summary: Any) -> float:
+    """The typical distance between the surfels that the search reads."""
+    return summary.pitch * max(summary.count / _MOST_SAMPLES, 1) ** (1 if summary.is_planar else 0.5)
 
 
 def propose(
@@ -38,18 +43,15 @@ def propose(
     scale: float = 1.0,
 ) -> Proposals:
     """Up to 32 similarities with the factor `scale`. `dtype` is that of the surfaces."""
-    summaries = source.summary, target.summary
-    if not all(summary.count >= 3 and summary.survey.area > 0 for summary in summaries):
+    unit = _LEAST_SPACING_IN_PITCHES * max(
+        scale * _sample_pitch(source.summary), _sample_pitch(target.summary)
+    )
+    if not (min(source.summary.count, target.summary.count) >= 3 and 0 < unit < math.inf):
         return Proposals(np.empty((0, 4, 4)), 0.0)
-    unit = math.sqrt(target.summary.survey.area)
-    factors = scale / unit, 1 / unit
-    pitch = max(summary.pitch * factor for summary, factor in zip(summaries, factors, strict=True))
     request = record(
         "SearchInput",
         surfaces=(source.surface, target.surface),
-        factors=factors,
-        first_rungs=(_FIRST_RUNG * math.sqrt(source.summary.survey.area) * factors[0], _FIRST_RUNG),
-        least_spacing=_LEAST_SPACING_IN_PITCHES * pitch,
+        factors=(scale / unit, 1 / unit),
         is_planar=source.summary.is_planar,
         seed=seed,
     )
@@ -62,7 +64,7 @@ def propose(
     if report.part:
         rotations = rotations.transpose(0, 2, 1)
         shifts = -rotations @ shifts
-    source_centre, target_centre = (np.array(summary.survey.centre[:3]) for summary in summaries)
+    source_centre, target_centre = (np.array(side.summary.survey.centre[:3]) for side in (source, target))
     poses = np.zeros((report.count, 4, 4))
     poses[:, :3, :3], poses[:, 3, 3] = scale * rotations, 1
     poses[:, :3, 3] = shifts[:, :, 0] + target_centre - poses[:, :3, :3] @ source_centre
