@@ -82,6 +82,7 @@ VARIANTS = {
     "registration/search/keypoints.h": POINTS,
     "registration/search/matching.h": PLAIN,
     "registration/search/polish.h": PLAIN,
+    "registration/search/spacing.h": POINTS,
     "registration/surface_tree.h": POINTS,
     "registration/thin.h": [{**points, "kHasNormals": given} for points in POINTS for given in (0, 1)],
     "registration/verdict.h": POINTS,
