@@ -48,8 +48,8 @@ def _compare(
         (r.success, _is_right(r.T_target_source, pair)) for r, pair in zip(results, pairs, strict=True)
     ]
     note = (
-        f"{verdicts.count((True, True))} of {len(pairs)} right, "
-        f"{verdicts.count((False, True))} more right but refused, {verdicts.count((True, False))} wrong but passed"
+        f"{verdicts.count((True, True))} of {len(pairs)} right, {verdicts.count((False, True))} more right "
+        f"but refused, {verdicts.count((True, False))} wrong but passed"
     )
     doubles = [tuple(array.astype(float) for array in pair) for pair in pairs]  # the peers' own type
     rows = []

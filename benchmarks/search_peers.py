@@ -37,7 +37,7 @@ def kiss_matcher() -> Solver:
 
 
 def open3d() -> Solver:
-    """FPFH and RANSAC with the usual multiples of the voxel size, then point-to-plane ICP on the thinned clouds."""
+    """FPFH and RANSAC with the usual multiples of the voxel size, then point-to-plane ICP."""
     import open3d
 
     steps = open3d.pipelines.registration

@@ -18,8 +18,12 @@ from tests.trials.recorded import lifted
 IDENTITY = np.eye(4)
 
 
+def indexed(device):
+    return torch.empty(0, device=device).device
+
+
 def proposals(source, target, device, *, seed=0, scale=1.0, voxel_size=None, dtype=torch.float32):
-    device = torch.device(device)
+    device = indexed(device)
     surfaces = [
         prepare_surface(RawCloud.checked("points", points, None), voxel_size, dtype, device)
         for points in (source, target)
@@ -209,7 +213,7 @@ def test_the_filter_survives_99_percent_of_wrong_matches(device, seed):
     turns *= rng.choice([-1, 1], (MATCHES, 1)) / np.linalg.norm(turns, axis=1, keepdims=True)
     matches = np.column_stack([points, truth.apply(images) + 50, turns, np.ones(MATCHES)])
 
-    consistency = ConsistencyFilter(torch.device(device))
+    consistency = ConsistencyFilter(indexed(device))
     consistency.matches.copy_(torch.from_numpy(rng.permutation(matches).T))
     consistency.launch()
     pose = consistency.hypotheses.read_array()["pose"][0]
