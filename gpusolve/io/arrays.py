@@ -15,7 +15,7 @@ from gpusolve.io.text.heading import HeaderTest
 from gpusolve.io.text.table import parse_table
 
 _BRACKETS = str.maketrans("[]", "  ")
-_ORDERS = [(*motions, *scale) for motions in (MOTIONS, PLANAR_MOTIONS) for scale in ((), ("scale",))]
+_ORDERS = (MOTIONS, PLANAR_MOTIONS)
 _MOTION_COUNTS = [len(order) for order in _ORDERS]
 
 
@@ -43,7 +43,8 @@ def read_covariance(path: PathLike) -> np.ndarray:
     """Read the float64 covariance of a pose: a square matrix, or its diagonal, in which inf is "not known".
 
     The file is .npy, the JSON of a registration that succeeded, or text: the rows of the matrix, all its
-    numbers on one line, or the diagonal as one row or column.
+    numbers on one line, or the diagonal as one row or column. A result's scale is left out, and the
+    motions that it locked, which it did not measure, are not known.
     """
     with reading(path) as file:
         matrix = np.squeeze(_load(file, _trusted_covariance, _names_motions))
@@ -113,10 +114,15 @@ def _member(record: dict[str, Any], key: str) -> Any:
 
 
 def _trusted_covariance(record: dict[str, Any]) -> Any:
-    """A wrong pose can come with a small covariance, and as a prior it would drag the next one along."""
-    if record.get("success") is False:
+    """What a result knows of the rigid motions: without the row of its scale, and nothing of a locked one."""
+    if record.get("success") is False:  # as a prior, a wrong pose would drag the next one along
         raise ValueError(f"this run did not succeed ({record.get('status')}), so its covariance is no guide.")
-    return _member(record, "covariance")
+    covariance = _numbers(np.array(_member(record, "covariance")))
+    if covariance.shape in [(size + 1, size + 1) for size in _MOTION_COUNTS]:
+        covariance = covariance[:-1, :-1]
+    if covariance.shape in [(size, size) for size in _MOTION_COUNTS]:
+        np.fill_diagonal(covariance, np.where(covariance.diagonal() == 0, np.inf, covariance.diagonal()))
+    return covariance
 
 
 def _complete(uncertainty: np.ndarray) -> np.ndarray:

@@ -75,6 +75,11 @@ VARIANCES = np.array([0.25, np.inf, 1e-6])
         (read_covariance, lines(COVARIANCE, ","), COVARIANCE),
         (read_covariance, json.dumps(COVARIANCE.tolist()), COVARIANCE),
         (read_covariance, json.dumps({"success": True, "covariance": COVARIANCE.tolist()}), COVARIANCE),
+        (
+            read_covariance,
+            json.dumps({"covariance": np.diag([0.25, 0, 1e-6, 1]).tolist()}),
+            np.diag(VARIANCES),
+        ),
         (read_covariance, lines(VARIANCES[:, None]), VARIANCES),
         (read_covariance, lines(np.diag(VARIANCES)), np.diag(VARIANCES)),
         (read_deviations, "x;y;yaw\r\n0,25;Inf;1E-06", VARIANCES),
