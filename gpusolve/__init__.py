@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from gpusolve.models import BundleSolution, PoseGraphSolution, bundle_adjust, solve_pose_graph
     from gpusolve.neighbors import DubinsPaths, PointSet, dubins_paths, metrics
     from gpusolve.optimize import BatchFit, curve_fit, curve_fit_batch, least_squares, least_squares_batch
-    from gpusolve.registration import Cloud, Registration, align
+    from gpusolve.registration import Cloud, Registration, align, register_batch
     from gpusolve.solver import (
         SE2,
         SE3,
@@ -86,6 +86,7 @@ __all__ = [
     "least_squares_batch",
     "metrics",
     "register",
+    "register_batch",
     "solve_pose_graph",
     "transform_points",
     "where",

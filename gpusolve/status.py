@@ -10,6 +10,7 @@ class Status(StrEnum):
     MAX_ITERATIONS = "max_iterations"
     NO_CORRESPONDENCES = "no_correspondences"
     DEGENERATE = "degenerate"
+    AMBIGUOUS = "ambiguous"
     POOR_FIT = "poor_fit"
     NUMERICAL_FAILURE = "numerical_failure"
     MAX_TIME = "max_time"

@@ -3,25 +3,23 @@
 // Given a loss scale, it is the one that fits most rows within it, which need not be a majority.
 #include "neighbors/sampling.h"
 #include "neighbors/shortlist.h"
-#include "registration/rotation.h"
 #include "registration/row_pairs.h"
-
-struct Start {
-  Vector3<double> source_centre, target_centre;
-  BestRotation rotation;
-  double spread, misfit;  // the size of the shape, and of a typical residual
-};
 
 struct Triangle {
   Vector3<double> corners[3];
 
   GS_FUNCTION Vector3<double> centre() const { return (corners[0] + corners[1] + corners[2]) * (1.0 / 3); }
 
-  // To coordinates along the first side, across it and out of the plane. NaN if the corners are in line.
-  GS_FUNCTION RigidTransform<double> flattening() const {
-    const auto unit = [](Vector3<double> v) { return v * (1 / sqrt(dot(v, v))); };
-    const Vector3<double> along = unit(corners[1] - corners[0]),
-                          out = unit(cross(along, corners[2] - corners[0]));
+  GS_FUNCTION double perimeter() const {
+    return length_of(corners[1] - corners[0]) + length_of(corners[2] - corners[1]) +
+           length_of(corners[0] - corners[2]);
+  }
+
+  // To coordinates along the first side, across it and out of the plane. NaN if that leaves a choice.
+  GS_FUNCTION RigidTransform<double> flattening(bool is_planar) const {
+    const auto unit = [](Triple v) { return v * (1 / length_of(v)); };
+    const Triple along = unit(corners[1] - corners[0]),
+                 out = is_planar ? along_axis(2) : unit(cross(along, corners[2] - corners[0]));
     RigidTransform<double> flat{{along, cross(out, along), out}};
     flat.translation = flat.rotate(centre()) * -1;
     return flat;
@@ -34,6 +32,7 @@ struct Consensus {
 
   Vector3<double> sources[kRows], targets[kRows];
   int count;
+  bool is_planar;
   double squared_scale;
 
   GS_FUNCTION Triangle triangle(const Vector3<double>* points, int triple) const {
@@ -53,10 +52,16 @@ struct Consensus {
     return smallest.worst().distance();
   }
 
+  GS_FUNCTION double growth(int triple) const {
+    return kScaled ? triangle(targets, triple).perimeter() / triangle(sources, triple).perimeter() : 1;
+  }
+
   GS_FUNCTION double squared_misfit(int triple) const {
-    const auto from = triangle(sources, triple).flattening(), to = triangle(targets, triple).flattening();
+    const auto from = triangle(sources, triple).flattening(is_planar),
+               to = triangle(targets, triple).flattening(is_planar);
+    const double scale = growth(triple);
     const auto squared = [&](int i) {
-      const Vector3<double> d = from(sources[i]) - to(targets[i]);
+      const Vector3<double> d = from(sources[i]) * scale - to(targets[i]);
       return dot(d, d);
     };
     if (!is_finite(squared(0))) return infinity<double>();
@@ -69,7 +74,7 @@ struct Consensus {
   // kNoIndex if no triple spans a plane. The object is GS_SHARED, and the whole block calls this.
   GS_FUNCTION int best_triple(Block block, const AlignInput& in) {
     if (block.is_leader()) {
-      count = 0, squared_scale = square(in.loss_scale);
+      count = 0, is_planar = in.is_planar, squared_scale = square(in.loss.scale);
       for (Index sample = 0, row = 0; sample < least<Index>(in.source.count, kRows); ++sample) {
         row = greatest(row, sample_position(sample, kRows, in.source.count));
         while (row < in.source.count && !RowPair(in, block.item, row).is_used) ++row;
@@ -89,14 +94,15 @@ struct Consensus {
 
   GS_FUNCTION Start start_from(int triple) const {
     const Triangle from = triangle(sources, triple), to = triangle(targets, triple);
-    const RigidTransform<double> flatten = from.flattening(), unflatten = to.flattening();
+    const RigidTransform<double> flatten = from.flattening(is_planar), unflatten = to.flattening(is_planar);
     double rotation[9];
     GS_UNROLL for (int row = 0; row < 3; ++row)
-      flatten.rotate_back(unflatten.rotate({double(row == 0), double(row == 1), double(row == 2)}))
-          .store(rotation + 3 * row);
+      flatten.rotate_back(unflatten.rotate(along_axis(row))).store(rotation + 3 * row);
     const double squared_spread =
         median_of([&](int i) { return dot(flatten(sources[i]), flatten(sources[i])); });
-    return {from.centre(), to.centre(), BestRotation(rotation), sqrt(squared_spread),
-            sqrt(squared_misfit(triple))};
+    Start start{{}, {}, {}, growth(triple), 1, sqrt(squared_spread), sqrt(squared_misfit(triple))};
+    from.centre().store(start.source_centre), to.centre().store(start.target_centre);
+    BestRotation(rotation).quaternion.store(start.rotation);
+    return start;
   }
 };

@@ -27,6 +27,7 @@ struct Information {
 // two ends: the normals of edges and of lone scan lines would otherwise pull towards false minima.
 struct PointToPoint {
   static constexpr Real kTurn = 0;
+  static constexpr bool kUsesNormals = false;
 
   GS_FUNCTION static Real trust(Real, Real) { return 1; }
   GS_FUNCTION static Information of(Vector3<Real>, Vector3<Real>) { return {1}; }
@@ -34,6 +35,7 @@ struct PointToPoint {
 
 struct PointToPlane {
   static constexpr Real kTurn = 0;
+  static constexpr bool kUsesNormals = true;
 
   GS_FUNCTION static Real trust(Real, Real target) { return target; }
   GS_FUNCTION static Information of(Vector3<Real>, Vector3<Real> target_normal) { return {0, target_normal}; }
@@ -43,6 +45,7 @@ struct PointToPlane {
 // which vanishes for two points on a common arc, with each cloud making half of the turn.
 struct SymmetricPlane {
   static constexpr Real kTurn = 0.5;
+  static constexpr bool kUsesNormals = true;
 
   GS_FUNCTION static Real trust(Real source, Real target) { return source * target; }
   GS_FUNCTION static Information of(Vector3<Real> s, Vector3<Real> t) {
@@ -55,6 +58,7 @@ struct SymmetricPlane {
 // inverse directly. It is scaled so that between parallel surfaces the residual is their distance.
 struct Gicp {
   static constexpr Real kTurn = 0;
+  static constexpr bool kUsesNormals = true;
 
   GS_FUNCTION static Real trust(Real source, Real target) { return source * target; }
   GS_FUNCTION static Information of(Vector3<Real> s, Vector3<Real> t) {

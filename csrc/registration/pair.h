@@ -1,24 +1,6 @@
 // What the kernels that register one surface to another share.
-#include "registration/sums.h"
-#include "registration/surface.h"
-
-GS_RECORD IcpInput {
-  Surface source;
-  Surface target;
-  double start_rotation[9];
-  double start_translation[3];
-  double max_distance;  // 0: from the data
-  Index loss;
-  double loss_scale;
-  double loss_tuning;
-};
-
-// All that the host reads, in one piece.
-GS_RECORD IcpReport {
-  Outcome outcome;
-  SurfaceSummary source;
-  SurfaceSummary target;
-};
+#include "registration/report.h"
+#include "registration/witnesses.h"
 
 // What the search found for one source point.
 struct alignas(8) Link {
@@ -26,4 +8,40 @@ struct alignas(8) Link {
   float clearance;  // no other is nearer than this
 };
 
+// One solve. An item of a batch whose source has no surfels is idle.
+GS_RECORD IcpInput {
+  Surface source;
+  Surface target;
+  Rows rows;  // the source's
+  Constraints constraints;
+  GivenPose guess;      // where to begin, if `reach` is given; otherwise that is the start
+  double reach;         // how far off the guess may be
+  double max_distance;  // 0: from the data
+  LossSettings loss;
+  double settled;  // these four are as in Frame
+  Index only_samples;
+  Index most_steps;
+  double most_travel;
+  Link* links;  // two halves of `room`: for the accepted pose and for the trial
+  Index room;
+  double* partials;
+  float* residuals;  // one for each row, or null
+};
+
 constexpr int kLeastMatches = 6;  // one for each degree of freedom
+
+// The links of the last accepted pose.
+struct HeldLinks {
+  const Link* links;
+  int count, skip;
+
+  GS_FUNCTION HeldLinks(const IcpInput& in, const Aim& aim)
+      : links(in_device_memory(in.links) + aim.held_slot * in.room),
+        count(aim.has_held ? sample_count(aim.count, aim.held.skip) : 0),
+        skip(aim.has_held ? aim.held.skip : 0) {}
+
+  GS_FUNCTION Link of(int surfel) const {
+    const int number = surfel >> skip;
+    return number < count && (skip == 0 || sampled(number, skip) == surfel) ? links[number] : Link{-1, 0};
+  }
+};

@@ -9,9 +9,14 @@ GS_RECORD AlignInput {
   Index source_stride;  // from one item to the next
   Index target_stride;
   Index weights_stride;
-  Index loss;
-  double loss_scale;
-  double loss_tuning;
+  const Constraints* constraints;
+  Index constraints_stride;
+  Index is_planar;
+  LossSettings loss;
+  double settled;  // as in Frame
+  double* partials;
+  Index partials_stride;
+  float* residuals;  // for each item and row
 };
 
 GS_RECORD AlignSummary {
@@ -20,7 +25,6 @@ GS_RECORD AlignSummary {
   double source_offset;  // the largest coordinate of the centre
   double target_offset;
   double spread;
-  double margin;  // see BestRotation
 };
 
 struct RowPair {
@@ -36,8 +40,22 @@ struct RowPair {
         has_target(is_finite(dot(target, target))),
         is_used(has_source && has_target && weight > 0) {}
 
-  GS_FUNCTION void centre(const Frame& frame) {
-    source = source - Vector3<double>::load(frame.source_centre);
-    target = target - Vector3<double>::load(frame.target_centre);
+  GS_FUNCTION void centre(const Chart& chart) {
+    source = source - Triple::load(chart.source_centre), target = target - Triple::load(chart.target_centre);
   }
+};
+
+GS_FUNCTION double* partials_of(const AlignInput& in, Index item) {
+  return in.partials + item * in.partials_stride;
+}
+
+// A pose that takes one centre to the other.
+GS_RECORD Start {
+  double source_centre[3];
+  double target_centre[3];
+  double rotation[4];
+  double scale;
+  double margin;  // see BestRotation
+  double spread;  // of the source; 0 if there is no start yet
+  double misfit;  // the size of a typical residual
 };

@@ -1,23 +1,36 @@
 // Coarse to fine. The gate and the loss scale start wide and close in as the pose stops moving, until
 // they rest on the spacing and the noise of the data. Closing in sooner would discard, as outliers, the
-// few points that still pull along some direction.
+// few points that still pull along some direction. While the pose is far off, a sample of the source serves.
+#include "registration/chart.h"
 #include "solver/iterate.h"
 
-// What stays fixed while one pair is solved. The solver's pose acts between the two centres.
+GS_RECORD LossSettings {
+  Index kind;
+  double scale;            // 0: from the noise
+  double tuning;           // the scale, in units of the noise
+  double noise_per_sigma;  // what the noise reads for residuals whose components have unit variance
+};
+
+// What stays fixed while one pair is solved.
 GS_RECORD Frame {
-  double source_centre[3];
-  double target_centre[3];
+  Chart chart;
+  double* partials;
   Index count;  // of source points
   Index least_matches;
+  double spread;        // of the source
   double source_pitch;  // of surfaces; see pitch_of
   double target_pitch;
   double first_reach;
   double least_gate;
+  double widest_rest;  // of the gate, however large the noise
   double resolution;   // the rounding error of a residual
   double least_noise;  // residuals below this are not told apart from exact ones
-  Index loss;
-  double loss_scale;   // 0: from the noise
-  double loss_tuning;  // the scale in standard deviations
+  double settled;      // the scales have come to rest once they change by less than this share
+  LossSettings loss;
+  Index first_skip;    // a sample has one point of every 2^skip
+  Index only_samples;  // whether to stay on the sample
+  Index most_steps;    // after which the solve stops early; or 0
+  double most_travel;  // likewise, of the points from the start, in spreads; or 0
 };
 
 // The scales of one evaluation, and what it found. An item has two: the accepted one and the trial.
@@ -25,21 +38,18 @@ GS_RECORD Fit {
   double reach;  // how far off the pose may still be
   double gate;
   double loss_scale;
-  double noise;  // a robust standard deviation of the residuals
+  double noise;         // a robust standard deviation of the residuals
+  double prior_weight;  // the variance that makes the sums a likelihood
+  Index skip;
   double matches;
   double weight;
   double robust_weight;
   double squared_distance;  // weighted
 };
 
-GS_RECORD Outcome {
-  Index stop;
-  Index iterations;
-  double pose[16];  // in the caller's coordinates
-  Fit fit;
-};
-
-GS_FUNCTION bool has_pose(Index stop) { return stop == kConverged || stop == kMaxIterations; }
+GS_FUNCTION bool has_pose(Index stop) {
+  return stop == kConverged || stop == kMaxIterations || stop == kStopped;
+}
 
 GS_FUNCTION int trial_slot(const StepState& state) { return int(state.accepted & 1); }
 GS_FUNCTION int held_slot(const StepState& state) { return 1 - trial_slot(state); }
@@ -48,21 +58,27 @@ constexpr double kGatePerLossScale = 3;
 constexpr double kLossScalePerGate = 1 / kGatePerLossScale;
 
 // The scales for the next evaluation. Its `noise` is the guess that the evaluation improves.
-GS_FUNCTION Fit next_scales(const Frame& frame, const StepState& state, const Fit* fits) {
+GS_FUNCTION Fit next_scales(const Frame& frame, const StepState& state, const StepRules& rules,
+                            const Fit* fits) {
   constexpr double kReachPerMotion = 10, kFastestShrink = 1.0 / 3;
+  constexpr int kLeastSampledMatches = 64, kLeastStepsForAll = 16;
   Fit next{frame.first_reach};
   next.noise = greatest(frame.first_reach * kLossScalePerGate, frame.least_noise);
-  double resting_scale = frame.loss_scale;
+  next.skip = frame.first_skip;
+  bool needs_all = rules.max_iterations - state.iterations < kLeastStepsForAll;
+  double resting_scale = frame.loss.scale, noise_gate = 0;
   if (state.accepted > 0) {
     const Fit& held = fits[held_slot(state)];
     const double motion = held.robust_weight > 0 ? sqrt(2 * state.predicted / held.robust_weight) : 0;
     next.reach = clamp(kReachPerMotion * motion, held.reach * kFastestShrink, held.reach);
-    next.noise = held.noise;
-    if (resting_scale == 0) resting_scale = least(frame.loss_tuning * held.noise, frame.first_reach);
+    next.noise = held.noise, next.skip = held.skip;
+    if (resting_scale == 0) resting_scale = least(frame.loss.tuning * held.noise, frame.first_reach);
+    noise_gate = least(2 * kGatePerLossScale * held.noise, frame.widest_rest);
+    needs_all |= kReachPerMotion * motion < greatest(frame.target_pitch, held.noise) ||
+                 held.matches < kLeastSampledMatches;
   }
+  if (needs_all && !frame.only_samples) next.skip = 0;
   next.loss_scale = greatest(greatest(next.reach * kLossScalePerGate, resting_scale), frame.least_noise);
-  const double noise_gate =
-      state.accepted > 0 ? least(2 * kGatePerLossScale * next.noise, frame.first_reach) : 0;
   next.gate = greatest(greatest(next.reach, noise_gate), frame.least_gate);
   return next;
 }
@@ -77,6 +93,8 @@ GS_FUNCTION double improved_noise(const Frame& frame, double guess, double share
 }
 
 GS_FUNCTION bool is_still_closing(const Frame& frame, const Fit& held, const Fit& trial) {
-  const auto differ = [](double a, double b) { return fabs(a - b) > 0.05 * b; };
-  return differ(trial.gate, held.gate) || (frame.loss != 0 && differ(trial.loss_scale, held.loss_scale));
+  const auto differ = [&](double a, double b) { return fabs(a - b) > frame.settled * b; };
+  return differ(trial.gate, held.gate) ||
+         (frame.loss.kind != 0 && differ(trial.loss_scale, held.loss_scale)) ||
+         (frame.chart.prior && differ(trial.noise, held.noise)) || trial.skip != held.skip;
 }

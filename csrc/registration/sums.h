@@ -1,69 +1,119 @@
 // Sums over the points of a pair. Tiles of points are dealt to partial sums by the count alone, so the
-// order of addition is the same on any grid and any number of threads.
-#include "kernels/geometry.h"
+// order of addition is the same on any grid, in any batch and on any number of threads.
+// Parameters: Real, kScaled.
 #include "registration/schedule.h"
+#include "solver/losses.h"
 
-// The upper triangle of the 6 x 6 matrix comes first.
-constexpr int kGradient = 21, kCost = 27, kComparableCost = 28, kMatches = 29, kWeight = 30;
-constexpr int kRobustWeight = 31, kNoiseShare = 32, kSquaredDistance = 33, kTrustedWeight = 34, kSums = 35;
-
-GS_FUNCTION constexpr int hessian_entry(int row, int column) { return row * (11 - row) / 2 + column; }
-
-// Adds J^T force, from one column on. J = [I, -[lever]x] is how a twist moves the point at `lever`.
-template <class T>
-GS_FUNCTION void add_wrench(T* sums, Vector3<T> lever, Vector3<T> force, int from_column = 0) {
-  const Vector3<T> torque = cross(lever, force);
-  const T wrench[6] = {force.x, force.y, force.z, torque.x, torque.y, torque.z};
-  GS_UNROLL for (int column = 0; column < 6; ++column)
-    if (column >= from_column) sums[column] += wrench[column];
+// Where an entry of a symmetric N x N matrix lies in its upper triangle, for row <= column.
+template <int N = kFreedom>
+GS_FUNCTION constexpr int packed_entry(int row, int column) {
+  return row * (2 * N - 1 - row) / 2 + column;
 }
+
+// J^T J comes first.
+enum {
+  kGradient = kFreedom * (kFreedom + 1) / 2,
+  kCost = kGradient + kFreedom,
+  kComparableCost,
+  kMatches,
+  kWeight,
+  kRobustWeight,
+  kNoiseShare,
+  kSquaredDistance,
+  kTrustedWeight,
+  kSums
+};
+constexpr int kMostSums = 43;
+static_assert(kSums <= kMostSums);
+
+// J^T force, where J is how a twist moves the point at `lever`: by shift + turn x lever + growth lever.
+template <class T>
+struct Wrench {
+  T values[kMostFreedom];
+
+  GS_FUNCTION static Wrench of(Vector3<T> lever, Vector3<T> force) {
+    const Vector3<T> torque = cross(lever, force);
+    return {{force.x, force.y, force.z, torque.x, torque.y, torque.z, dot(lever, force)}};
+  }
+
+  GS_FUNCTION void add_to(T* sums, int from_column = 0) const {
+    GS_UNROLL for (int column = 0; column < kFreedom; ++column)
+      if (column >= from_column) sums[column] += values[column];
+  }
+};
 
 // Adds J^T M J, for the symmetric M with columns x, y and z.
 template <class T>
 GS_FUNCTION void add_curvature(T* sums, Vector3<T> lever, Vector3<T> x, Vector3<T> y, Vector3<T> z) {
-  const Vector3<T> forces[6] = {
-      x, y, z, z * lever.y - y * lever.z, x * lever.z - z * lever.x, y * lever.x - x * lever.y};
-  GS_UNROLL for (int row = 0; row < 6; ++row)
-    add_wrench(sums + hessian_entry(row, 0), lever, forces[row], row);
+  const Vector3<T> forces[kMostFreedom] = {x,
+                                           y,
+                                           z,
+                                           z * lever.y - y * lever.z,
+                                           x * lever.z - z * lever.x,
+                                           y * lever.x - x * lever.y,
+                                           x * lever.x + y * lever.y + z * lever.z};
+  GS_UNROLL for (int row = 0; row < kFreedom; ++row)
+    Wrench<T>::of(lever, forces[row]).add_to(sums + packed_entry(row, 0), row);
 }
+
+// One evaluation's pose and scales, rounded for the points' kernels.
+struct Stance {
+  Similarity<Real> pose;
+  Loss<Real> loss;
+  int skip;
+};
+
+// All that those kernels need to know of the solve, so that they do no FP64 work of their own.
+struct alignas(16) Aim {
+  Stance trial, held;  // the second is the last accepted one
+  Real gate, squared_width, pitch;
+  int count, held_slot;
+  bool has_held, is_running;
+};
+constexpr int kAimSize = 48;
+static_assert(sizeof(Aim) <= kAimSize * sizeof(Real), "gpusolve/registration/rigid_fit.py allocates these");
 
 constexpr int kTile = 128, kMostPartials = 2048;
 
 GS_RECORD Pairs {
   Frame* frames;
   Fit* fits;
-  double* partials;
-  Index partial_capacity;  // for each item
+  Aim* aims;
 };
 
-GS_FUNCTION Index partial_count(Index points) {
-  return least<Index>(ceil_divide(points, kTile), kMostPartials);
+GS_FUNCTION int sample_count(int points, int skip) { return points >> skip; }
+GS_FUNCTION int partial_count(int points) { return least((points + kTile - 1) / kTile, kMostPartials); }
+
+// Calls sum(first, last, totals) for each of this block's runs of points. It stores N totals.
+template <int N, class SumRun>
+GS_FUNCTION void for_each_part(Block block, double* partials, int points, SumRun sum) {
+  const int parts = partial_count(points);
+  const int size = parts < kMostPartials ? kTile : int(ceil_divide(points, kMostPartials * kTile)) * kTile;
+  for (Index part : block.tiles(parts))
+    sum(int(part) * size, least(points, int(part + 1) * size), partials + part * N);
 }
 
 // Calls add(i, sums) for each point, and stores the partial sums.
 template <class T, int N, class Add>
-GS_FUNCTION void sum_in_parts(Block block, const Pairs& pairs, Index points, Add add) {
-  const Index parts = partial_count(points),
-              size = ceil_divide(points, greatest<Index>(parts, 1) * kTile) * kTile;
-  for (Index part : block.tiles(parts)) {
+GS_FUNCTION void sum_in_parts(Block block, double* partials, int points, Add add) {
+  for_each_part<N>(block, partials, points, [&](int first, int last, double* totals) {
     T sums[N] = {};
-    for (Index i : block.threads(part * size, least(points, (part + 1) * size))) add(i, sums);
-    block.store_sums(sums, pairs.partials + (block.item * pairs.partial_capacity + part) * kSums);
-  }
+    for (Index i : block.threads(first, last)) add(int(i), sums);
+    block.store_sums(sums, totals);
+  });
 }
 
-// Adds up the item's partial sums into a GS_SHARED array.
+// Adds up the partial sums into a GS_SHARED array.
 template <int N>
-GS_FUNCTION void add_parts(Block block, const Pairs& pairs, Index points, double (&totals)[N]) {
-  constexpr int kSlices = 7;
+GS_FUNCTION void add_parts(Block block, const double* partials, int points, double (&totals)[N]) {
+  constexpr int kSlices = N < 64 ? 7 : 2;
   GS_SHARED double slices[kSlices][N];
-  const double* partials = pairs.partials + block.item * pairs.partial_capacity * kSums;
-  const int parts = int(partial_count(points));
+  const int parts = partial_count(points);
   for (Index task : block.threads(0, kSlices * N)) {
     const int slice = int(task) / N, column = int(task) % N;
     double sum = 0;
     GS_UNROLL_SOME for (int part = slice; part < parts; part += kSlices)
-      sum += partials[part * kSums + column];
+      sum += partials[part * N + column];
     slices[slice][column] = sum;
   }
   block.sync();

@@ -30,6 +30,7 @@ GS_RECORD Surface {
   double* voxel_size;  // 0 if every distinct point is kept
   SurfaceTraits* traits;
   int* surfel_of_row;  // for each of the caller's rows; -1 if it was dropped
+  float* crowds;       // for each witness; see witnesses.h
 };
 
 // The voxel size that the data suggest. It keeps about 64 sqrt(n) of n points: more of a larger scan,

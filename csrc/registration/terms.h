@@ -1,7 +1,6 @@
-// The normal equations of a rigid fit, summed match by match. Parameters: Real, Factor.
+// The normal equations of a fit, summed match by match. Parameters: Real, Factor, kScaled.
 #include "registration/factors.h"
 #include "registration/sums.h"
-#include "solver/losses.h"
 
 // A source point and the target point that it is matched to, each in its own cloud's centred frame.
 struct Match {
@@ -10,49 +9,50 @@ struct Match {
   Real trust;   // the factor's
 };
 
-// Adds the terms of matches to one thread's sums, at the trial pose.
-struct Terms {
-  RigidTransform<Real> trial, held;
-  Loss<Real> loss, held_loss;
-  Real gate, squared_width;
-  bool has_held;
+// A match as it stands at one pose, in the target's axes.
+struct Term {
+  Vector3<Real> offset, lever;
+  Information information;
+  Real squared;
+  Loss<Real>::Value robust;
+  Real weight;  // in the normal equations
 
-  GS_FUNCTION Terms(const Iterate& iterate, const Pairs& pairs, Index item) {
-    const StepState& state = iterate.states[item];
-    const Frame& frame = pairs.frames[item];
-    const Fit *fits = pairs.fits + 2 * item, scales = next_scales(frame, state, fits);
-    has_held = state.accepted > 0;
-    trial = RigidTransform<Real>::load(iterate.trial + 7 * item);
-    held = has_held ? RigidTransform<Real>::load(iterate.point + 7 * item) : trial;
-    loss = {int(frame.loss), square(Real(scales.loss_scale))};
-    held_loss = {int(frame.loss), has_held ? square(Real(fits[held_slot(state)].loss_scale)) : 1};
-    gate = Real(scales.gate), squared_width = square(Real(kWidthPerDeviation * scales.noise));
-  }
+  GS_FUNCTION Term(const Match& match, const Stance& stance)
+      : offset(stance.pose(match.source) - match.target),
+        lever(match.target - stance.pose.pivot + offset * (1 - Factor::kTurn)),
+        information(Factor::of(stance.pose.rigid.rotate(match.source_normal), match.target_normal)),
+        squared(information.squared_residual(offset)),
+        robust(stance.loss(squared)),
+        weight(match.weight * match.trust * robust.slope) {}
 
-  // A match of the last accepted pose, measured as it was there.
-  GS_FUNCTION void add_comparable(const Match& match, Real (&sums)[kSums]) const {
-    Vector3<Real> d = trial(match.source) - match.target;
-    if (Factor::kTurn > 0) d = d + (held.rotate(trial.rotate_back(d)) - d) * Factor::kTurn;
-    const Information m = Factor::of(held.rotate(match.source_normal), match.target_normal);
-    sums[kComparableCost] += match.weight * match.trust * held_loss(m.squared_residual(d)).rho;
-  }
-
-  // Works in the source's axes, where a twist (v, w) moves the point p by v + w x p.
-  GS_FUNCTION void add(const Match& match, Real (&sums)[kSums]) const {
-    const Vector3<Real> d = trial.rotate_back(trial(match.source) - match.target);
-    const Information m = Factor::of(match.source_normal, trial.rotate_back(match.target_normal));
-    const Real squared = m.squared_residual(d);
-    const auto robust = loss(squared);
-    const Real trusted = match.weight * match.trust, weight = trusted * robust.slope;
-    sums[kCost] += trusted * robust.rho;
-    sums[kMatches] += 1, sums[kWeight] += match.weight, sums[kTrustedWeight] += trusted,
-        sums[kRobustWeight] += weight;
-    sums[kNoiseShare] +=
-        trusted * quick_divide(squared, greatest(squared + squared_width, Limits<Real>::smallest));
-    sums[kSquaredDistance] += match.weight * dot(d, d);
-
-    const Vector3<Real> lever = match.source - d * Factor::kTurn;
-    add_wrench(sums + kGradient, lever, m.times(d) * weight);
-    add_curvature(sums, lever, m.column(0) * weight, m.column(1) * weight, m.column(2) * weight);
+  GS_FUNCTION Wrench<Real> gradient() const {
+    return Wrench<Real>::of(lever, information.times(offset) * weight);
   }
 };
+
+// A match of the last accepted pose at the trial pose, measured as it was before.
+GS_FUNCTION void add_comparable(const Aim& aim, const Match& match, Real (&sums)[kSums]) {
+  const RigidTransform<Real>&trial = aim.trial.pose.rigid, &held = aim.held.pose.rigid;
+  Vector3<Real> d = aim.trial.pose(match.source) - match.target;
+  if (Factor::kTurn > 0) {
+    d = d + (held.rotate(trial.rotate_back(d)) - d) * Factor::kTurn;
+    if (kScaled) d = d * (1 + (aim.held.pose.scale / aim.trial.pose.scale - 1) * Factor::kTurn);
+  }
+  const Information m = Factor::of(held.rotate(match.source_normal), match.target_normal);
+  sums[kComparableCost] += match.weight * match.trust * aim.held.loss(m.squared_residual(d)).rho;
+}
+
+GS_FUNCTION void add_term(const Aim& aim, const Match& match, Real (&sums)[kSums]) {
+  const Term term(match, aim.trial);
+  const Real trusted = match.weight * match.trust;
+  sums[kCost] += trusted * term.robust.rho;
+  sums[kMatches] += 1, sums[kWeight] += match.weight;
+  sums[kTrustedWeight] += trusted, sums[kRobustWeight] += term.weight;
+  sums[kNoiseShare] += trusted * quick_divide(term.squared, greatest(term.squared + aim.squared_width,
+                                                                     Limits<Real>::smallest));
+  sums[kSquaredDistance] += match.weight * dot(term.offset, term.offset);
+
+  const auto column = [&](int axis) { return term.information.column(axis) * term.weight; };
+  term.gradient().add_to(sums + kGradient);
+  add_curvature(sums, term.lever, column(0), column(1), column(2));
+}

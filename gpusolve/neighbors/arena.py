@@ -1,39 +1,14 @@
 """Many arrays in one allocation, for one item or for many of different sizes."""
 
-import ctypes
-from functools import cache
 from itertools import accumulate
 from typing import Any
 
 import numpy as np
 import torch
 
-from gpusolve.runtime import record_type
-
 Sizes = Any  # an int, or a NumPy array with one for each item
 
 _ALIGNMENT = 64  # a tree's node then lies in one cache line
-
-
-def size_of(name: str) -> int:
-    """The bytes in a GS_RECORD."""
-    return ctypes.sizeof(record_type(name))
-
-
-@cache
-def _numpy_type(name: str) -> np.dtype:
-    return np.dtype(record_type(name))
-
-
-def zeroed_records(name: str, count: int) -> np.ndarray:
-    """GS_RECORDs on the host, as a structured array."""
-    return np.zeros(count, _numpy_type(name))
-
-
-def copy_records(to: np.ndarray, at: Any, source: np.ndarray) -> None:
-    """`to[at] = source`, as plain bytes: NumPy would go member by member, which is far slower."""
-    whole = f"V{to.itemsize}"
-    to.view(whole)[at] = source.view(whole)
 
 
 def _aligned(size: Sizes) -> Sizes:

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import torch
 
-from gpusolve.neighbors.arena import Arena, Sizes, size_of
-from gpusolve.runtime import Records, constant, load, record, record_type, target_for
+from gpusolve.neighbors.arena import Arena, Sizes
+from gpusolve.runtime import Records, constant, load, record, record_type, size_of, target_for
 
 MOST_ROWS = 2**28 - 1  # a leaf's position and size share 31 bits
 _SAMPLES_PER_BLOCK = 4

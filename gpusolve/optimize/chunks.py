@@ -7,6 +7,7 @@ import torch
 
 from gpusolve.optimize.fused import Samples
 from gpusolve.optimize.fused.samples import is_placed
+from gpusolve.runtime import free_bytes
 
 Progress = bool | Callable[[int, int], Any]
 
@@ -24,16 +25,9 @@ def chunk_size(samples: Samples, device: torch.device, home: torch.device) -> in
     if item_bytes:
         room = _MOST_BYTES_TO_MOVE
         if device.type == "cuda":
-            room = min(room, _free_bytes(device) // _SHARE_OF_FREE_MEMORY)
+            room = min(room, free_bytes(device) // _SHARE_OF_FREE_MEMORY)
         size = min(size, room // item_bytes)
     return max(size, 1)
-
-
-def _free_bytes(device: torch.device) -> int:
-    """What torch may still use: it has a cache of its own, and may be held to a share of the card."""
-    free, total = torch.cuda.mem_get_info(device)
-    allowed = int(total * torch.cuda.get_per_process_memory_fraction(device))
-    return min(free + torch.cuda.memory_reserved(device), allowed) - torch.cuda.memory_allocated(device)
 
 
 def chunks(items: int, size: int, progress: Progress) -> Iterator[slice]:

@@ -4,6 +4,7 @@ import math
 import warnings
 from typing import Any
 
+import numpy as np
 import torch
 
 from gpusolve.registration.points import LEAST_POINTS, RawCloud
@@ -31,7 +32,7 @@ def check_surface(name: str, cloud: RawCloud, summary: Any) -> None:
             f"{LEAST_POINTS}. The others have NaN or infinite values, a zero normal or a zero weight."
         )
     detail = min(summary.pitch / 10, survey.spread / 1000)
-    warn_if_coarse(name, cloud.points, max(map(abs, survey.centre[:3])), detail, depth=5)
+    warn_if_coarse(name, cloud.points, max(map(abs, survey.centre[:3])), detail, depth=6)
     if (
         summary.count < min(_LEAST_VOXELS, survey.distinct_count)
         and summary.voxel_size > summary.natural_voxel_size
@@ -43,3 +44,10 @@ def check_surface(name: str, cloud: RawCloud, summary: Any) -> None:
         )
     if summary.count < LEAST_POINTS:
         raise ValueError(f"{name} has {summary.count} distinct points; a pose needs at least {LEAST_POINTS}.")
+
+
+def may_be_faulty(summaries: Any) -> Any:
+    """For an array of SurfaceSummary records: whether `check_surface` could have anything to say."""
+    survey = summaries["survey"]
+    detail = np.minimum(summaries["pitch"] / 10, survey["spread"] / 1000)
+    return (summaries["count"] < _LEAST_VOXELS) | (abs(survey["centre"][:, :3]).max(axis=1) > 2**23 * detail)

@@ -1,13 +1,16 @@
 """What a result says about itself."""
 
-from typing import Any
+import math
 
 import numpy as np
 import torch
 
 from gpusolve.neighbors import PointSet
-from gpusolve.registration.points import LEAST_POINTS, RawCloud
+from gpusolve.registration.assembly import message_table
+from gpusolve.registration.case import Case, Found
+from gpusolve.registration.points import LEAST_POINTS
 from gpusolve.runtime import constant
+from gpusolve.solver import stop_code
 from gpusolve.status import Status
 
 _SHARED = {
@@ -17,30 +20,38 @@ _SHARED = {
         "The cost overflowed. Rescale the coordinates or the weights, or use precision='double'."
     ),
 }
-ALIGN_MESSAGES = {
-    **_SHARED,
-    Status.NO_CORRESPONDENCES: (
-        f"Fewer than {LEAST_POINTS} rows are finite in both clouds and have a positive weight."
-    ),
-    Status.DEGENERATE: (
-        "The points lie on a line, or several rotations fit equally well. Add points away from the line."
-    ),
-    Status.POOR_FIT: (
-        "No pose fits half of the rows. If most are mismatched, give loss_scale: about three times the noise."
-    ),
+ALIGN_MESSAGES = message_table(
+    {
+        **_SHARED,
+        Status.NO_CORRESPONDENCES: (
+            f"Fewer than {LEAST_POINTS} rows are finite in both clouds and have a positive weight."
+        ),
+        Status.DEGENERATE: (
+            "The points lie on a line, or several rotations fit equally well. Add points away from the line."
+        ),
+        Status.POOR_FIT: (
+            "No pose fits half of the rows. If most are mismatched, give loss_scale: about three times the noise."
+        ),
+    }
+)
+PAIR_MESSAGES = message_table(
+    {
+        **_SHARED,
+        Status.MAX_ITERATIONS: _SHARED[Status.MAX_ITERATIONS]
+        + " If that fails, give an init nearer the answer.",
+    }
+)
+_CHECKS = "Check that the clouds overlap, and have the same unit and less noise than voxel_size."
+_UNITS = {
+    1000: "mm and m",
+    100: "cm and m",
+    39.37: "inches and m",
+    25.4: "mm and inches",
+    10: "mm and cm",
+    3.281: "feet and m",
 }
-_PAIR_MESSAGES = {
-    **_SHARED,
-    Status.MAX_ITERATIONS: _SHARED[Status.MAX_ITERATIONS] + " If that fails, give an init nearer the answer.",
-    Status.DEGENERATE: (
-        "The clouds can slide or turn on each other, as planes, corridors and cylinders do, so part of the "
-        "pose is arbitrary. Include more of the scene, or use a smaller voxel_size if it has fine detail."
-    ),
-    Status.POOR_FIT: (
-        "The surfaces do not coincide at this pose. Give an init nearer the answer, and check that the "
-        "clouds overlap, have the same units, and have less noise than voxel_size."
-    ),
-}
+_UNIT_TOLERANCE = 1.25
+_LEAST_ODD_RATIO = 8  # of two clouds' sizes, past which a part of a scene is the less likely cause
 
 
 def _gap(source: torch.Tensor, target: torch.Tensor, pose: np.ndarray, device: torch.device) -> float:
@@ -52,15 +63,80 @@ def _gap(source: torch.Tensor, target: torch.Tensor, pose: np.ndarray, device: t
     return float(PointSet(target).nearest(source @ matrix[:3, :3].T + matrix[:3, 3])[0].min())
 
 
-def pair_message(
-    status: Status, fit: Any, source: RawCloud, target: RawCloud, start: np.ndarray, device: torch.device
-) -> str:
-    if status is not Status.NO_CORRESPONDENCES:
-        return _PAIR_MESSAGES[status]
-    needed = constant("registration/pair.h", "kLeastMatches")
-    return (
-        f"Only {fit.matches:.0f} source points have a target point within the gate of {fit.gate:.4g}, and a "
-        f"pose needs {needed}. At the start, the gap between the clouds "
-        f"is {_gap(source.points, target.points, start, device):.4g}. Give an init nearer the answer, or a "
-        "larger max_distance, and check that both have the same units. For a few known pairs, use align."
+def _no_matches(case: Case, found: Found) -> str:
+    fit, needed = found.report["outcome"]["fit"], constant("registration/pair.h", "kLeastMatches")
+    source, target = case.pairs.clouds(case.item)
+    gap = _gap(
+        source.points, target.points, case.task.constraints.take([case.item]).starts[0], case.task.device
     )
+    advice = (
+        "Give an init nearer the answer, or leave it out"
+        if case.task.is_refinement
+        else "The search found no pose either"
+    )
+    return (
+        f"Only {fit['matches']:.0f} source points have a target point within the gate of {fit['gate']:.4g}, and "
+        f"a pose needs {needed}. At the start, the gap between the clouds is {gap:.4g}. {advice}. "
+        "Check max_distance, and that both have the same units. For a few known pairs, use align."
+    )
+
+
+def _unit_mismatch(case: Case) -> str:
+    ratio = case.source["survey"]["spread"] / case.target["survey"]["spread"]
+    larger, smaller = ("source", "target") if ratio > 1 else ("target", "source")
+    ratio = max(ratio, 1 / ratio)
+    factor = min(_UNITS, key=lambda known: abs(math.log(known / ratio)))
+    is_known = abs(math.log(factor / ratio)) < math.log(_UNIT_TOLERANCE)
+    if case.task.constraints.is_scaled or not (is_known or ratio > _LEAST_ODD_RATIO):
+        return ""
+    example = f", such as {_UNITS[factor]}" if is_known else ""
+    return (
+        f"The {larger} is {ratio:.4g} times as large as the {smaller}, so their units may differ{example}: "
+        "convert one, or pass scale=True. "
+    )
+
+
+def _angle(a: np.ndarray, b: np.ndarray) -> float:
+    """In degrees, between the rotations of two similarities."""
+    a, b = (pose[:3, :3] / np.linalg.norm(pose[0, :3]) for pose in (a, b))
+    return math.degrees(math.acos(min(max(((a * b).sum() - 1) / 2, -1), 1)))
+
+
+def _apart(case: Case, a: np.ndarray, b: np.ndarray) -> str:
+    shift = np.linalg.norm((a - b) @ np.append(case.source["centroid"], 1))
+    return f"{_angle(a, b):.0f} degrees and {shift:.3g} away"
+
+
+def _reason(case: Case, found: Found, status: Status, runners_up: np.ndarray) -> str:
+    if status is Status.NO_CORRESPONDENCES:
+        return _no_matches(case, found)
+    if status is Status.DEGENERATE:
+        count = len(found.weakness.directions) if found.weakness else 0
+        return (
+            "The clouds can slide or turn on each other, as planes, corridors and cylinders do: see the "
+            f"{count} weak_directions. Give a lock or a prior for those, include more of the scene, or use a "
+            "smaller voxel_size if it has fine detail."
+        )
+    if status is Status.AMBIGUOUS:
+        return (
+            f"Another pose, {_apart(case, found.pose, runners_up[0])}, fits about as well: see runners_up. The "
+            "shape is symmetric or repetitive, or too little of it is shared. Give an init near the right "
+            "pose, a lock or a prior, or include more of the scene."
+        )
+    if not case.task.is_refinement:
+        return f"No pose was found at which the surfaces clearly coincide. {_CHECKS} If you have a rough pose, give it as init."
+    if len(runners_up):
+        return (
+            f"This is a false minimum, or the clouds do not match: a pose {_apart(case, found.pose, runners_up[0])} "
+            "fits as well or better (see runners_up). Leave out init to search for the best."
+        )
+    return f"The surfaces do not clearly coincide at this pose. Leave out init to search for a better one. {_CHECKS}"
+
+
+def explain(case: Case, found: Found, status: Status, runners_up: np.ndarray) -> str | None:
+    """The message of a pair, if it is not the one in PAIR_MESSAGES."""
+    if status in (Status.CONVERGED, Status.NUMERICAL_FAILURE):
+        return None
+    if status is Status.MAX_ITERATIONS:
+        return _unit_mismatch(case) + PAIR_MESSAGES[stop_code(status)]
+    return _unit_mismatch(case) + _reason(case, found, status, runners_up)

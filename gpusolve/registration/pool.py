@@ -13,7 +13,7 @@ T = TypeVar("T")
 
 _LEAST_CAPACITY = 1 << 9
 # Past this size the launches cost nothing beside the work, and the memory is better given back.
-_LARGEST_KEPT = 1 << 20
+LARGEST_KEPT = 1 << 20
 _MOST_KEPT_ROWS, _MOST_KEPT = 1 << 22, 48
 
 
@@ -43,7 +43,7 @@ class Lease:
 
     def take(self, make: Callable[..., T], rows: int, *arguments: Hashable) -> T:
         """An idle `make(capacity, *arguments)` with room for `rows`, or a new one."""
-        capacity = max(_LEAST_CAPACITY, 1 << (rows - 1).bit_length()) if rows <= _LARGEST_KEPT else rows
+        capacity = max(_LEAST_CAPACITY, 1 << (rows - 1).bit_length()) if rows <= LARGEST_KEPT else rows
         key = (make, capacity, arguments)
         with _lock:
             at = next((i for i in reversed(range(len(_idle))) if _idle[i].key == key), None)
@@ -73,6 +73,6 @@ class Lease:
         self.join()
         self._target.wait()  # the next user may be on another stream
         with _lock:
-            _idle.extend(entry for entry in reversed(self._entries) if entry.capacity <= _LARGEST_KEPT)
+            _idle.extend(entry for entry in reversed(self._entries) if entry.capacity <= LARGEST_KEPT)
             while len(_idle) > _MOST_KEPT or sum(entry.capacity for entry in _idle) > _MOST_KEPT_ROWS:
                 del _idle[0]

@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from gpusolve.neighbors.arena import zeroed_records
 from gpusolve.registration.points import in_space
-from gpusolve.runtime import MOST_BYTES_FOR_ONE_THREAD, as_tensor, send
+from gpusolve.runtime import MOST_BYTES_FOR_ONE_THREAD, as_tensor, send, zeroed_records
 
 
 class Placed(NamedTuple):

@@ -1,60 +1,80 @@
-"""The part of a rigid fit that `register` and `align` share: the solver, and the sums that feed it."""
+"""The part of a fit that `register` and `align` share: the solver, and the kernels between its steps."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
 
 from gpusolve.runtime import Records, constant, load, record
-from gpusolve.solver import SE3, DenseSteps, LevenbergMarquardt, Rules
+from gpusolve.solver import DenseSteps, Euclidean, LevenbergMarquardt, Rules
 
 # Six unknowns and thousands of residuals: the undamped step is nearly always right.
 _DAMPING = 1e-9
 _MOST_STRETCH = 4.0
 
+TILE, MOST_PARTS = (constant("registration/sums.h", name) for name in ("kTile", "kMostPartials"))
+
+
+def part_count(points: int) -> int:
+    """How many partial sums a cloud is cut into."""
+    return min(-(-points // TILE), MOST_PARTS)
+
 
 class RigidFit:
-    """One pose for each of `items` pairs, of up to `points` source points each."""
+    """One pose for each of `items` pairs."""
 
     def __init__(
-        self, points: int, items: int, device: torch.device, linear_solver: str, precision: str
+        self,
+        items: int,
+        dtype: torch.dtype,
+        device: torch.device,
+        is_scaled: bool,
+        linear_solver: str,
+        precision: str,
     ) -> None:
-        tile, most, sums = (constant("registration/sums.h", n) for n in ("kTile", "kMostPartials", "kSums"))
-        self.parts, self._items = min(-(-points // tile), most), items
-        self.solver = DenseSteps(LevenbergMarquardt(items, device), SE3(), 1, linear_solver, precision)
-        self._kernels = load("registration/collect.h", device)
+        lm = LevenbergMarquardt(items, device)
+        self.solver = DenseSteps(lm, Euclidean(6 + is_scaled), 1, linear_solver, precision)
+        self._kernels = load(
+            "registration/advance.h", device, Real=dtype, kScaled=int(is_scaled), **self.solver.macros
+        )
         self.record = record(
             "Pairs",
-            partial_capacity=self.parts,
             frames=Records("Frame", device, items),
             fits=Records("Fit", device, 2 * items),
-            partials=torch.empty((items, self.parts, sums), dtype=torch.float64, device=device),
+            aims=torch.empty(
+                (items, constant("registration/sums.h", "kAimSize")), dtype=dtype, device=device
+            ),
         )
 
     def solving(
         self,
+        begin: Callable[[], None],
         sum_terms: Callable[[], None],
-        inspect: Callable[[], None],
-        outcomes: Records,
+        report: Callable[[], None],
+        reports: Records,
         iterations_per_look: int,
-        tolerance: float,
-    ) -> Callable[[int], Any]:
-        """A function that solves within an iteration limit, and returns the outcomes.
+    ) -> Callable[[int, float], Any]:
+        """A function that solves within an iteration limit and to a tolerance, and returns the reports.
 
-        `sum_terms` launches the kernel that fills the partial sums, and `inspect` those that may
-        overrule the status in an outcome.
+        The three functions launch the kernels that set the frames, fill the partial sums, and write a
+        report for each item that has stopped.
         """
-        solver, kernels, items = self.solver, self._kernels, self._items
+        solver, kernels = self.solver, self._kernels
+        collect, renew_aim, advance = (
+            partial(kernel, 1, solver.record, self.record, items=solver.lm.items)
+            for kernel in (kernels.collect, kernels.renew_aim, kernels.advance)
+        )
 
-        def evaluate() -> None:
+        def iterate() -> None:
             sum_terms()
-            kernels.collect(1, solver.record, self.record, items=items)
+            if solver.is_small:
+                advance()
+            else:
+                solver.iterate(collect)
+                renew_aim()
 
-        def report() -> None:
-            kernels.conclude(items, solver.record, self.record, items, outcomes)
-            inspect()
-
-        advance = solver.rounds(evaluate, iterations_per_look, report)
-        return lambda limit: solver.lm.solve(
-            advance, Rules(limit, tolerance, 0.0, _DAMPING, _DAMPING, _MOST_STRETCH), outcomes
+        rounds = solver.rounds(iterate, iterations_per_look, report)
+        return lambda limit, tolerance: solver.lm.solve(
+            rounds, Rules(limit, tolerance, 0.0, _DAMPING, _DAMPING, _MOST_STRETCH), reports, begin=begin
         )

@@ -4,12 +4,11 @@ from typing import Any
 
 import torch
 
-from gpusolve.neighbors.arena import size_of
 from gpusolve.neighbors.ordering import rows_record
 from gpusolve.neighbors.tree import empty_tree
 from gpusolve.registration.points import RawCloud
-from gpusolve.registration.surface_jobs import SurfaceJobs
-from gpusolve.runtime import Records, Replay, record, record_type, send
+from gpusolve.registration.surface_jobs import MOST_WITNESSES, SurfaceJobs
+from gpusolve.runtime import Records, Replay, record, record_type, send, size_of
 
 SURFEL_SIZE = 8  # the numbers in the C++ struct Surfel
 
@@ -29,6 +28,7 @@ class Surface:
             voxel_size=torch.empty(1, dtype=torch.float64, device=device),
             traits=torch.empty(size_of("SurfaceTraits"), dtype=torch.uint8, device=device),
             surfel_of_row=torch.empty(rows, dtype=torch.int32, device=device),
+            crowds=torch.empty(MOST_WITNESSES, dtype=torch.float32, device=device),
         )
 
     def make_room(self, capacity: int) -> None:

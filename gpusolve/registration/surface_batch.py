@@ -7,13 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from gpusolve.neighbors.arena import Arena, Sizes, arena_bytes, copy_records, size_of, zeroed_records
+from gpusolve.neighbors.arena import Arena, Sizes, arena_bytes
 from gpusolve.neighbors.ordering import ordering_sizes
 from gpusolve.neighbors.tree import TOP_SIZE, tree_sizes
 from gpusolve.registration.cloud_list import CloudList
 from gpusolve.registration.ragged import Placed, Ragged
 from gpusolve.registration.surface import SURFEL_SIZE, Surface
-from gpusolve.registration.surface_jobs import SurfaceJobs, thinning_sizes
+from gpusolve.registration.surface_jobs import MOST_WITNESSES, SurfaceJobs, thinning_sizes
+from gpusolve.runtime import copy_records, size_of, zeroed_records
 
 # All the clouds of a launch get as many blocks, so they must be of similar size. Below a few blocks'
 # worth of rows, all sizes are similar.
@@ -36,6 +37,7 @@ def _early_sizes(rows: Sizes) -> dict[str, Sizes]:
         "voxel_size": 8,
         "traits": size_of("SurfaceTraits"),
         "surfel_of_row": 4 * rows,
+        "crowds": 4 * MOST_WITNESSES,
         "top": TOP_SIZE,
     }
 

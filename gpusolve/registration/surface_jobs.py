@@ -5,11 +5,14 @@ from typing import Any
 import numpy as np
 import torch
 
-from gpusolve.neighbors.arena import Arena, Sizes, size_of, zeroed_records
+from gpusolve.neighbors.arena import Arena, Sizes
 from gpusolve.neighbors.ordering import OrderingLaunches, most_chunks, ordering_sizes
-from gpusolve.runtime import Records, constant, load
+from gpusolve.runtime import Records, constant, load, size_of, zeroed_records
 
 _TOTAL_SIZE = 64  # the bytes in the C++ struct Total, with its padding
+
+MOST_WITNESSES = constant("registration/witnesses.h", "kMostWitnesses")
+_CROWD_BLOCKS = 32
 
 
 def thinning_sizes(rows: Sizes, dtype: torch.dtype, has_normals: bool, has_weights: bool) -> dict[str, Sizes]:
@@ -45,6 +48,7 @@ class SurfaceJobs:
         self._thinning = load("registration/thin.h", device, **macros, kHasNormals=int(has_normals))
         self._joining = load("registration/surface_tree.h", device, **macros)
         self._estimating = None if has_normals else load("registration/normals.h", device, **macros)
+        self._counting = load("registration/crowds.h", device, **macros)
 
         self.records = zeroed_records("SurfaceJob", items)
         ordering, space = self.records["ordering"], self.records["space"]
@@ -84,3 +88,5 @@ class SurfaceJobs:
         self._joining.join_surface_leaves(work, jobs, items=items)
         if self._estimating:
             self._estimating.estimate_normals(work, jobs, items=items)
+        blocks = max(_CROWD_BLOCKS // items, 1)  # each reads all the witnesses
+        self._counting.count_crowds.on_blocks(blocks, jobs, items=items)

@@ -6,6 +6,7 @@ from gpusolve.runtime.arrays import (
     as_array,
     as_tensor,
     check_fits,
+    free_bytes,
     home_of,
     is_shareable,
     to_home,
@@ -13,7 +14,15 @@ from gpusolve.runtime.arrays import (
 from gpusolve.runtime.cache import BuildError
 from gpusolve.runtime.devices import CPU, DeviceLike, choose_device, describe, has_compiler, target_for
 from gpusolve.runtime.module import C_TYPES, Replay, load, seconds_spent_building
-from gpusolve.runtime.records import Records, record
+from gpusolve.runtime.records import (
+    Records,
+    as_record,
+    as_records,
+    copy_records,
+    record,
+    size_of,
+    zeroed_records,
+)
 from gpusolve.runtime.sources import constant, record_type
 from gpusolve.runtime.transfer import (
     MOST_BYTES_FOR_ONE_THREAD,
@@ -35,12 +44,16 @@ __all__ = [
     "Records",
     "Replay",
     "as_array",
+    "as_record",
+    "as_records",
     "as_tensor",
     "check_fits",
     "choose_device",
     "clear",
     "constant",
+    "copy_records",
     "describe",
+    "free_bytes",
     "has_compiler",
     "home_of",
     "is_shareable",
@@ -51,7 +64,9 @@ __all__ = [
     "seconds_spent_building",
     "send",
     "send_contiguous",
+    "size_of",
     "start_sending",
     "target_for",
     "to_home",
+    "zeroed_records",
 ]

@@ -58,13 +58,26 @@ def to_home(result: torch.Tensor, home: torch.device | None) -> Array:
     return result.cpu().numpy() if home is None else result.to(home)
 
 
+def _host_bytes() -> int:
+    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+
+
 def check_fits(size: int, device: torch.device, what: str, advice: str) -> None:
     """Refuse a result of `size` bytes that is larger than the device's whole memory."""
     if device.type == "cuda":
         memory = torch.cuda.get_device_properties(device).total_memory
     else:
-        memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+        memory = _host_bytes()
     if size > memory:
         raise ValueError(
             f"{what} would take {size / 1e9:.0f} GB, and {device} has {memory / 1e9:.0f} GB. {advice}"
         )
+
+
+def free_bytes(device: torch.device) -> int:
+    """What torch may still use: it has a cache of its own, and may be held to a share of the card."""
+    if device.type == "cpu":
+        return _host_bytes()
+    free, total = torch.cuda.mem_get_info(device)
+    allowed = int(total * torch.cuda.get_per_process_memory_fraction(device))
+    return min(free + torch.cuda.memory_reserved(device), allowed) - torch.cuda.memory_allocated(device)

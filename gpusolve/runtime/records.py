@@ -30,6 +30,32 @@ def _numpy_type(name: str) -> np.dtype:
     return np.dtype(record_type(name))
 
 
+def size_of(name: str) -> int:
+    """The bytes in a GS_RECORD."""
+    return ctypes.sizeof(record_type(name))
+
+
+def zeroed_records(name: str, count: int) -> np.ndarray:
+    """GS_RECORDs on the host, as a structured array."""
+    return np.zeros(count, _numpy_type(name))
+
+
+def copy_records(to: np.ndarray, at: Any, source: np.ndarray) -> None:
+    """`to[at] = source`, as plain bytes: NumPy would go member by member, which is far slower."""
+    whole = f"V{to.itemsize}"
+    to.view(whole)[at] = source.view(whole)
+
+
+def as_records(value: Any) -> np.ndarray:
+    """A record as a structured array of one, on the same memory."""
+    return np.frombuffer(value, _numpy_type(type(value).__name__))
+
+
+def as_record(values: Any, name: str) -> Any:
+    """A copy of the first of a structured array, whose members are quicker to read."""
+    return record_type(name).from_buffer_copy(values)
+
+
 class Records:
     """An uninitialised array of one GS_RECORD on a device. Kernels take it as a pointer."""
 

@@ -1,6 +1,9 @@
 """Levenberg-Marquardt steps for a batch of small models that sum their own J^T J."""
 
 from collections.abc import Callable
+from functools import cached_property
+from types import SimpleNamespace
+from typing import Any
 
 import torch
 
@@ -24,13 +27,9 @@ class DenseSteps:
         self, lm: LevenbergMarquardt, manifold: Manifold, blocks: int, linear_solver: str, precision: str
     ) -> None:
         stored, size = blocks * manifold.stored_size, blocks * manifold.tangent_size
-        self._is_small = size <= _LARGEST_SMALL_SIZE and linear_solver != "cg"
-        self._kernels = load(
-            "solver/dense_steps.h",
-            lm.device,
-            MANIFOLD=plus_source(manifold),
-            kSmallSize=size * self._is_small,
-        )
+        self.is_small = size <= _LARGEST_SMALL_SIZE and linear_solver != "cg"
+        # With these, a model's own kernel can include the header and take a small step itself.
+        self.macros: dict[str, Any] = {"MANIFOLD": plus_source(manifold), "kSmallSize": size * self.is_small}
 
         def empty(*shape: int) -> torch.Tensor:
             return torch.empty((lm.items, *shape), dtype=torch.float64, device=lm.device)
@@ -38,23 +37,27 @@ class DenseSteps:
         self.point, self.gradient, self.hessian = empty(stored), empty(size), empty(size, size)
         self.trial, self.trial_gradient, self.trial_hessian = empty(stored), empty(size), empty(size, size)
         self.evaluations = Records("Evaluation", lm.device, lm.items)
-        shared = {name: value for name, value in vars(self).items() if not name.startswith("_")}
+        shared = {name: value for name, value in vars(self).items() if hasattr(value, "data_ptr")}
         self.lm, self.record = (
             lm,
             record("Iterate", tangent_size=size, states=lm.states, rules=lm.rules, **shared),
         )
-        if not self._is_small:
+        if not self.is_small:
             system = DampedSystem(empty(size, size), empty(size), empty(size))
             self._linear = make_dense_solver(system, linear_solver, precision)
             self._scaled = record(
                 "ScaledSystem", **system._asdict(), scales=empty(size), solution=self._linear.solution
             )
 
+    @cached_property
+    def _kernels(self) -> SimpleNamespace:
+        return load("solver/dense_steps.h", self.lm.device, **self.macros)
+
     def iterate(self, evaluate: Callable[[], None]) -> None:
         """Evaluate the trial point, accept or reject it, and propose the next."""
         evaluate()
         items = self.lm.items
-        if self._is_small:
+        if self.is_small:
             self._kernels.iterate_small(1, self.record, items=items)
             return
         self._kernels.before_solve(1, self.record, self._scaled, items=items)
@@ -64,15 +67,15 @@ class DenseSteps:
         self._kernels.after_solve(1, self.record, self._scaled, self._linear.outcomes, items=items)
 
     def rounds(
-        self, evaluate: Callable[[], None], count: int, report: Callable[[], None]
+        self, iterate: Callable[[], None], count: int, report: Callable[[], None]
     ) -> Callable[[], None]:
-        """Up to `count` iterations and then `report`, as one call. Both functions only launch kernels."""
-        if not (self._is_small and target_for(self.lm.device).is_asynchronous):
+        """Up to `count` iterations and then `report`, as one call. For a small step both only launch kernels."""
+        if not (self.is_small and target_for(self.lm.device).is_asynchronous):
             count = 1  # the host waits at each iteration anyway
 
         def launch_all() -> None:
             for _ in range(count):
-                self.iterate(evaluate)
+                iterate()
             report()
 
-        return Replay(self.lm.device, launch_all) if self._is_small else launch_all
+        return Replay(self.lm.device, launch_all) if self.is_small else launch_all

@@ -50,16 +50,19 @@ class LevenbergMarquardt:
         rules: Rules,
         watched: Records | None = None,
         should_stop: Callable[[Any], bool] = lambda states: False,
+        begin: Callable[[], None] = lambda: None,
     ) -> Any:
         """Call `advance`, which iterates, until every item has stopped, and return the StepState records.
 
         If `advance` copies each item's `stop` to the start of the model's own records, watching those
-        instead saves reading the device twice. `should_stop` sees the records after each call.
+        instead saves reading the device twice. `should_stop` sees the records after each call, and `begin`
+        finds the rules written and the states cleared.
         """
         if rules != self._written_rules:
             self.rules.write(record("StepRules", **rules._asdict()))
             self._written_rules = rules
         self.states.clear()
+        begin()
         while True:
             advance()
             states = (watched or self.states).read_array()

@@ -114,6 +114,7 @@ def test_each_item_of_a_batch_equals_its_solo_run(device, linear_solver):
     rng = np.random.default_rng(4)
     sources, targets, _ = map(np.array, zip(*(with_outliers(rng) for _ in range(5)), strict=True))
     sources[1], sources[3, :, 1:] = np.nan, 0
+    targets[3] = move(MOTION, sources[3])
     options = {"loss": "cauchy", "linear_solver": linear_solver, "device": device}
     batch = gs.align(sources, targets, **options)
     assert batch.status.tolist() == [

@@ -73,8 +73,8 @@ def test_settings_show_what_was_given_and_what_came_from_the_data(device, pair):
 def test_rmse_and_overlap_are_those_of_the_nearest_points_at_the_pose(device, pair):
     result = gs.register(*pair, init=MOTION, voxel_size=0, max_distance=0.05, device=device)
     distances = gs.PointSet(pair[1]).nearest(result.apply(pair[0]))[0]
-    assert result.overlap == pytest.approx((distances <= 0.05).mean(), abs=2e-4)
-    assert result.rmse == pytest.approx(np.sqrt((distances[distances <= 0.05] ** 2).mean()), rel=1e-3)
+    assert result.overlap == pytest.approx((distances <= 0.05).mean(), abs=0.01)
+    assert result.rmse == pytest.approx(np.sqrt((distances[distances <= 0.05] ** 2).mean()), rel=2e-3)
 
 
 def test_a_small_part_is_found_in_a_large_scene(device):

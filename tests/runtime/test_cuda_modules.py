@@ -14,6 +14,7 @@ from gpusolve.solver.tracing import Argument, plus_source, trace
 PLAIN = [{}]
 REAL = [{"Real": "float"}, {"Real": "double"}]
 POINTS = [{**real, "kDimension": 3} for real in REAL]
+POSES = [{**points, "kScaled": scaled} for scaled, points in enumerate(POINTS)]
 ANY_POINTS = [*POINTS, {"Real": "float", "kDimension": 1}, {"Real": "double", "kDimension": 8}]
 KEYS = [{"kDimension": dimension, "kKeyWords": words} for dimension, words in ((1, 1), (3, 1), (8, 2))]
 METRICS = [
@@ -74,9 +75,19 @@ VARIANTS = {
     "optimize/parts.h": [{**fit, "kRoom": 1024} for fit in FITS],
     "optimize/tables.h": FITS,
     "optimize/whole.h": FITS,
-    "registration/align.h": [{**real, "Factor": "PointToPoint"} for real in REAL],
-    "registration/collect.h": PLAIN,
-    "registration/icp.h": [{**points, "Factor": factor} for points in POINTS for factor in FACTORS.values()],
+    "registration/advance.h": [
+        {**fit, "MANIFOLD": plus_source(Euclidean(6 + fit["kScaled"])), "kSmallSize": 6 + fit["kScaled"]}
+        for fit in POSES
+    ],
+    "registration/align.h": [{**fit, "Factor": "PointToPoint"} for fit in POSES],
+    "registration/align_start.h": POSES,
+    "registration/crowds.h": POINTS,
+    "registration/icp.h": [{**fit, "Factor": factor} for fit in POSES for factor in FACTORS.values()],
+    "registration/icp_start.h": POSES,
+    "registration/verdict.h": [
+        {**fit, "Factor": factor} for fit, factor in zip(POSES, ("Gicp", "PointToPoint"), strict=True)
+    ],
+    "registration/weighing.h": POINTS,
     "registration/normals.h": POINTS,
     "registration/search/consistency.h": PLAIN,
     "registration/search/keypoints.h": POINTS,
@@ -85,7 +96,6 @@ VARIANTS = {
     "registration/search/spacing.h": POINTS,
     "registration/surface_tree.h": POINTS,
     "registration/thin.h": [{**points, "kHasNormals": given} for points in POINTS for given in (0, 1)],
-    "registration/verdict.h": POINTS,
     "solver/dense_steps.h": [
         {"MANIFOLD": plus_source(manifold), "kSmallSize": size}
         for manifold, size in ((SE3(), 6), (SE3(), 0), (Euclidean(1), 8))

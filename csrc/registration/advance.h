@@ -1,0 +1,80 @@
+// Between two evaluations: from the partial sums to what the solver needs, and from its step to the next aim.
+// Parameters: Real, kScaled; those of solver/dense_steps.h.
+#include "registration/aiming.h"
+#include "registration/prior.h"
+#include "solver/dense_steps.h"
+
+GS_FUNCTION Index early_stop(const Frame& frame, const StepState& state, const Motion& motion) {
+  const double travel = length_of(motion.shift()) / (frame.spread * frame.chart.start.scale) +
+                        length_of(motion.turn()) + fabs(motion.values[6]);
+  const bool is_spent = frame.most_steps && state.iterations >= frame.most_steps;
+  return is_spent || (frame.most_travel > 0 && travel > frame.most_travel) ? kStopped : kRunning;
+}
+
+GS_KERNEL(128)
+void collect(Block block, Iterate iterate, Pairs pairs) {
+  GS_SHARED double totals[kSums];
+  GS_SHARED Freedom freedom;
+  GS_SHARED PriorTerm prior;
+  const Index item = block.item;
+  const StepState& state = iterate.states[item];
+  const Frame& frame = pairs.frames[item];
+  if (state.stop) return;
+  Fit *fits = pairs.fits + 2 * item, fit = fits[trial_slot(state)];
+  const Motion motion(frame.chart, iterate.trial + kFreedom * item);
+  freedom.fill(block, motion), prior.fill(block, motion);
+  add_parts(block, frame.partials, sample_count(int(frame.count), int(fit.skip)), totals);
+
+  fit.matches = totals[kMatches], fit.weight = totals[kWeight];
+  fit.robust_weight = totals[kRobustWeight], fit.squared_distance = totals[kSquaredDistance];
+  if (totals[kTrustedWeight] > 0)
+    fit.noise = improved_noise(frame, fit.noise, totals[kNoiseShare] / totals[kTrustedWeight]);
+  fit.prior_weight = square(fit.noise / frame.loss.noise_per_sigma) * fit.robust_weight /
+                     (greatest(fit.matches, 1.0) * (1 << fit.skip));
+  const double prior_weight = frame.chart.prior ? fit.prior_weight : 0;
+  const auto curvature = [&](int i, int j) {
+    return totals[packed_entry(least(i, j), greatest(i, j))] + prior_weight * prior.curvature(i, j);
+  };
+  for (Index i : block.threads(0, kFreedom * (kFreedom + 1))) {
+    const int row = int(i) / kFreedom, column = int(i) % kFreedom;
+    if (row < kFreedom) {
+      iterate.trial_hessian[square(kFreedom) * item + i] =
+          freedom.restricted(curvature, least(row, column), greatest(row, column));
+      continue;
+    }
+    double slope = 0;
+    for (int k = 0; k < kFreedom; ++k)
+      slope += freedom(k, column) * (totals[kGradient + k] + prior_weight * prior.gradient[k]);
+    iterate.trial_gradient[kFreedom * item + column] = slope;
+  }
+  if (!block.is_leader()) return;
+
+  const Fit& held = fits[held_slot(state)];
+  const double cost = (totals[kCost] + prior_weight * prior.cost) / 2;
+  const double held_prior_weight = frame.chart.prior && state.accepted > 0 ? held.prior_weight : 0;
+  const double comparable = (totals[kComparableCost] + held_prior_weight * prior.cost) / 2;
+  const double rounding = sqrt(fit.robust_weight) * frame.resolution;
+  const bool is_exact = totals[kCost] <= square(rounding), is_final = fit.skip == 0 || frame.only_samples;
+  const bool is_changing =
+      !is_final || (state.accepted > 0 && !is_exact && is_still_closing(frame, held, fit));
+  const Index stop =
+      is_final && fit.matches < frame.least_matches ? kNoCorrespondences : early_stop(frame, state, motion);
+  iterate.evaluations[item] = {cost, cost, state.cost - comparable, rounding, is_changing, stop};
+  fits[trial_slot(state)] = fit;
+}
+
+GS_KERNEL(32)
+void renew_aim(Block block, Iterate iterate, Pairs pairs) {
+  if (block.is_leader() && pairs.aims[block.item].is_running) take_aim(iterate, pairs, block.item);
+}
+
+// All that follows an evaluation, where the solver's step fits in the same kernel.
+GS_KERNEL(128)
+void advance(Block block, Iterate iterate, Pairs pairs) {
+  if (iterate.states[block.item].stop) return;
+  collect(block, iterate, pairs);
+  block.sync();
+  iterate_small(block, iterate);
+  block.sync();
+  renew_aim(block, iterate, pairs);
+}

@@ -1,0 +1,45 @@
+// From the solver's unknowns to what the points' kernels need, and to what the caller needs.
+#include "registration/sums.h"
+
+// One thread calls this before the first evaluation and after each step. Once the solve has stopped, the
+// held stance is the answer.
+GS_FUNCTION void take_aim(const Iterate& iterate, const Pairs& pairs, Index item) {
+  const StepState& state = iterate.states[item];
+  const Frame& frame = pairs.frames[item];
+  Aim& aim = pairs.aims[item];
+  aim.has_held = state.accepted > 0, aim.is_running = !state.stop;
+  if (aim.has_held && aim.held_slot != held_slot(state)) aim.held = aim.trial;
+  aim.held_slot = held_slot(state);
+  if (state.stop) return;
+
+  Fit* fits = pairs.fits + 2 * item;
+  const Fit next = fits[trial_slot(state)] = next_scales(frame, state, *iterate.rules, fits);
+  const Placement placed = Motion(frame.chart, iterate.trial + kFreedom * item).placement();
+  aim.trial = {Similarity<Real>::of(frame.chart, placed),
+               {int(frame.loss.kind), square(Real(next.loss_scale))},
+               int(next.skip)};
+  aim.gate = Real(next.gate), aim.squared_width = square(Real(kWidthPerDeviation * next.noise));
+  aim.pitch = Real(frame.target_pitch), aim.count = int(frame.count);
+}
+
+GS_RECORD Outcome {
+  Index stop;
+  Index iterations;
+  double pose[16];  // in the caller's coordinates
+  double scale;
+  double rmse;
+  Fit fit;
+};
+
+GS_FUNCTION Outcome outcome_of(const Iterate& iterate, const Pairs& pairs, Index item) {
+  const StepState& state = iterate.states[item];
+  const Chart& chart = pairs.frames[item].chart;
+  const auto pose = Similarity<double>::of(chart, Motion(chart, iterate.point + kFreedom * item).placement());
+  const Triple origin = pose(Triple::load(chart.source_centre) * -1) + Triple::load(chart.target_centre);
+  const Fit& fit = pairs.fits[2 * item + held_slot(state)];
+  Outcome outcome{state.stop, state.iterations, {}, pose.scale, sqrt(fit.squared_distance / fit.weight), fit};
+  GS_UNROLL for (int row = 0; row < 3; ++row)
+    (pose.rigid.rows[row] * pose.scale).store(outcome.pose + 4 * row);
+  outcome.pose[3] = origin.x, outcome.pose[7] = origin.y, outcome.pose[11] = origin.z, outcome.pose[15] = 1;
+  return outcome;
+}

@@ -1,0 +1,144 @@
+// Starts a fit between rows that already correspond: from the closed form, or from a consensus under a robust
+// loss. Parameters: Real, kScaled.
+#include "registration/consensus.h"
+#include "registration/report.h"
+
+GS_FUNCTION void add_to(double* sums, Triple v) { (Triple::load(sums) + v).store(sums); }
+
+enum {
+  kSourceSum = 0,
+  kTargetSum = 3,
+  kPlainSum = 6,
+  kTotalWeight = 9,
+  kPlainCount,
+  kDroppedSource,
+  kDroppedTarget,
+  kMeanSums
+};
+enum { kProducts = 0, kSourceSquares = 9, kTargetSquares, kMomentWeight, kMomentSums };
+
+GS_KERNEL(64)
+void find_consensus(Block block, AlignInput in, Start* starts) {
+  GS_SHARED Consensus consensus;
+  const int triple = consensus.best_triple(block, in);
+  if (block.is_leader() && triple != kNoIndex) starts[block.item] = consensus.start_from(triple);
+}
+
+GS_KERNEL(128)
+void sum_points(Block block, AlignInput in, const Start* starts) {
+  constexpr double kStrayDistance = 100;  // in spreads; such a row would carry the centroid away
+  const Start& start = starts[block.item];
+  const auto add = [&](int row, double (&sums)[kMeanSums]) {
+    const RowPair pair(in, block.item, row);
+    sums[kDroppedSource] += !pair.has_source, sums[kDroppedTarget] += !pair.has_target;
+    if (!pair.is_used) return;
+    add_to(sums + kSourceSum, pair.source * pair.weight),
+        add_to(sums + kTargetSum, pair.target * pair.weight);
+    sums[kTotalWeight] += pair.weight;
+    if (start.spread > 0 &&
+        length_of(pair.source - Triple::load(start.source_centre)) > kStrayDistance * start.spread)
+      return;
+    add_to(sums + kPlainSum, pair.source), sums[kPlainCount] += 1;
+  };
+  sum_in_parts<double, kMeanSums>(block, partials_of(in, block.item), int(in.source.count), add);
+}
+
+GS_KERNEL(64)
+void find_centres(Block block, AlignInput in, Pairs pairs, const Start* starts, AlignSummary* summaries) {
+  GS_SHARED double totals[kMeanSums];
+  add_parts(block, partials_of(in, block.item), int(in.source.count), totals);
+  if (!block.is_leader()) return;
+  const Start& start = starts[block.item];
+  const auto mean = [&](int sum, int count) {
+    return Triple::load(totals + sum) * (totals[count] > 0 ? 1 / totals[count] : 0);
+  };
+  Chart& chart = pairs.frames[block.item].chart;
+  (start.spread > 0 ? Triple::load(start.source_centre) : mean(kSourceSum, kTotalWeight))
+      .store(chart.source_centre);
+  (start.spread > 0 ? Triple::load(start.target_centre) : mean(kTargetSum, kTotalWeight))
+      .store(chart.target_centre);
+  (mean(kPlainSum, kPlainCount) - Triple::load(chart.source_centre)).store(chart.centroid);
+  summaries[block.item] = {Index(totals[kDroppedSource]), Index(totals[kDroppedTarget])};
+}
+
+// A second pass, about the centres: moments about the origin would cancel in map coordinates.
+GS_KERNEL(128)
+void sum_moments(Block block, AlignInput in, Pairs pairs) {
+  const Chart chart = pairs.frames[block.item].chart;
+  const auto add = [&](int row, double (&sums)[kMomentSums]) {
+    RowPair pair(in, block.item, row);
+    if (!pair.is_used) return;
+    pair.centre(chart);
+    const Triple s = pair.source * pair.weight, t = pair.target;
+    add_to(sums + kProducts, s * t.x), add_to(sums + kProducts + 3, s * t.y),
+        add_to(sums + kProducts + 6, s * t.z);
+    sums[kSourceSquares] += dot(s, pair.source), sums[kTargetSquares] += pair.weight * dot(t, t);
+    sums[kMomentWeight] += pair.weight;
+  };
+  sum_in_parts<double, kMomentSums>(block, partials_of(in, block.item), int(in.source.count), add);
+}
+
+// The global optimum of the linear loss, if nothing is locked. Its scale is that of Umeyama, "Least-squares
+// estimation of transformation parameters between two point patterns" (1991).
+GS_FUNCTION Start closed_form(const double* totals, bool is_planar) {
+  const BestRotation best(totals + kProducts, is_planar);
+  const auto rotation = RigidTransform<double>::from(best.quaternion, Triple{});
+  double agreement = 0;
+  for (int row = 0; row < 3; ++row)
+    agreement += dot(rotation.rows[row], Triple::load(totals + kProducts + 3 * row));
+  const double scale = kScaled && agreement > 0 ? agreement / totals[kSourceSquares] : 1;
+  const double misfit =
+      square(scale) * totals[kSourceSquares] + totals[kTargetSquares] - 2 * scale * agreement;
+  const double per_weight = totals[kMomentWeight] > 0 ? 1 / totals[kMomentWeight] : 0;
+  Start start{{},
+              {},
+              {},
+              scale,
+              best.margin,
+              sqrt(totals[kSourceSquares] * per_weight),
+              sqrt(greatest(misfit, 0.0) * per_weight)};
+  best.quaternion.store(start.rotation);
+  return start;
+}
+
+GS_KERNEL(64)
+void begin(Block block, AlignInput in, Iterate iterate, Pairs pairs, Start* starts, AlignSummary* summaries,
+           Report* reports) {
+  GS_SHARED double totals[kMomentSums];
+  const Index item = block.item;
+  add_parts(block, partials_of(in, item), int(in.source.count), totals);
+  if (!block.is_leader()) return;
+  Start& start = starts[item];
+  if (!(start.spread > 0)) start = closed_form(totals, in.is_planar);
+
+  Frame& frame = pairs.frames[item];
+  Chart& chart = frame.chart;
+  constrain(chart, in.constraints[item * in.constraints_stride]);
+  const auto rotation = Quaternion<double>::load(start.rotation);
+  Placement guess{{}, {}, start.scale};
+  rotation.store(guess.rotation);
+  RigidTransform<double>::from(rotation, Triple{})(Triple::load(chart.centroid) * start.scale)
+      .store(guess.pivot);
+  double* unknowns = iterate.trial + kFreedom * item;
+  unknowns_near(chart, guess, unknowns);
+
+  // What is held takes the start away from the guess, and the points away from their partners.
+  const double size = start.spread * start.scale;
+  double departure[kMostFreedom] = {};
+  motion_between(guess, Motion(chart, unknowns).placement(), departure);
+  const double misfit =
+      start.misfit + length_of(Triple::load(departure)) + size * length_of(Triple::load(departure + 3));
+
+  frame = {chart, partials_of(in, item), in.source.count, in.is_planar ? 2 : 3, start.spread};
+  frame.resolution = greatest(4 * Limits<Real>::epsilon * size, sqrt(double(Limits<Real>::smallest)));
+  frame.least_noise = 1000 * frame.resolution;
+  frame.first_reach = 3 * kGatePerLossScale * misfit;
+  frame.least_gate = Limits<Real>::largest;
+  frame.loss = in.loss, frame.settled = in.settled;
+  take_aim(iterate, pairs, item);
+
+  const auto offset = [](const double* v) { return greatest(fabs(v[0]), greatest(fabs(v[1]), fabs(v[2]))); };
+  AlignSummary& summary = summaries[item];
+  summary.source_offset = offset(chart.source_centre), summary.target_offset = offset(chart.target_centre);
+  summary.spread = start.spread, reports[item].outcome.stop = kRunning;
+}

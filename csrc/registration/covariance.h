@@ -1,0 +1,36 @@
+// The covariance of a pose, as a twist: the scatter of the cost's gradient, between two inverses of its
+// curvature (Huber, "The behavior of maximum likelihood estimates under nonstandard conditions", 1967).
+#include "registration/prior.h"
+#include "registration/schedule.h"
+
+// The scatter is measured(row, column), in twists, plus `variance` times the points' own curvature, plus the
+// prior's. Motions that are held have none. The whole block calls this.
+template <class Measured>
+GS_FUNCTION void store_covariance(Block block, const Motion& motion, const Freedom& freedom,
+                                  const double* hessian, const Fit& fit, Measured measured, double variance,
+                                  double* covariance) {
+  GS_SHARED PriorTerm prior;
+  GS_SHARED Square scatter, inverse, of_unknowns;
+  prior.fill(block, motion);
+  const double prior_weight = motion.chart.prior ? fit.prior_weight : 0;
+  const auto added = [&](int i, int j) {
+    return measured(i, j) + (prior_weight - variance) * prior_weight * prior.curvature(i, j);
+  };
+  for (Index column : block.threads(0, kFreedom)) {
+    double x[kFreedom][1];
+    GS_UNROLL for (int row = 0; row < kFreedom; ++row)
+      x[row][0] = row == column;
+    Root<double, kFreedom>::of([&](int i, int j) { return hessian[i * kFreedom + j]; }).solve(x);
+    GS_UNROLL for (int row = 0; row < kFreedom; ++row)
+      inverse.at[row][column] = x[row][0];
+  }
+  scatter.fill(block, [&](int i, int j) { return congruent(freedom, added, i, j); });
+  of_unknowns.fill(
+      block, [&](int i, int j) { return congruent(inverse, scatter, i, j) + variance * inverse(i, j); });
+  const auto transposed = [&](int i, int j) { return freedom(j, i); };
+  for (Index i : block.threads(0, square(kFreedom))) {
+    const int row = int(i) / kFreedom, column = int(i) % kFreedom;
+    covariance[row * kMostFreedom + column] =
+        congruent(transposed, of_unknowns, least(row, column), greatest(row, column));
+  }
+}

@@ -1,0 +1,168 @@
+// What the final matches say about a pose. Parameters: Real, Factor, kScaled; kDimension, which is 3.
+//
+// A nearby match resists a motion by the square of the motion's component along the normal. Where two
+// scans truly coincide, the source's normal and the target's resist alike. Where surfaces merely cross, or
+// the normals are noise on a shape that can slide, the product of the two components averages out. That
+// product, summed over the matches that lie flush, is the support. Both are quadratic in the motion.
+// Matches count by their flatness, since the normals along an edge lean alike in both scans.
+#include "registration/contact.h"
+#include "registration/matches.h"
+
+// Three upper triangles, and then the tallies.
+constexpr int kTriangle = 28, kSupport = 0, kResistance = kTriangle, kScatter = 2 * kTriangle;
+enum {
+  kNearbyCount,
+  kFlushCount,
+  kInlierCount,
+  kCoincidentCount,
+  kSlope,  // of the loss
+  kCurvature,
+  kDetail,  // of the witnesses
+  kMatchedDetail,
+  kMoments,  // of the nearby matches about the pivot: 1, x, y, z, xx, xy, xz, yy, yz, zz
+  kTallies = kMoments + 10
+};
+constexpr int kEvidenceSums = 102;
+static_assert(kEvidenceSums == 3 * kTriangle + kTallies);
+
+// Neighbouring source points share their target points, and so their errors. Runs of them hardly do.
+GS_FUNCTION int cluster_size(int points) {
+  constexpr int kLeastClusters = 200;
+  return least(1 << bit_width(Key(points / (2 * kLeastClusters))), kTile);
+}
+
+// The lengths by which the matches of a finished solve are judged.
+struct Gauge {
+  const Stance& stance;
+  Real grain, pitch, coincident, inlier_height;
+
+  GS_FUNCTION Gauge(const IcpInput& in, const Pairs& pairs, Index item, const Aim& aim) : stance(aim.held) {
+    constexpr double kCoincident = 0.05, kLeastInlierHeight = 0.1, kInlierDeviations = 5;
+    const Frame& frame = pairs.frames[item];
+    const double scale = stance.pose.scale, noise = pairs.fits[2 * item + aim.held_slot].noise;
+    grain = Real(grain_of(in.source, in.target, scale));
+    pitch = Real(greatest(frame.source_pitch * scale, frame.target_pitch));
+    coincident = Real(kCoincident * least(frame.source_pitch * scale, frame.target_pitch));
+    inlier_height =
+        least(Real(greatest(kInlierDeviations * noise, kLeastInlierHeight * pitch)), kFlush * grain);
+  }
+
+  GS_FUNCTION Contact contact_of(const Match& match) const {
+    return {stance.pose(match.source) - match.target, stance.pose.rigid.rotate(match.source_normal),
+            match.target_normal, grain};
+  }
+
+  GS_FUNCTION bool is_inlier(const Contact& contact) const {
+    return contact.is_nearby && contact.height < inlier_height;
+  }
+};
+
+// What tells a pose from its mirror images and look-alikes is what lies off the large planes.
+GS_FUNCTION Real detail_of(const Surfel& witness, Real crowd) {
+  constexpr Real kLeastCrowd = Real(0.01);
+  return witness.weight * quick_sqrt(witness.flatness) / square(crowd + kLeastCrowd);
+}
+
+GS_FUNCTION void add_moments(Real* moments, Vector v, Real weight) {
+  const Real powers[10] = {1,         v.x,       v.y,       v.z,       v.x * v.x,
+                           v.x * v.y, v.x * v.z, v.y * v.y, v.y * v.z, v.z * v.z};
+  GS_UNROLL for (int i = 0; i < 10; ++i)
+    moments[i] += weight * powers[i];
+}
+
+// The wrenches of a tile of matches, in GS_SHARED memory. There are too many sums for a thread to hold, so
+// threads first take a match each, and then an entry of the matrices each.
+struct Wrenches {
+  using Columns = Real[kMostFreedom][kTile + 1];  // padded, so that rows lie in different banks
+  Columns mean, half_difference, gradient;
+  Real flush[kTile];
+
+  GS_FUNCTION static void store(Columns& to, int column, const Wrench<Real>& wrench) {
+    GS_UNROLL for (int row = 0; row < kMostFreedom; ++row)
+      to[row][column] = wrench.values[row];
+  }
+
+  // The support if `sign` is -1, and the resistance if it is 1.
+  GS_FUNCTION Real product(int row, int column, Real sign) const {
+    Real sum = 0;
+    GS_SUM_IN_LANES for (int i = 0; i < kTile; ++i) sum +=
+        greatest(flush[i], sign) *
+        (mean[row][i] * mean[column][i] + sign * half_difference[row][i] * half_difference[column][i]);
+    return sum;
+  }
+
+  GS_FUNCTION Real scatter(int row, int column, int clusters) const {
+    Real sum = 0;
+    GS_SUM_IN_LANES for (int i = 0; i < clusters; ++i) sum += gradient[row][i] * gradient[column][i];
+    return sum;
+  }
+
+  // Leaves the sum of each cluster's gradients at the start of their row.
+  GS_FUNCTION void join_clusters(Block block, int size) {
+    for (Index row : block.threads(0, kMostFreedom))
+      for (int cluster = 0; cluster * size < kTile; ++cluster) {
+        Real sum = 0;
+        GS_SUM_IN_LANES for (int i = 0; i < size; ++i) sum += gradient[row][cluster * size + i];
+        gradient[row][cluster] = sum;
+      }
+    block.sync();
+  }
+};
+
+GS_FUNCTION void sum_evidence(Block block, const IcpInput& in, const Aim& aim, const Gauge& gauge) {
+  constexpr Real kFlushCosine = Real(0.8);
+  GS_SHARED Wrenches tile;
+  const HeldLinks held(in, aim);
+  const Witnesses witnesses(aim.count);
+  const int cluster = cluster_size(held.count);
+
+  const auto observe = [&](int number, int place, Real(&tallies)[kTallies]) {
+    Wrench<Real> mean{}, half_difference{}, gradient{};
+    const bool exists = number < held.count;
+    const int surfel = exists ? sampled(number, held.skip) : 0,
+              position = exists ? held.links[number].target : -1;
+    const int witness = exists ? witnesses.number_of(surfel) : -1;
+    const Surfel source = fetch(in.source.surfels[surfel]);
+    const Real detail = witness < 0 ? 0 : detail_of(source, in.source.crowds[witness]);
+    tile.flush[place] = 0, tallies[kDetail] += detail;
+    if (position >= 0) {
+      const Surfel target = fetch(in.target.surfels[position]);
+      const Match match = match_of(source, target);
+      const Term term(match, aim.held);
+      const Contact contact = gauge.contact_of(match);
+      const Real weight = contact.is_nearby * match.weight * source.flatness * target.flatness;
+      const bool is_flush = contact.closeness > 0 && contact.cosine > kFlushCosine;
+      mean = Wrench<Real>::of(term.lever, contact.mean * quick_sqrt(weight));
+      half_difference = Wrench<Real>::of(term.lever, contact.half_difference * quick_sqrt(weight));
+      gradient = term.gradient(), tile.flush[place] = is_flush;
+      tallies[kNearbyCount] += contact.is_nearby, tallies[kFlushCount] += is_flush;
+      tallies[kInlierCount] += gauge.is_inlier(contact),
+          tallies[kMatchedDetail] += detail * contact.closeness;
+      tallies[kCoincidentCount] += dot(term.offset, term.offset) < square(gauge.coincident);
+      tallies[kSlope] += term.weight;
+      tallies[kCurvature] +=
+          match.weight * match.trust * aim.held.loss.curvature(term.squared, term.robust.slope);
+      if (contact.is_nearby) add_moments(tallies + kMoments, term.lever, weight);
+    }
+    tile.store(tile.mean, place, mean), tile.store(tile.half_difference, place, half_difference);
+    tile.store(tile.gradient, place, gradient);
+  };
+
+  for_each_part<kEvidenceSums>(block, in.partials, held.count, [&](int first, int last, double* totals) {
+    Real tallies[kTallies] = {};
+    for (int start = first; start < last; start += kTile) {
+      for (Index place : block.threads(0, kTile)) observe(start + int(place), int(place), tallies);
+      block.sync();
+      tile.join_clusters(block, cluster);
+      for (Index task : block.threads(0, 3 * kTriangle)) {
+        int row = 0, column = int(task) % kTriangle;
+        while (column >= kMostFreedom) column -= kMostFreedom - ++row;
+        const Real sum = task >= kScatter ? tile.scatter(row, column, kTile / cluster)
+                                          : tile.product(row, column, task < kResistance ? -1 : 1);
+        totals[task] = (start == first ? 0 : totals[task]) + sum;
+      }
+      block.sync();
+    }
+    block.store_sums(tallies, totals + 3 * kTriangle);
+  });
+}

@@ -1,0 +1,55 @@
+// Sets the scales of one registration from its two surfaces. Parameters: Real, kScaled; kDimension, which
+// is 3.
+#include "registration/pair.h"
+
+constexpr int kMostSkip =
+    5;  // of a solve that goes on to all points: beyond it the sample costs nothing anyway
+
+GS_FUNCTION void set_scales(Frame& frame, const IcpInput& in, const Placement& first) {
+  const Survey &source = *in.source.survey, &target = *in.target.survey;
+  const double scale = first.scale, pitch = greatest(frame.source_pitch * scale, frame.target_pitch);
+  const double farthest = source.radius * scale + target.radius + length_of(Triple::load(first.pivot));
+  const bool has_gate = in.max_distance > 0;
+  frame.least_gate = has_gate ? least(in.max_distance, sqrt(double(Limits<Real>::largest)) / 2) : 2 * pitch;
+  frame.widest_rest = has_gate ? least(in.max_distance, farthest)
+                               : greatest(least(source.spread * scale, target.spread) / 2, frame.least_gate);
+  frame.first_reach = in.reach > 0 ? least(greatest(in.reach, 2 * pitch), farthest) : frame.widest_rest;
+  frame.resolution = Limits<Real>::epsilon * greatest(source.radius * scale, target.radius) / 2;
+  frame.least_noise = greatest(pitch / 1000, frame.resolution);
+}
+
+// `summaries` gets those of the first item's source and target.
+GS_KERNEL(32)
+void begin(Block block, const IcpInput* inputs, Iterate iterate, Pairs pairs, Report* reports,
+           SurfaceSummary* summaries) {
+  if (!block.is_leader()) return;
+  const Index item = block.item;
+  const IcpInput& in = inputs[item];
+  if (!in.source.surfels) {
+    reports[item].outcome.stop = iterate.states[item].stop = kStopped;
+    return void(pairs.aims[item].is_running = false);
+  }
+  reports[item].outcome.stop = kRunning;
+  const SurfaceSummary source = summary_of(in.source), target = summary_of(in.target);
+  if (item == 0) summaries[0] = source, summaries[1] = target;
+
+  Frame& frame = pairs.frames[item];
+  Chart& chart = frame.chart;
+  GS_UNROLL for (int axis = 0; axis < 3; ++axis) {
+    chart.source_centre[axis] = source.survey.centre[axis];
+    chart.target_centre[axis] = target.survey.centre[axis];
+    chart.centroid[axis] = source.centroid[axis] - source.survey.centre[axis];
+  }
+  constrain(chart, in.constraints);
+  const Placement first = in.reach > 0 ? placement_of(chart, in.guess) : chart.start;
+  unknowns_near(chart, first, iterate.trial + kFreedom * item);
+
+  frame.partials = in.partials, frame.count = source.count, frame.least_matches = kLeastMatches;
+  frame.spread = source.survey.spread, frame.source_pitch = source.pitch, frame.target_pitch = target.pitch;
+  frame.loss = in.loss, frame.settled = in.settled, frame.only_samples = in.only_samples;
+  frame.most_steps = in.most_steps, frame.most_travel = in.most_travel;
+  const int skip = Witnesses(int(source.count)).skip;  // so many points give a pose to a tenth of the noise
+  frame.first_skip = in.only_samples ? skip : least(skip, kMostSkip);
+  set_scales(frame, in, first);
+  take_aim(iterate, pairs, item);
+}

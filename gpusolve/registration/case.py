@@ -1,0 +1,87 @@
+"""One pair whose first solve left doubt, and the further solves that it asks for."""
+
+from collections.abc import Callable, Generator
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+import torch
+
+from gpusolve.registration.icp import Solves
+from gpusolve.registration.points import RawCloud
+from gpusolve.registration.task import Task
+from gpusolve.registration.weakness import Weakness
+from gpusolve.solver import STATUSES
+from gpusolve.status import Status
+
+T = TypeVar("T")
+
+
+class Pairs(NamedTuple):
+    """The pairs of one batch of solves."""
+
+    task: Task
+    dtype: torch.dtype
+    sources: np.ndarray  # a SurfaceSummary for each
+    targets: np.ndarray
+    clouds: Callable[[int], tuple[RawCloud, RawCloud]]
+
+
+class Found(NamedTuple):
+    """One of some solves."""
+
+    solves: Solves
+    at: int
+    weakness: Weakness | None = None  # if it was solved with weak motions held
+
+    @property
+    def input(self) -> np.ndarray:
+        """A copy, as an array of one, from which to make the next."""
+        return self.solves.inputs[self.at : self.at + 1].copy()
+
+    @property
+    def report(self) -> Any:
+        return self.solves.reports[self.at]
+
+    @property
+    def evidence(self) -> Any:
+        return self.solves.evidence[self.at]
+
+    @property
+    def status(self) -> Status:
+        return STATUSES[self.report["outcome"]["stop"]]
+
+    @property
+    def pose(self) -> np.ndarray:
+        return self.report["outcome"]["pose"].reshape(4, 4)
+
+    def residuals(self) -> torch.Tensor:
+        return self.solves.residuals(self.at)
+
+
+class Case(NamedTuple):
+    pairs: Pairs
+    item: int
+    input: np.ndarray  # of its first solve, as an array of one
+    proposals: dict[Any, Any]  # shared by the cases of a batch, whose pairs may repeat
+
+    @property
+    def task(self) -> Task:
+        return self.pairs.task
+
+    @property
+    def source(self) -> Any:
+        return self.pairs.sources[self.item]
+
+    @property
+    def target(self) -> Any:
+        return self.pairs.targets[self.item]
+
+    def further_inputs(self, count: int) -> np.ndarray:
+        """IcpInput records of solves that run to their end."""
+        inputs = np.repeat(self.input, count)
+        inputs["most_steps"] = inputs["most_travel"] = 0
+        return inputs
+
+
+# A function that yields IcpInput records and is sent their solves, so that those of many cases run as a batch.
+Solving = Generator[np.ndarray, list[Found], T]

@@ -1,0 +1,91 @@
+"""The back half of the search: refines the proposed poses as a batch, and ranks them."""
+
+import numpy as np
+
+from gpusolve.registration.assembly import WITHOUT_POSE
+from gpusolve.registration.case import Case, Found, Solving
+from gpusolve.registration.constraints import rows_of
+from gpusolve.registration.ranking import Ranked, distinct, in_order, weighed
+from gpusolve.registration.search import Prepared, Proposals, propose
+from gpusolve.registration.surface_jobs import MOST_WITNESSES
+from gpusolve.runtime import as_record
+
+SURE_LEAD = 0.75  # of a pose over all others, in the standard deviations of `Ranked.lead_over`
+
+_SCREENING_STEPS = 19
+_MOST_FINALISTS = 3
+_LIKE_SIZES = 1.1  # the search tolerates such a ratio
+_MOST_PRIOR_MISS = 27.9  # chi-squared of six motions, which a right prior exceeds once in 10,000
+
+
+def _proposals(case: Case, scale: float) -> Proposals:
+    key = (*(case.input[name]["surfels"].item() for name in ("source", "target")), scale)
+    if key not in case.proposals:
+        sides = (
+            Prepared(as_record(case.input[name].copy(), "Surface"), as_record(summary, "SurfaceSummary"))
+            for name, summary in (("source", case.source), ("target", case.target))
+        )
+        case.proposals[key] = propose(*sides, case.pairs.dtype, case.task.device, case.task.seed, scale)
+    return case.proposals[key]
+
+
+def _assumed_scales(case: Case) -> list[float]:
+    """That of the start; and, if the scale is free, the one that makes the clouds equally large."""
+    if not case.task.constraints.is_scaled:
+        return [1.0]
+    given = float(np.linalg.norm(case.input["constraints"]["start"]["rows"][0, :3]))
+    by_size = float(case.target["survey"]["spread"] / case.source["survey"]["spread"])
+    return [by_size] if 1 / _LIKE_SIZES < by_size / given < _LIKE_SIZES else [given, by_size]
+
+
+def _from_guesses(case: Case, poses: np.ndarray, reach: float) -> np.ndarray:
+    inputs = case.further_inputs(len(poses))
+    inputs["guess"]["rows"], inputs["reach"] = rows_of(poses), reach
+    return inputs
+
+
+def _plausible(case: Case, founds: list[Found]) -> list[Found]:
+    """Those with a pose, and of them those that a prior allows, if it allows any."""
+    founds = [found for found in founds if found.status not in WITHOUT_POSE]
+    if case.task.constraints.priors is None:
+        return founds
+    information = case.task.constraints.information(case.item)
+    misses = [found.evidence["firmness"]["miss"] for found in founds]
+    return [
+        f for f, miss in zip(founds, misses, strict=True) if miss @ information @ miss < _MOST_PRIOR_MISS
+    ] or founds
+
+
+def screened(case: Case, unfinished: Found | None) -> Solving[list[Ranked]]:
+    """The proposals, refined on a sample. A solve that was cut short goes on among them."""
+    groups = [_from_guesses(case, *_proposals(case, scale)) for scale in _assumed_scales(case)]
+    if unfinished is not None:
+        groups.append(
+            _from_guesses(case, unfinished.pose[None], unfinished.report["outcome"]["fit"]["reach"])
+        )
+    inputs = np.concatenate(groups)
+    if not len(inputs):
+        return []
+    inputs["only_samples"], inputs["most_steps"], inputs["residuals"] = True, _SCREENING_STEPS, 0
+    inputs["room"] = np.minimum(inputs["room"], MOST_WITNESSES)
+    founds = sorted(_plausible(case, (yield inputs)), key=lambda found: -found.report["overlap"])
+    return in_order(case, weighed(case, [founds[at] for at in distinct(case, founds)]))
+
+
+def with_leaders_refined(case: Case, ranked: list[Ranked]) -> Solving[list[Ranked]]:
+    """The same list, once those that lead it have been solved on all points. Close ones may prove the same."""
+    for _ in range(_MOST_FINALISTS):
+        close = [each for each in ranked[:_MOST_FINALISTS] if ranked[0].lead_over(each.score) < SURE_LEAD]
+        rough = [each for each in close if each.found.input["only_samples"]]
+        if not rough:
+            break
+        fits = [each.found.report["outcome"]["fit"] for each in rough]
+        inputs = _from_guesses(case, np.array([each.found.pose for each in rough]), 0)
+        inputs["reach"] = [max(fit["reach"], fit["loss_scale"]) for fit in fits]
+        refined = weighed(case, _plausible(case, (yield inputs)))
+        ranked = in_order(
+            case, refined + [each for each in ranked if not any(each is other for other in rough)]
+        )
+        if not (ranked and ranked[0].found.input["only_samples"]):
+            break
+    return ranked

@@ -1,0 +1,118 @@
+"""Solves the items of `align`, in chunks."""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from gpusolve.neighbors.ordering import rows_record
+from gpusolve.registration.assembly import Note
+from gpusolve.registration.constraints import Constraints, addresses, on_device
+from gpusolve.registration.options import SolveOptions
+from gpusolve.registration.rigid_fit import RigidFit, part_count
+from gpusolve.registration.weakness import find_weakness
+from gpusolve.runtime import Records, constant, load, record, zeroed_records
+
+_ITERATIONS_PER_LOOK = 2  # all that the linear loss needs
+_TOLERANCE = 1e-12
+_MOST_ITEMS = 1 << 16  # of a chunk, whose solver takes 4 kB for each
+
+Arrays = dict[str, torch.Tensor]  # "source" and "target", (B, N, 3), and perhaps "weights", (B, N)
+
+
+class RowFits(NamedTuple):
+    reports: np.ndarray
+    summaries: np.ndarray
+    residuals: torch.Tensor
+    notes: dict[int, Note]
+
+
+def _solve(
+    arrays: Arrays, constraints: Constraints, options: SolveOptions, subspaces: np.ndarray | None = None
+) -> tuple[RowFits, Any]:
+    """The fits, and their Firmness records on the device."""
+    (items, count, _), device = arrays["source"].shape, arrays["source"].device
+    dtype = torch.float32 if options.precision == "single" else torch.float64
+    macros: dict[str, Any] = {"Real": dtype, "kScaled": int(constraints.is_scaled)}
+    starting = load("registration/align_start.h", device, **macros)
+    kernels = load("registration/align.h", device, Factor="PointToPoint", **macros)
+    fit = RigidFit(items, dtype, device, constraints.is_scaled, options.linear_solver, options.precision)
+    reports, firmness, summaries, starts = (
+        Records(name, device, items) for name in ("Report", "Firmness", "AlignSummary", "Start")
+    )
+
+    is_shared = len(constraints.starts) == 1 and constraints.priors is None and subspaces is None
+    each = zeroed_records("Constraints", 1 if is_shared else items)
+    kept = [constraints.fill(each, device)]
+    if subspaces is not None:
+        kept.append(held := on_device(subspaces, device))
+        each["subspace"] = addresses(held, "Subspace")
+    parts, residuals = part_count(count), torch.empty((items, count), dtype=torch.float32, device=device)
+    room = parts * constant("registration/sums.h", "kMostSums")
+    given = record(
+        "AlignInput",
+        **{name: rows_record(array[0]) for name, array in arrays.items()},
+        **{f"{name}_stride": array.stride(0) for name, array in arrays.items()},
+        constraints=on_device(each, device),
+        constraints_stride=not is_shared,
+        is_planar=constraints.is_planar,
+        loss=options.loss_settings(2 if constraints.is_planar else 3),
+        settled=options.settled,
+        partials=torch.empty((items, room), dtype=torch.float64, device=device),
+        partials_stride=room,
+        residuals=residuals,
+    )
+    state = fit.solver.record, fit.record
+
+    def begin() -> None:
+        starts.clear()
+        if options.loss.name != "linear":
+            starting.find_consensus(1, given, starts, items=items)
+        starting.sum_points.on_blocks(parts, given, starts, items=items)
+        starting.find_centres(1, given, fit.record, starts, summaries, items=items)
+        starting.sum_moments.on_blocks(parts, given, fit.record, items=items)
+        starting.begin(1, given, *state, starts, summaries, reports, items=items)
+
+    def report() -> None:
+        kernels.examine.on_blocks(parts, given, *state, reports, items=items)
+        kernels.pronounce(1, given, *state, starts, reports, firmness, items=items)
+
+    evaluate = partial(kernels.evaluate.on_blocks, parts, given, fit.record, items=items)
+    solve = fit.solving(begin, evaluate, report, reports, _ITERATIONS_PER_LOOK)
+    found = solve(options.max_iterations, min(_TOLERANCE, options.icp_tolerance))
+    return RowFits(found, summaries.read_array(), residuals, {}), firmness
+
+
+def _fit_chunk(arrays: Arrays, constraints: Constraints, options: SolveOptions) -> RowFits:
+    """Items with weak motions are solved again without them."""
+    fits, firmness = _solve(arrays, constraints, options)
+    weak = np.flatnonzero(fits.reports["is_doubtful"])
+    if len(weak):
+        records, chosen = firmness.read_array(), torch.from_numpy(weak).to(fits.residuals.device)
+        weaknesses = [find_weakness(records[item], constraints, item) for item in weak]
+        subspaces = np.concatenate([weakness.subspace for weakness in weaknesses])
+        again, _ = _solve(
+            {n: a[chosen] for n, a in arrays.items()}, constraints.take(weak), options, subspaces
+        )
+        for item, weakness, report in zip(weak.tolist(), weaknesses, again.reports, strict=True):
+            weakness.amend(report)
+            fits.notes[item] = Note(weak_directions=weakness.directions)
+        fits.reports[weak], fits.residuals[chosen] = again.reports, again.residuals
+    return fits
+
+
+def fit_rows(arrays: Arrays, constraints: Constraints, options: SolveOptions) -> RowFits:
+    if len(arrays["source"]) <= _MOST_ITEMS:
+        return _fit_chunk(arrays, constraints, options)
+    cuts = [slice(first, first + _MOST_ITEMS) for first in range(0, len(arrays["source"]), _MOST_ITEMS)]
+    chunks = [
+        _fit_chunk({n: a[cut] for n, a in arrays.items()}, constraints.take(cut), options) for cut in cuts
+    ]
+    reports, summaries, residuals, notes = zip(*chunks, strict=True)
+    return RowFits(
+        np.concatenate(reports),
+        np.concatenate(summaries),
+        torch.cat(residuals),
+        {cut.start + item: note for cut, own in zip(cuts, notes, strict=True) for item, note in own.items()},
+    )
