@@ -93,6 +93,21 @@ def make_markers(folder: Path) -> None:
     np.savetxt(folder / "markers_truth.txt", truth, "%.17g")
 
 
+def corridor(random: Generator, count: int) -> np.ndarray:
+    """Two bare walls along x, 20 m long and 2.4 m apart, with 5 mm of noise; z is zero."""
+    points = np.column_stack([random.uniform(-10, 10, count), random.choice([-1.2, 1.2], count)])
+    return np.pad(points + random.normal(0, 0.005, (count, 2)), [(0, 0), (0, 1)])
+
+
+def make_corridor(folder: Path) -> None:
+    """Two planar scans, which say nothing of the motion along the walls."""
+    random = np.random.default_rng(8)
+    truth = pose((0, 0, 1), 2, (0.5, 0.06, 0))
+    write_cloud(folder / "corridor_source.csv", before(truth, corridor(random, 500))[:, :2].round(4))
+    write_cloud(folder / "corridor_target.csv", corridor(random, 500)[:, :2].round(4))
+    np.savetxt(folder / "corridor_truth.txt", truth[np.ix_([0, 1, 3], [0, 1, 3])], "%.17g")
+
+
 def make_decay(folder: Path) -> None:
     """Counts from a source with a half-life of 153 s, over a background of 20. One reading was lost."""
     times = np.arange(0, 900, 15)
@@ -169,7 +184,7 @@ def make_statue(folder: Path) -> None:
 if __name__ == "__main__":
     destination = Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).parent
     (destination / "data").mkdir(parents=True, exist_ok=True)
-    for make in (make_room, make_site, make_markers, make_decay):
+    for make in (make_room, make_site, make_markers, make_corridor, make_decay):
         make(destination / "data")
     for make in (make_ramp, make_roundabout, make_statue):
         make(destination)

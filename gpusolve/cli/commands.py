@@ -7,7 +7,7 @@ import typer
 from typer import Argument, Option
 
 from gpusolve import __version__
-from gpusolve.choices import LINEAR_SOLVERS, LOSSES, METHODS, PRECISIONS, PROBLEM_SOLVERS
+from gpusolve.choices import LINEAR_SOLVERS, LOSSES, METHODS, MOTIONS, PRECISIONS, PROBLEM_SOLVERS
 from gpusolve.cli.outcome import Outcome
 
 app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
@@ -22,11 +22,33 @@ Output = Annotated[
         help="Write the moved source or the solved problem here, if the solve succeeds.",
     ),
 ]
+Residuals = Annotated[
+    Path | None,
+    Option(
+        readable=False,
+        help="Write the moved source with each residual and inlier flag here, if the solve succeeds.",
+    ),
+]
+Weights = Annotated[
+    str | None,
+    Option(metavar="PATH|FIELD", help="A file with a number for each point, or a field such as intensity."),
+]
 Device = Annotated[
     str | None, Option(help="cpu, cuda or cuda:N. By default, the GPU if the job gains from it.")
 ]
 MaxIterations = Annotated[int | None, Option(help="Give up after this many.")]
 Precision = Annotated[str | None, Option(help=f"{', '.join(PRECISIONS)}.")]
+
+
+def _given(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def _numbers_or_path(text: str | None) -> list[float] | str | None:
+    try:
+        return None if text is None else [float(word) for word in text.strip("[]").replace(",", " ").split()]
+    except ValueError:
+        return text
 
 
 def _print_version(asked: bool) -> None:
@@ -50,8 +72,39 @@ def register(
     source: Annotated[Path, Argument(help="The cloud to move: PLY, KITTI .bin, .npy or columns of text.")],
     target: Annotated[Path, Argument(help="The cloud that stays in place.")],
     init: Annotated[
-        str | None, Option(metavar="PATH", help="The starting pose: 4x4 in text, .npy or --json's output.")
+        str | None,
+        Option(
+            metavar="PATH|global",
+            help="A pose to refine (text, .npy or --json's output), or global to search. "
+            "By default: the identity, and a search if that fails.",
+        ),
     ] = None,
+    seed: Annotated[int | None, Option(help="Of the search.")] = None,
+    challenge: Annotated[
+        bool | None,
+        Option(help="Compare a refined pose that is in doubt with those of a search. On by default."),
+    ] = None,
+    scale: Annotated[bool, Option("--scale", help="Also find a factor of scale.")] = False,
+    lock: Annotated[
+        list[str] | None,
+        Option(metavar="NAME,...", help=f"Motions to keep as they start: {', '.join(MOTIONS)}. Repeatable."),
+    ] = None,
+    prior: Annotated[
+        str | None,
+        Option(metavar="PATH", help="A pose to stay near. An earlier run's .json also gives the covariance."),
+    ] = None,
+    prior_deviations: Annotated[
+        str | None,
+        Option(
+            metavar="N,...|PATH",
+            help="Its standard deviations, ordered as --lock's names; angles in radians, inf if unknown.",
+        ),
+    ] = None,
+    prior_covariance: Annotated[
+        str | None, Option(metavar="PATH", help="Or its covariance: 6x6, 3x3 in 2D, or the diagonal.")
+    ] = None,
+    source_weights: Weights = None,
+    target_weights: Weights = None,
     method: Annotated[str | None, Option(help=f"{', '.join(METHODS)}.")] = None,
     voxel_size: Annotated[
         float | None, Option(help="0 keeps every point. By default, from the data.")
@@ -68,14 +121,27 @@ def register(
     precision: Precision = None,
     device: Device = None,
     output: Output = None,
+    residuals: Residuals = None,
     json: Json = False,
 ) -> Outcome:
-    """Find the pose that moves SOURCE onto TARGET. Lengths are in the clouds' own unit."""
+    """Find the pose that moves SOURCE onto TARGET, in 3D or 2D. Lengths are in the clouds' own unit."""
     from gpusolve.cli.jobs import Job, run
     from gpusolve.cli.keywords import check_options
 
+    expected = {
+        "pose": prior,
+        "deviations": _numbers_or_path(prior_deviations),
+        "covariance": prior_covariance,
+    }
     options = {
         "init": init,
+        "seed": seed,
+        "challenge": challenge,
+        "scale": scale or None,
+        "lock": lock or None,
+        "prior": _given(expected) or None,
+        "source_weights": source_weights,
+        "target_weights": target_weights,
         "method": method,
         "voxel_size": voxel_size,
         "max_distance": max_distance,
@@ -86,8 +152,7 @@ def register(
         "precision": precision,
         "device": device,
     }
-    given = check_options("register", {name: value for name, value in options.items() if value is not None})
-    return run(Job("register", source, target, given), output)
+    return run(Job("register", source, target, check_options("register", _given(options))), output, residuals)
 
 
 @app.command()
@@ -115,6 +180,7 @@ def solve(
     precision: Precision = None,
     device: Device = None,
     output: Output = None,
+    residuals: Residuals = None,
     json: Json = False,
     verbose: Annotated[
         bool, Option("--verbose", "-v", help="g2o, BAL: print progress and a report on standard error.")
@@ -141,17 +207,19 @@ def solve(
         "device": device,
         "verbose": verbose or None,
     }
-    given = {name: value for name, value in options.items() if value is not None}
-    kind = kind_of(file, given)
+    given = _given(options)
+    kind = kind_of(file, given | _given({"residuals": residuals}))
     if kind is GRAPH:
         return solve_graph(file, output, **given)
     if kind is BUNDLE:
         return solve_bundle(file, output, **given)
     job = read_problem(file)
     if not isinstance(job, Job):
+        if residuals is not None:
+            raise ValueError(f"{file}: --residuals applies to register and align, and this is a curve fit.")
         return solve_fit(job, output, **given)
     job.options.update(check_options(job.kind, given))
-    return run(job, output)
+    return run(job, output, residuals)
 
 
 @app.command()

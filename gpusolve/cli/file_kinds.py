@@ -17,7 +17,7 @@ class FileKind:
 _SHARED = ("device", "precision", "linear_solver", "max_iterations")
 _MODELS = (*_SHARED, "max_time", "function_tolerance", "verbose")
 
-PROBLEM = FileKind("a problem file", (".toml",), _SHARED)
+PROBLEM = FileKind("a problem file", (".toml",), (*_SHARED, "residuals"))
 GRAPH = FileKind("a g2o pose graph", (".g2o",), (*_MODELS, "robust", "repair_information"))
 BUNDLE = FileKind("a BAL file", (".bal", ".txt"), (*_MODELS, "loss", "loss_scale"))
 KINDS = (PROBLEM, GRAPH, BUNDLE)

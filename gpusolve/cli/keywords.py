@@ -4,13 +4,22 @@ import reprlib
 from collections.abc import Callable, Collection
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpusolve.choices import LINEAR_SOLVERS, LOSSES, METHODS, PRECISIONS, check_choice
+from gpusolve.choices import LINEAR_SOLVERS, LOSSES, METHODS, MOTIONS, PRECISIONS, check_choice
+from gpusolve.io.checks import has_shape
 
 Check = Callable[[str, Any], Any]
+
+
+class Prior(NamedTuple):
+    """A pose, with one of the other two."""
+
+    pose: np.ndarray | Path
+    covariance: np.ndarray | Path | None = None
+    deviations: np.ndarray | Path | None = None
 
 
 def check_options(kind: str, options: dict[str, Any]) -> dict[str, Any]:
@@ -39,25 +48,63 @@ def _of_type(types: Collection[type], expected: str, name: str, value: Any) -> A
     return value
 
 
-def _array_or_path(expected: str, shape: tuple[int | None, ...], name: str, value: Any) -> np.ndarray | Path:
+def _array_or_path(
+    expected: str, shapes: list[tuple[int | None, ...]], name: str, value: Any
+) -> np.ndarray | Path:
     if isinstance(value, str):
         return check_path(name, value)
     entries = np.array(value, dtype=object)
-    fits = entries.ndim == len(shape) and all(
-        wanted in (None, size) for wanted, size in zip(shape, entries.shape, strict=True)
-    )
+    fits = any(has_shape(entries, shape) for shape in shapes)
     if not fits or any(type(entry) not in (int, float) for entry in entries.flat):
         raise _wrong_type(name, f"{expected}, or a file's path", value)
     return entries.astype(np.float64)
 
 
-def _pose(name: str, value: Any) -> np.ndarray | Path:
-    if value == "global":
-        raise ValueError(f'{name} = "global" is reserved. For a file of that name, write "./global".')
-    return _array_or_path("four rows of four numbers", (4, 4), name, value)
+_pose = partial(_array_or_path, "four rows of four numbers (three of three in 2D)", [(4, 4), (3, 3)])
+_list = partial(_array_or_path, "a list of numbers", [(None,)])
+_covariance = partial(_array_or_path, "rows of numbers, a list of variances", [(None, None), (None,)])
 
 
-def _scale(name: str, value: Any) -> Any:
+def _start(name: str, value: Any) -> np.ndarray | Path | str:
+    return value if value == "global" else _pose(name, value)
+
+
+def _motions(name: str, value: Any) -> tuple[str, ...]:
+    """A list of names. A text, alone or in the list, may hold several between commas or spaces."""
+    texts = value if isinstance(value, list) else [value]
+    if not all(isinstance(text, str) for text in texts):
+        raise _wrong_type(name, 'a list of names such as ["z", "roll"]', value)
+    return tuple(check_choice(name, word, MOTIONS) for word in " ".join(texts).replace(",", " ").split())
+
+
+def _prior(name: str, value: Any) -> Prior:
+    """A table; the pair that Python takes; or the path of an earlier result, which holds both."""
+    if isinstance(value, str):
+        value = {"pose": value}
+    elif isinstance(value, list) and len(value) == 2:
+        value = {"pose": value[0], "covariance": value[1]}
+    elif not isinstance(value, dict):
+        raise _wrong_type(name, "a table with a pose and its deviations, or an earlier result's path", value)
+    checks = {"pose": _pose, "covariance": _covariance, "deviations": _list}
+    parts = {
+        key: checks[check_choice(f"key of {name}", key, checks)](f"{name}.{key}", part)
+        for key, part in value.items()
+    }
+    if "pose" not in parts:
+        raise ValueError(f"{name} needs a pose (--prior), beside its covariance or deviations.")
+    if len(parts) == 3:
+        raise ValueError(f"{name} takes a covariance or deviations, not both.")
+    if len(parts) == 1:
+        if not (isinstance(parts["pose"], Path) and parts["pose"].suffix.lower() == ".json"):
+            raise ValueError(
+                f"{name} needs deviations (--prior-deviations) or a covariance (--prior-covariance) beside "
+                "its pose. Only the .json file of an earlier result holds both."
+            )
+        parts["covariance"] = parts["pose"]
+    return Prior(**parts)
+
+
+def _x_scale(name: str, value: Any) -> Any:
     if value == "jac" or all(
         type(each) in (int, float) for each in (value if type(value) is list else [value])
     ):
@@ -80,15 +127,21 @@ _SOLVER: dict[str, Check] = {
     "linear_solver": partial(check_choice, valid=LINEAR_SOLVERS),
     **_EVERY_KIND,
 }
+_CONSTRAINTS: dict[str, Check] = {"scale": check_flag, "lock": _motions, "prior": _prior}
 KEYWORDS: dict[str, dict[str, Check]] = {
     "register": {
-        "init": _pose,
+        "init": _start,
         "method": partial(check_choice, valid=METHODS),
         "voxel_size": check_number,
         "max_distance": check_number,
+        "seed": _count,
+        "challenge": check_flag,
+        "source_weights": _list,
+        "target_weights": _list,
+        **_CONSTRAINTS,
         **_SOLVER,
     },
-    "align": {"weights": partial(_array_or_path, "a list of numbers", (None,)), **_SOLVER},
+    "align": {"weights": _list, "init": _pose, **_CONSTRAINTS, **_SOLVER},
     "curve_fit": {
         "absolute_sigma": check_flag,
         "nan_policy": partial(check_choice, valid=("omit", "raise")),
@@ -96,7 +149,7 @@ KEYWORDS: dict[str, dict[str, Check]] = {
         "jac": partial(check_choice, valid=("2-point", "3-point")),
         "loss": partial(check_choice, valid=("linear", "huber", "soft_l1", "cauchy", "arctan")),
         **dict.fromkeys(("f_scale", "ftol", "xtol", "gtol", "diff_step"), check_number),
-        "x_scale": _scale,
+        "x_scale": _x_scale,
         **dict.fromkeys(("max_nfev", "maxfev"), _count),
         **_EVERY_KIND,
     },

@@ -20,17 +20,14 @@ _KEYS = {
 
 
 def read_problem(path: Path) -> Job | Fit:
-    """The job that a TOML file describes, with its paths taken from the file's folder."""
+    """The job that a TOML file describes, whose paths are taken from the file's folder."""
     with reading(path):
         document = _parse(read_text(path))
         kind = _check_keys(document)
         if kind == "curve_fit":
             return read_fit(path, document)
         source, target = (path.parent / check_path(name, document[name]) for name in ("source", "target"))
-        options = {
-            name: path.parent / value if isinstance(value, Path) else value
-            for name, value in check_options(kind, document.get("options", {})).items()
-        }
+        options = check_options(kind, document.get("options", {}))
     return Job(kind, source, target, options, problem_file=path)
 
 
@@ -52,7 +49,8 @@ def _check_keys(document: dict[str, Any]) -> str:
     required, optional = _KEYS[kind]
     for key in document:
         if key in KEYWORDS[kind]:
-            raise ValueError(f"{key} belongs below a line [options].")
+            nested = f", or in a table [options.{key}]" if isinstance(document[key], dict) else ""
+            raise ValueError(f"{key} belongs below a line [options]{nested}.")
         check_choice("key", key, ("kind", *required, *optional, "options"))
     for key in required:
         _require(document, key, f"A {kind} problem needs {', '.join(required)}.")

@@ -2,17 +2,30 @@
 
 from typing import Any
 
+import numpy as np
+
+from gpusolve.cli.motions import describe_deviations, describe_directions, motion_names
 from gpusolve.io import BundleFile, GraphFile
 
 _LISTED = 20  # of a longer list, the rest is only in the JSON
 
 
-def summarize_registration(record: dict[str, Any]) -> list[tuple[str, str]]:
+def summarize_registration(record: dict[str, Any], source: np.ndarray) -> list[tuple[str, str]]:
     """Labels and values for a `Registration`, given as its JSON record."""
-    details = [
-        ("T_target_source", _matrix(record["T_target_source"])),
+    motions = (*motion_names(source.shape[1]), "scale")[: len(record["covariance"])]
+    details = [("T_target_source", _matrix(record["T_target_source"]))]
+    if "scale" in motions:
+        details.append(("scale", str(record["scale"])))
+    if record["success"]:  # the covariance of a wrong pose would only lend it credit
+        details.append(("deviations", describe_deviations(record["covariance"], motions)))
+    if weak := record["weak_directions"]:
+        details.append(("weak directions", describe_directions(weak, motions, source)))
+    for place, pose in enumerate(record["runners_up"], start=1):
+        details.append((f"runner-up {place}", _matrix(pose)))
+    details += [
         ("rmse", _value(record["rmse"])),
         ("overlap", "none" if record["overlap"] is None else f"{record['overlap']:.1%}"),
+        ("inliers", f"{record['inlier_count']} of {len(source)} rows"),
         ("iterations", str(record["iterations"])),
         ("device", record["device"]),
         ("settings", "\n".join(f"{name} = {_value(value)}" for name, value in record["settings"].items())),
@@ -101,7 +114,7 @@ def _matrix(rows: list[list[float]]) -> str:
 
 def _value(value: Any) -> str:
     if isinstance(value, list):
-        return ", ".join(map(_value, value))
+        return ", ".join(map(_value, value)) or "none"
     if isinstance(value, float):
         return f"{value:.6g}"
     return "none" if value is None else str(value)

@@ -24,7 +24,8 @@ def test_json_is_the_python_result(gpusolve, device):
     finished = gpusolve(*ROOM, "--json", *(f"--{name.replace('_', '-')}={options[name]}" for name in options))
     result = gs.register(*ROOM[1:], **options)
     assert (finished.status, finished.stderr) == (0, "")
-    assert set(finished.record) == {each.name for each in fields(result) if each.name[0] != "_"} | {"output"}
+    names = {each.name for each in fields(result) if each.name[0] != "_"} - {"inliers", "residuals"}
+    assert set(finished.record) == names | {"inlier_count", "output", "residuals_output"}
     assert finished.record["T_target_source"] == result.T_target_source.tolist()
     assert finished.record["status"] == "converged"
 

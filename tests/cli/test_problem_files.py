@@ -16,7 +16,7 @@ from gpusolve.io import read_cloud, read_pose, read_weights
 EXAMPLES = sorted(
     path for path in (Path(__file__).parents[2] / "problems").glob("*.toml") if path.stem != "decay"
 )
-TOLERANCES = {"room": 0.003, "site": 0.03, "markers": 0.01}
+TOLERANCES = {"room": 0.003, "site": 0.03, "markers": 0.01, "corridor": 0.005}
 FILES = 'source = "markers_source.csv"\ntarget = "markers_target.csv"\n'
 ALIGN, REGISTER = (f'kind = "{kind}"\n{FILES}[options]\n' for kind in ("align", "register"))
 
@@ -29,7 +29,7 @@ def test_every_example_finds_its_true_pose(gpusolve, device, example):
     scene = example.stem.split("_")[0]
     error = finished.record["T_target_source"] - read_pose(f"{scene}_truth.txt")
     points = read_cloud(example.parent / tomllib.loads(example.read_text())["source"]).points
-    assert np.linalg.norm(points @ error[:3, :3].T + error[:3, 3], axis=1).max() < TOLERANCES[scene]
+    assert np.linalg.norm(points @ error[:-1, :-1].T + error[:-1, -1], axis=1).max() < TOLERANCES[scene]
 
 
 def test_the_script_makes_the_examples_data(problems, tmp_path):
@@ -111,7 +111,12 @@ def test_solver_options_override_the_file_and_are_checked_as_its_own(gpusolve):
         (REGISTER + "max_iterations = 2.5", "max_iterations must be a whole number"),
         (REGISTER + "max_iterations = true", "not true"),
         (REGISTER + "init = [[1, 0], [0]]", "init must be four rows"),
-        (REGISTER + 'init = "global"', "reserved"),
+        (REGISTER + 'scale = "true"', "scale must be true or false"),
+        (REGISTER + "lock = [2]", "lock must be a list of names"),
+        (REGISTER + "prior = 1", "prior must be a table"),
+        (REGISTER + 'prior = { pose = "a.txt", deviation = [1] }', "Did you mean 'deviations'"),
+        (REGISTER + 'prior = { pose = "a.txt", covariance = [[1], 2] }', "prior.covariance must be rows"),
+        (REGISTER.replace("[options]", "[prior]"), r"\[options\.prior\]"),
     ],
 )
 def test_a_mistake_is_named(gpusolve, text, cause):
