@@ -31,7 +31,7 @@ struct Contacts {
 
   // The vectors that it returns are not const, or GCC would keep them in memory and give up the lanes.
   GS_FUNCTION Contact at(const SearchSpace& space, const RigidTransform<float>& pose, int i) const {
-    constexpr float kFarthest = 2, kWidestSine = 0.6f;
+    constexpr float kFarthest = 2, kWidestSine = 0.5f;
     Float3 lever = pose.rotate(space.shuffled_points[i]), gap = lever + pose.translation - points[i];
     const Float3 moved = pose.rotate(space.shuffled_normals[i]), fixed = normals[i];
     const float cosine = dot(moved, fixed);

@@ -76,8 +76,9 @@ GS_FUNCTION double score_of(const double* sums) {
 
 GS_KERNEL(256)
 void polish(Block block, const SearchSpace* space, Hypothesis* hypotheses) {
+  // The loss ends narrow: at the rim of a small overlap, a wide one pulls the pose off by degrees.
   constexpr int kSteps = 8;
-  constexpr float kFirstScale = 1.5f, kShrink = 0.75f, kLastScale = 0.15f;
+  constexpr float kFirstScale = 0.8f, kShrink = 0.7f, kLastScale = 0.15f;
   GS_SHARED Contacts contacts;
   GS_SHARED double totals[kTerms];
   const int all = int(ceil_divide(space->keypoints[0].count, kSumLanes)) * kSumLanes;
