@@ -20,10 +20,11 @@ def kiss_matcher() -> Solver:
             small_gicp.voxelgrid_sampling(points, voxel_size / 2, threads).points()[:, :3]
             for points in (source, target)
         ]
-        matcher = kiss_matcher.KISSMatcher(kiss_matcher.KISSMatcherConfig(voxel_size))
-        found = matcher.estimate(*(points.astype(np.float32) for points in thinned))
+        config = kiss_matcher.KISSMatcherConfig()
+        unit = voxel_size / config.voxel_size  # it refuses voxels of millimetres
+        found = kiss_matcher.KISSMatcher(config).estimate(*((p / unit).astype(np.float32) for p in thinned))
         start = np.eye(4)
-        start[:3, :3], start[:3, 3] = found.rotation, found.translation
+        start[:3, :3], start[:3, 3] = found.rotation, unit * found.translation
         return small_gicp.align(
             thinned[1],
             thinned[0],
