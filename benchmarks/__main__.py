@@ -7,7 +7,17 @@ import torch
 
 from benchmarks.harness import Row
 
-GROUPS = ["registration", "no_guess", "accuracy", "interfaces", "align", "neighbors", "kernels", "first_call"]
+GROUPS = [
+    "registration",
+    "no_guess",
+    "batches",
+    "accuracy",
+    "interfaces",
+    "align",
+    "neighbors",
+    "kernels",
+    "first_call",
+]
 GROUPS += ["poses", "planning", "graphs", "bundles", "problems", "fits", "large"]
 
 

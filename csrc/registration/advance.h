@@ -4,11 +4,20 @@
 #include "registration/prior.h"
 #include "solver/dense_steps.h"
 
-GS_FUNCTION Index early_stop(const Frame& frame, const StepState& state, const Motion& motion) {
+// A solve from a start that may well be wrong ends once it has gone too far, or rests where the surfaces are
+// apart. One on a sample only ranks its pose, and needs no more than a grain's precision.
+GS_FUNCTION bool stops_early(const Frame& frame, const StepState& state, const Fit& fit,
+                             const Motion& motion) {
+  constexpr int kLeastSteps = 3;  // that the noise takes to be measured
+  constexpr int kMostSampledSteps = 16;
+  if (!frame.most_steps) return false;
   const double travel = length_of(motion.shift()) / (frame.spread * frame.chart.start.scale) +
                         length_of(motion.turn()) + fabs(motion.values[6]);
-  const bool is_spent = frame.most_steps && state.iterations >= frame.most_steps;
-  return is_spent || (frame.most_travel > 0 && travel > frame.most_travel) ? kStopped : kRunning;
+  return state.iterations + 1 >=
+             (fit.skip ? least<Index>(frame.most_steps, kMostSampledSteps) : frame.most_steps) ||
+         (frame.most_travel > 0 && travel > frame.most_travel) ||
+         (has_closed(frame, fit) && fit.noise > frame.grain / 2 && state.iterations > kLeastSteps) ||
+         (frame.only_samples && fit.reach < frame.grain / 4);
 }
 
 GS_KERNEL(128)
@@ -57,8 +66,9 @@ void collect(Block block, Iterate iterate, Pairs pairs) {
   const bool is_exact = totals[kCost] <= square(rounding), is_final = fit.skip == 0 || frame.only_samples;
   const bool is_changing =
       !is_final || (state.accepted > 0 && !is_exact && is_still_closing(frame, held, fit));
-  const Index stop =
-      is_final && fit.matches < frame.least_matches ? kNoCorrespondences : early_stop(frame, state, motion);
+  const Index stop = is_final && fit.matches < frame.least_matches ? kNoCorrespondences
+                     : stops_early(frame, state, fit, motion)      ? kStopped
+                                                                   : kRunning;
   iterate.evaluations[item] = {cost, cost, state.cost - comparable, rounding, is_changing, stop};
   fits[trial_slot(state)] = fit;
 }

@@ -3,47 +3,71 @@
 #include "registration/surface_job.h"
 #include "registration/witnesses.h"
 
-// It is each other witness's own plane that must pass through the point. So a point on the edge of two walls
-// shares the crowd of at least one, whatever its normal.
-GS_KERNEL(128)
+// The witnesses' planes, in grains and in GS_SHARED memory.
+struct Planes {
+  float points[3][kMostWitnesses], normals[3][kMostWitnesses];
+  float flatness[kMostWitnesses], squared_wobble[kMostWitnesses];
+
+  GS_FUNCTION void set(int i, const Surfel& surfel, Real per_grain) {
+    constexpr float kWobble = 0.05f;  // radians: the noise in a normal whose flatness is a half
+    const Vector point = surfel.point * per_grain;
+    points[0][i] = float(point.x), points[1][i] = float(point.y), points[2][i] = float(point.z);
+    normals[0][i] = float(surfel.normal.x), normals[1][i] = float(surfel.normal.y),
+    normals[2][i] = float(surfel.normal.z);
+    flatness[i] = float(surfel.flatness), squared_wobble[i] = square(kWobble) * (1 / flatness[i] - 1);
+  }
+
+  // The flatness of those planes that pass through witness i. Its own normal need only be roughly theirs, so
+  // that a point on the edge of two walls shares the crowd of one.
+  GS_FUNCTION Crowd through(int i, int first, int last) const {
+    constexpr float kLeastCosine = 0.5f;
+    const float x = points[0][i], y = points[1][i], z = points[2][i], u = normals[0][i], v = normals[1][i],
+                w = normals[2][i];
+    const auto sum_within = [&](bool wobbling) {
+      float sum = 0;
+      GS_SUM_IN_LANES for (int j = first; j < last; ++j) {
+        const float dx = x - points[0][j], dy = y - points[1][j], dz = z - points[2][j];
+        const float height = normals[0][j] * dx + normals[1][j] * dy + normals[2][j] * dz;
+        const float leeway = wobbling ? 1 + squared_wobble[j] * (dx * dx + dy * dy + dz * dz) : 1;
+        const bool is_alike = fabs(normals[0][j] * u + normals[1][j] * v + normals[2][j] * w) > kLeastCosine;
+        sum += flatness[j] * float(is_alike & (square(height) < leeway));
+      }
+      return sum;
+    };
+    return {sum_within(false), sum_within(true)};
+  }
+};
+
+GS_KERNEL(256)
 void count_crowds(Block block, const SurfaceJob* jobs) {
-  constexpr int kAtOnce = 32, kSlices = 4;
-  constexpr float kLeastCosine = 0.5f;
-  GS_SHARED float x[kMostWitnesses], y[kMostWitnesses], z[kMostWitnesses], offsets[kMostWitnesses],
-      flatness[kMostWitnesses];
-  GS_SHARED float sums[kSlices][kAtOnce];
+  constexpr int kAtOnce = 32, kSlices = 8;
+  GS_SHARED Planes planes;
+  GS_SHARED Crowd sums[kSlices][kAtOnce];
   const Surface surface = jobs[block.item].surface;
   const Witnesses witnesses(surface.tree.top->count);
   const Range tiles = block.tiles(ceil_divide(witnesses.count, kAtOnce));
   if (tiles.is_empty()) return;
   const Real per_grain = Real(1 / grain_of(surface, surface, 1));
+  float total = 0;
   for (Index i : block.threads(0, witnesses.count)) {
-    const Surfel surfel = fetch(surface.surfels[witnesses.surfel(int(i))]);
-    x[i] = float(surfel.normal.x), y[i] = float(surfel.normal.y), z[i] = float(surfel.normal.z);
-    offsets[i] = float(dot(surfel.normal, surfel.point) * per_grain), flatness[i] = float(surfel.flatness);
+    planes.set(int(i), fetch(surface.surfels[witnesses.surfel(int(i))]), per_grain);
+    total += planes.flatness[i];
   }
-  block.sync();
+  total = block.reduce(total, Sum());
   for (Index tile : tiles) {
     for (Index task : block.threads(0, kSlices * kAtOnce)) {
       const int slice = int(task) / kAtOnce, place = int(task) % kAtOnce;
-      const int i = least(int(tile) * kAtOnce + place, witnesses.count - 1);
-      const Vector scaled = fetch(surface.surfels[witnesses.surfel(i)]).point * per_grain;
-      const Vector3<float> point{float(scaled.x), float(scaled.y), float(scaled.z)}, normal{x[i], y[i], z[i]};
-      const int first = witnesses.count * slice / kSlices, last = witnesses.count * (slice + 1) / kSlices;
-      float sum = 0;
-      GS_SUM_IN_LANES for (int j = first; j < last; ++j) {
-        const Vector3<float> other{x[j], y[j], z[j]};
-        const float weight = flatness[j];
-        sum += (fabs(dot(other, point) - offsets[j]) < 1) & (fabs(dot(other, normal)) > kLeastCosine) ? weight
-                                                                                                      : 0;
-      }
-      sums[slice][place] = sum;
+      sums[slice][place] =
+          planes.through(least(int(tile) * kAtOnce + place, witnesses.count - 1),
+                         witnesses.count * slice / kSlices, witnesses.count * (slice + 1) / kSlices);
     }
     block.sync();
     for (Index place : block.threads(0, least<Index>(kAtOnce, witnesses.count - tile * kAtOnce))) {
-      float sum = 0;
-      for (int slice = 0; slice < kSlices; ++slice) sum += sums[slice][place];
-      surface.crowds[tile * kAtOnce + place] = greatest(sum, 1.0f) / witnesses.count;
+      Crowd sum{};
+      for (int slice = 0; slice < kSlices; ++slice)
+        sum.certain += sums[slice][place].certain, sum.possible += sums[slice][place].possible;
+      surface.crowds[tile * kAtOnce + place] = {greatest(sum.certain, 1.0f) / witnesses.count,
+                                                greatest(sum.possible / total, 1.0f / witnesses.count)};
     }
     block.sync();
   }

@@ -19,10 +19,11 @@ enum {
   kCurvature,
   kDetail,  // of the witnesses
   kMatchedDetail,
+  kMatchedFacets,
   kMoments,  // of the nearby matches about the pivot: 1, x, y, z, xx, xy, xz, yy, yz, zz
   kTallies = kMoments + 10
 };
-constexpr int kEvidenceSums = 102;
+constexpr int kEvidenceSums = 103;
 static_assert(kEvidenceSums == 3 * kTriangle + kTallies);
 
 // Neighbouring source points share their target points, and so their errors. Runs of them hardly do.
@@ -123,7 +124,7 @@ GS_FUNCTION void sum_evidence(Block block, const IcpInput& in, const Aim& aim, c
               position = exists ? held.links[number].target : -1;
     const int witness = exists ? witnesses.number_of(surfel) : -1;
     const Surfel source = fetch(in.source.surfels[surfel]);
-    const Real detail = witness < 0 ? 0 : detail_of(source, in.source.crowds[witness]);
+    const Real detail = witness < 0 ? 0 : detail_of(source, in.source.crowds[witness].possible);
     tile.flush[place] = 0, tallies[kDetail] += detail;
     if (position >= 0) {
       const Surfel target = fetch(in.target.surfels[position]);
@@ -139,6 +140,9 @@ GS_FUNCTION void sum_evidence(Block block, const IcpInput& in, const Aim& aim, c
       tallies[kInlierCount] += gauge.is_inlier(contact),
           tallies[kMatchedDetail] += detail * contact.closeness;
       tallies[kCoincidentCount] += dot(term.offset, term.offset) < square(gauge.coincident);
+      if (witness >= 0 && is_flush)
+        tallies[kMatchedFacets] +=
+            worth_of(source, in.source.crowds[witness].possible, witnesses.count) * contact.closeness;
       tallies[kSlope] += term.weight;
       tallies[kCurvature] +=
           match.weight * match.trust * aim.held.loss.curvature(term.squared, term.robust.slope);

@@ -10,6 +10,7 @@ GS_FUNCTION void set_scales(Frame& frame, const IcpInput& in, const Placement& f
   const double scale = first.scale, pitch = greatest(frame.source_pitch * scale, frame.target_pitch);
   const double farthest = source.radius * scale + target.radius + length_of(Triple::load(first.pivot));
   const bool has_gate = in.max_distance > 0;
+  frame.grain = grain_of(in.source, in.target, scale);
   frame.least_gate = has_gate ? least(in.max_distance, sqrt(double(Limits<Real>::largest)) / 2) : 2 * pitch;
   frame.widest_rest = has_gate ? least(in.max_distance, farthest)
                                : greatest(least(source.spread * scale, target.spread) / 2, frame.least_gate);

@@ -20,6 +20,7 @@ GS_RECORD Frame {
   double spread;        // of the source
   double source_pitch;  // of surfaces; see pitch_of
   double target_pitch;
+  double grain;  // see grain_of
   double first_reach;
   double least_gate;
   double widest_rest;  // of the gate, however large the noise
@@ -57,10 +58,15 @@ GS_FUNCTION int held_slot(const StepState& state) { return 1 - trial_slot(state)
 constexpr double kGatePerLossScale = 3;
 constexpr double kLossScalePerGate = 1 / kGatePerLossScale;
 
+// Whether the pose has nearly stopped moving, for the spacing and the noise of the data.
+GS_FUNCTION bool has_closed(const Frame& frame, const Fit& fit) {
+  return fit.reach < 2 * greatest(frame.target_pitch, fit.noise);
+}
+
 // The scales for the next evaluation. Its `noise` is the guess that the evaluation improves.
 GS_FUNCTION Fit next_scales(const Frame& frame, const StepState& state, const StepRules& rules,
                             const Fit* fits) {
-  constexpr double kReachPerMotion = 10, kFastestShrink = 1.0 / 3;
+  constexpr double kReachPerMotion = 10, kFastestShrink = 1.0 / 3, kSlidingGain = 3e-3;
   constexpr int kLeastSampledMatches = 64, kLeastStepsForAll = 16;
   Fit next{frame.first_reach};
   next.noise = greatest(frame.first_reach * kLossScalePerGate, frame.least_noise);
@@ -74,8 +80,10 @@ GS_FUNCTION Fit next_scales(const Frame& frame, const StepState& state, const St
     next.noise = held.noise, next.skip = held.skip;
     if (resting_scale == 0) resting_scale = least(frame.loss.tuning * held.noise, frame.first_reach);
     noise_gate = least(2 * kGatePerLossScale * held.noise, frame.widest_rest);
-    needs_all |= kReachPerMotion * motion < greatest(frame.target_pitch, held.noise) ||
-                 held.matches < kLeastSampledMatches;
+    const bool is_exact = state.cost <= held.robust_weight * square(frame.resolution);
+    const bool is_sliding =
+        frame.most_steps && state.predicted > kSlidingGain * state.cost;  // it may be in vain
+    needs_all |= (has_closed(frame, next) && !is_sliding) || held.matches < kLeastSampledMatches || is_exact;
   }
   if (needs_all && !frame.only_samples) next.skip = 0;
   next.loss_scale = greatest(greatest(next.reach * kLossScalePerGate, resting_scale), frame.least_noise);

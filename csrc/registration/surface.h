@@ -23,6 +23,12 @@ GS_RECORD SurfaceTraits {
   Index is_planar;     // a 2D scan: z is 0, and normals lie in the plane
 };
 
+// The share of a cloud that lies in a plane with one of its points.
+struct Crowd {
+  float certain;   // by the normals as they are
+  float possible;  // allowing for their noise, which would otherwise pass a rough wall off as detail
+};
+
 GS_RECORD Surface {
   Tree tree;
   Surfel* surfels;
@@ -30,7 +36,7 @@ GS_RECORD Surface {
   double* voxel_size;  // 0 if every distinct point is kept
   SurfaceTraits* traits;
   int* surfel_of_row;  // for each of the caller's rows; -1 if it was dropped
-  float* crowds;       // for each witness; see witnesses.h
+  Crowd* crowds;       // for each witness; see witnesses.h
 };
 
 // The voxel size that the data suggest. It keeps about 64 sqrt(n) of n points: more of a larger scan,

@@ -7,6 +7,7 @@
 GS_RECORD Evidence {
   Firmness firmness;
   double matched_detail;  // a share
+  double matched_facets;  // of the source
   Index explains_detail;
   Index is_firm;
 };
@@ -77,7 +78,8 @@ GS_FUNCTION bool is_precise(const double* covariance, double spread) {
 
 constexpr double kLeastSupport = 0.1, kSureSupport = 0.5;  // as shares of the resistance
 constexpr double kLeastResistance = 1e-5;  // as a share of the squared motion; an exact plane has none
-constexpr double kSureDetail = 0.6;
+constexpr double kStiffness = 0.02;
+constexpr double kSureDetail = 0.65, kFairDetail = 0.4, kManyFacets = 8;
 
 // A pose is beyond doubt if every motion has strong support and most of the detail is matched: no other pose
 // could then do much better.
@@ -116,21 +118,25 @@ void pronounce(Block block, Iterate iterate, Pairs pairs, Report* reports, Evide
     };
   };
   const double lever = sqrt(displacement(moments, 6, 6) / moments[0] + square(frame.target_pitch));
-  const bool is_firm = holds_all(block, freedom, beyond(kLeastSupport)),
-             is_sure = holds_all(block, freedom, beyond(kSureSupport));
+  const bool is_firm = holds_all(block, freedom, beyond(kLeastSupport));
+  const bool is_sure = holds_all(block, freedom, beyond(kSureSupport));
+  const bool is_stiff = holds_all(block, freedom, [&](int i, int j) {
+    return entry(kSupport, i, j) - kStiffness * displacement(moments, i, j);
+  });
   store_firmness(block, motion, beyond(kLeastSupport), resistance, lever, evidence[item].firmness);
   if (!block.is_leader()) return;
 
   Index& stop = report.outcome.stop;
   const double matched_detail = evidence[item].matched_detail =
       are_landmarks ? 1 : tallies[kMatchedDetail] / tallies[kDetail];
-  evidence[item].is_firm = is_firm;
+  evidence[item].is_firm = is_firm, evidence[item].matched_facets = tallies[kMatchedFacets];
   report.overlap = tallies[are_landmarks ? kCoincidentCount : kInlierCount] / count;
   if (!is_firm && (are_landmarks || tallies[kFlushCount] > 0.9 * tallies[kNearbyCount]))
     stop = kDegenerate;
   else if (stop == kConverged &&
            !(is_firm && is_precise(report.covariance, frame.spread * report.outcome.scale)))
     stop = kPoorFit;  // one that is still moving may yet get there
-  evidence[item].explains_detail = matched_detail > kSureDetail;
-  report.is_doubtful = !(stop == kConverged && is_sure && evidence[item].explains_detail);
+  const bool is_complete = evidence[item].explains_detail = matched_detail > kSureDetail;
+  const bool is_rich = matched_detail > kFairDetail && tallies[kMatchedFacets] > kManyFacets && is_stiff;
+  report.is_doubtful = stop != kConverged || !((is_complete && is_sure) || is_rich);
 }

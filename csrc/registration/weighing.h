@@ -15,6 +15,7 @@ GS_RECORD Contender {
 GS_RECORD Facets {
   double matched;
   double contradicted;
+  double covered;  // the plain share of witnesses that lie flush
 };
 
 struct NearestOne {
@@ -35,7 +36,7 @@ constexpr int kWeighingParts = 8;
 GS_KERNEL(128)
 void weigh(Block block, Surface source, Surface target, const Contender* candidates, Facets* facets) {
   constexpr Real kFarthest = 3, kLeastHover = Real(0.5), kHoverPerNoise = 5;  // in grains
-  constexpr Real kLeastCosine = Real(0.6), kLeastCrowd = Real(0.003);
+  constexpr Real kLeastCosine = Real(0.6);
   const Contender& candidate = candidates[block.item / 2];
   const bool is_reversed = block.item % 2;
   const Surface &own = is_reversed ? target : source, &other = is_reversed ? source : target;
@@ -61,7 +62,7 @@ void weigh(Block block, Surface source, Surface target, const Contender* candida
   const Witnesses witnesses(own.tree.top->count);
   constexpr int kPartSize = kMostWitnesses / kWeighingParts;
   for (Index part : block.tiles(kWeighingParts)) {
-    Real sums[2] = {};
+    Real sums[3] = {};
     for (Index i : block.threads(part * kPartSize, least<Index>((part + 1) * kPartSize, witnesses.count))) {
       const Surfel witness = fetch(own.surfels[witnesses.surfel(int(i))]);
       const Vector moved = pose(witness.point * Real(scale));
@@ -70,12 +71,12 @@ void weigh(Block block, Surface source, Surface target, const Contender* candida
       if (found.nearest < 0) continue;
       const Surfel partner = fetch(other.surfels[found.nearest]);
       const Contact contact(moved - partner.point, pose.rotate(witness.normal), partner.normal, grain);
-      const Real certainty = quick_sqrt(witness.flatness);
-      const Real worth = certainty / ((own.crowds[i] + kLeastCrowd) * witnesses.count);
+      const Real worth = worth_of(witness, own.crowds[i].certain, witnesses.count);
       const Real height = fabs(dot(moved - partner.point, partner.normal));
-      if (contact.cosine > kLeastCosine) sums[0] += worth * contact.closeness;
+      if (contact.cosine > kLeastCosine && contact.closeness > 0)
+        sums[0] += worth * contact.closeness, sums[2] += Real(1) / witnesses.count;
       if (height > hover && found.squared_nearest - square(height) < square(beside))
-        sums[1] += worth * quick_sqrt(certainty);
+        sums[1] += worth * quick_sqrt(quick_sqrt(witness.flatness));
     }
     block.store_sums(sums, &facets[block.item * kWeighingParts + part].matched);
   }

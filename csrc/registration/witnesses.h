@@ -28,9 +28,15 @@ struct Witnesses {
   }
 };
 
+// A witness's share of a facet, given its crowd.
+GS_FUNCTION Real worth_of(const Surfel& witness, Real crowd, int witnesses) {
+  constexpr Real kLeastCrowd = Real(0.003);
+  return quick_sqrt(witness.flatness) / ((crowd + kLeastCrowd) * witnesses);
+}
+
 // The finest detail that a verdict looks at. Scans have more distortion than that, however dense they are.
 GS_FUNCTION double least_grain_of(const Surface& surface) {
-  constexpr double kGrainsAcross = 80, kGrainsAlong = 160;
+  constexpr double kGrainsAcross = 80, kGrainsAlong = 100;
   return surface.traits->is_planar ? surface.survey->length / kGrainsAlong
                                    : sqrt(surface.survey->area) / kGrainsAcross;
 }

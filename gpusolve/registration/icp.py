@@ -19,10 +19,10 @@ FACTORS = {
 }
 MOST_ITEMS = 4096  # of one workspace
 
-_ITERATIONS_PER_LOOK = 20
+_ITERATIONS_PER_LOOK = 28
 _BLOCKS_IN_ALL, _LEAST_BLOCKS = 1 << 14, 4  # enough to fill a GPU, and few that find nothing to do
-_LINK_BYTES, _PART_BYTES = 8, 8 * constant("registration/evidence.h", "kEvidenceSums")
-_MOST_STEPS, _MOST_TRAVEL = 39, 0.5  # of a solve from a start that the caller did not give
+_LINK_BYTES, _PART_BYTES = 8, 8 * (constant("registration/evidence.h", "kEvidenceSums") + 1)
+_MOST_STEPS, _MOST_TRAVEL = 55, 0.5  # of a solve from a start that the caller did not give
 _NEW_MEMORY = 1  # as an input's `residuals`: wanted, and not yet placed
 
 

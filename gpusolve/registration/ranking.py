@@ -16,6 +16,7 @@ class Ranked(NamedTuple):
     found: Found
     matched: float  # facets; see csrc/registration/witnesses.h
     contradicted: float
+    covered: float  # the lesser of the shares of each cloud that lie on the other
 
     @property
     def score(self) -> float:
@@ -36,12 +37,13 @@ def weighed(case: Case, founds: list[Found]) -> list[Ranked]:
     surfaces = (as_record(case.input[name].copy(), "Surface") for name in ("source", "target"))
     kernels = load("registration/weighing.h", device, Real=case.pairs.dtype, kDimension=3)
     kernels.weigh.on_blocks(_PARTS, *surfaces, on_device(contenders, device), facets, items=2 * len(founds))
-    sums = facets.read_array().view(np.float64).reshape(len(founds), 2, _PARTS, 2).sum(axis=2)
+    sums = facets.read_array().view(np.float64).reshape(len(founds), 2, _PARTS, 3).sum(axis=2)
     # The smaller cloud has more of its witnesses on what the two share.
     size, power = ("length", 1) if case.task.constraints.is_planar else ("area", 2)
     source, target = case.source["survey"][size] * contenders["scale"] ** power, case.target["survey"][size]
     share = (target / (source + target))[:, None]
     totals = share * sums[:, 0] + (1 - share) * sums[:, 1]
+    totals[:, 2] = sums[:, :, 2].min(axis=1)
     return [Ranked(found, *total) for found, total in zip(founds, totals.tolist(), strict=True)]
 
 

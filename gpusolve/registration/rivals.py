@@ -12,8 +12,8 @@ from gpusolve.runtime import as_record
 
 SURE_LEAD = 0.75  # of a pose over all others, in the standard deviations of `Ranked.lead_over`
 
-_SCREENING_STEPS = 19
-_MOST_FINALISTS = 3
+_SCREENING_STEPS = 16
+_MOST_WEIGHED, _MOST_FINALISTS = 12, 3
 _LIKE_SIZES = 1.1  # the search tolerates such a ratio
 _MOST_PRIOR_MISS = 27.9  # chi-squared of six motions, which a right prior exceeds once in 10,000
 
@@ -68,8 +68,8 @@ def screened(case: Case, unfinished: Found | None) -> Solving[list[Ranked]]:
         return []
     inputs["only_samples"], inputs["most_steps"], inputs["residuals"] = True, _SCREENING_STEPS, 0
     inputs["room"] = np.minimum(inputs["room"], MOST_WITNESSES)
-    founds = sorted(_plausible(case, (yield inputs)), key=lambda found: -found.report["overlap"])
-    return in_order(case, weighed(case, [founds[at] for at in distinct(case, founds)]))
+    founds = sorted(_plausible(case, (yield inputs)), key=lambda found: -found.evidence["matched_facets"])
+    return in_order(case, weighed(case, [founds[at] for at in distinct(case, founds)[:_MOST_WEIGHED]]))
 
 
 def with_leaders_refined(case: Case, ranked: list[Ranked]) -> Solving[list[Ranked]]:

@@ -28,7 +28,7 @@ class Surface:
             voxel_size=torch.empty(1, dtype=torch.float64, device=device),
             traits=torch.empty(size_of("SurfaceTraits"), dtype=torch.uint8, device=device),
             surfel_of_row=torch.empty(rows, dtype=torch.int32, device=device),
-            crowds=torch.empty(MOST_WITNESSES, dtype=torch.float32, device=device),
+            crowds=torch.empty((MOST_WITNESSES, 2), dtype=torch.float32, device=device),
         )
 
     def make_room(self, capacity: int) -> None:

@@ -37,7 +37,7 @@ def _early_sizes(rows: Sizes) -> dict[str, Sizes]:
         "voxel_size": 8,
         "traits": size_of("SurfaceTraits"),
         "surfel_of_row": 4 * rows,
-        "crowds": 4 * MOST_WITNESSES,
+        "crowds": 8 * MOST_WITNESSES,
         "top": TOP_SIZE,
     }
 
