@@ -26,7 +26,6 @@ void find_consensus(Block block, AlignInput in, Start* starts) {
 
 GS_KERNEL(128)
 void sum_points(Block block, AlignInput in, const Start* starts) {
-  constexpr double kStrayDistance = 100;  // in spreads; such a row would carry the centroid away
   const Start& start = starts[block.item];
   const auto add = [&](int row, double (&sums)[kMeanSums]) {
     const RowPair pair(in, block.item, row);

@@ -1,24 +1,23 @@
 // The ways to measure a match. A factor turns the two normals, given in one frame, into the matrix M of
 // the squared residual d^T M d, where d runs from the target point to the moved source point.
-// Parameters: Real.
+// T is Real, or a dual number where gradients are taken. Parameters: Real.
 #include "kernels/geometry.h"
 
 // M = isotropic I + a a^T + b b^T.
+template <class T>
 struct Information {
-  Real isotropic;
-  Vector3<Real> a, b;
+  T isotropic;
+  Vector3<T> a, b;
 
-  GS_FUNCTION Vector3<Real> times(Vector3<Real> d) const {
-    return d * isotropic + a * dot(a, d) + b * dot(b, d);
-  }
+  GS_FUNCTION Vector3<T> times(Vector3<T> d) const { return d * isotropic + a * dot(a, d) + b * dot(b, d); }
 
-  GS_FUNCTION Vector3<Real> column(int axis) const {
-    const auto along = [&](Vector3<Real> v) { return v * (axis == 0 ? v.x : axis == 1 ? v.y : v.z); };
+  GS_FUNCTION Vector3<T> column(int axis) const {
+    const auto along = [&](Vector3<T> v) { return v * (axis == 0 ? v.x : axis == 1 ? v.y : v.z); };
     return along(a) + along(b) +
-           Vector3<Real>{axis == 0 ? isotropic : 0, axis == 1 ? isotropic : 0, axis == 2 ? isotropic : 0};
+           Vector3<T>{axis == 0 ? isotropic : 0, axis == 1 ? isotropic : 0, axis == 2 ? isotropic : 0};
   }
 
-  GS_FUNCTION Real squared_residual(Vector3<Real> d) const {
+  GS_FUNCTION T squared_residual(Vector3<T> d) const {
     return isotropic * dot(d, d) + square(dot(a, d)) + square(dot(b, d));
   }
 };
@@ -29,16 +28,28 @@ struct PointToPoint {
   static constexpr Real kTurn = 0;
   static constexpr bool kUsesNormals = false;
 
-  GS_FUNCTION static Real trust(Real, Real) { return 1; }
-  GS_FUNCTION static Information of(Vector3<Real>, Vector3<Real>) { return {1}; }
+  template <class T>
+  GS_FUNCTION static T trust(T, T) {
+    return 1;
+  }
+  template <class T>
+  GS_FUNCTION static Information<T> of(Vector3<T>, Vector3<T>) {
+    return {1};
+  }
 };
 
 struct PointToPlane {
   static constexpr Real kTurn = 0;
   static constexpr bool kUsesNormals = true;
 
-  GS_FUNCTION static Real trust(Real, Real target) { return target; }
-  GS_FUNCTION static Information of(Vector3<Real>, Vector3<Real> target_normal) { return {0, target_normal}; }
+  template <class T>
+  GS_FUNCTION static T trust(T, T target) {
+    return target;
+  }
+  template <class T>
+  GS_FUNCTION static Information<T> of(Vector3<T>, Vector3<T> target_normal) {
+    return {0, target_normal};
+  }
 };
 
 // Rusinkiewicz, "A symmetric objective function for ICP" (2019): the distance along the mean normal,
@@ -47,8 +58,12 @@ struct SymmetricPlane {
   static constexpr Real kTurn = 0.5;
   static constexpr bool kUsesNormals = true;
 
-  GS_FUNCTION static Real trust(Real source, Real target) { return source * target; }
-  GS_FUNCTION static Information of(Vector3<Real> s, Vector3<Real> t) {
+  template <class T>
+  GS_FUNCTION static T trust(T source, T target) {
+    return source * target;
+  }
+  template <class T>
+  GS_FUNCTION static Information<T> of(Vector3<T> s, Vector3<T> t) {
     return {0, (dot(s, t) < 0 ? t - s : t + s) * Real(0.5)};
   }
 };
@@ -60,12 +75,16 @@ struct Gicp {
   static constexpr Real kTurn = 0;
   static constexpr bool kUsesNormals = true;
 
-  GS_FUNCTION static Real trust(Real source, Real target) { return source * target; }
-  GS_FUNCTION static Information of(Vector3<Real> s, Vector3<Real> t) {
+  template <class T>
+  GS_FUNCTION static T trust(T source, T target) {
+    return source * target;
+  }
+  template <class T>
+  GS_FUNCTION static Information<T> of(Vector3<T> s, Vector3<T> t) {
     constexpr Real e = Real(1e-3), k = (1 - e) / 4;
-    const Vector3<Real> a = s + t, b = s - t;
-    const auto gain = [&](Vector3<Real> other) {
-      return quick_sqrt(quick_divide(e * k, e + k * dot(other, other)));
+    const Vector3<T> a = s + t, b = s - t;
+    const auto gain = [&](Vector3<T> other) {
+      return quick_sqrt(quick_divide(T(e * k), e + k * dot(other, other)));
     };
     return {e, a * gain(b), b * gain(a)};
   }

@@ -2,7 +2,8 @@
 #include "registration/pair.h"
 #include "registration/terms.h"
 
-GS_FUNCTION Match match_of(const Surfel& source, const Surfel& target) {
+template <class AnySurfel>
+GS_FUNCTION MatchOf<decltype(AnySurfel::weight)> match_of(const AnySurfel& source, const AnySurfel& target) {
   return {source.point,
           source.normal,
           target.point,

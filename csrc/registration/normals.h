@@ -12,22 +12,28 @@ struct NearestPositions {
   GS_FUNCTION void offer(Real squared, int position) { list.insert(Candidate<Real>::of(squared, position)); }
 };
 
+// Of the neighbours of surfel i, relative to it. Calls visit(rank, surfel) for each of them.
+template <class Visit>
+GS_FUNCTION Scatter scatter_around(const Searcher& search, int i, Vector centre, Visit visit) {
+  NearestPositions found;
+  search(Euclidean{{centre.x, centre.y, centre.z}}, found);
+  Vector offsets[kNeighbors];
+  GS_UNROLL for (int rank = 0; rank < kNeighbors; ++rank) {
+    const int position = found.list.entries[rank].index(), surfel = position == kNoIndex ? i : position;
+    offsets[rank] = Vector::load(fetch(search.points[surfel]).x) - centre;
+    visit(rank, surfel);
+  }
+  return Scatter(offsets);
+}
+
 GS_KERNEL(64)
 void estimate_normals(Block block, const SurfaceJob* jobs) {
   const Surface surface = jobs[block.item].surface;
   const bool is_planar = surface.traits->is_planar;
   const Searcher search(surface.tree);
   block.for_each(search.top.count, [&](Index i) {
-    const Vector centre = surface.surfels[i].point;
-    NearestPositions found;
-    search(Euclidean{{centre.x, centre.y, centre.z}}, found);
-
-    Vector offsets[kNeighbors];
-    GS_UNROLL for (int j = 0; j < kNeighbors; ++j) {
-      const int position = found.list.entries[j].index();
-      offsets[j] = Vector::load(fetch(search.points[position == kNoIndex ? i : position]).x) - centre;
-    }
-    const Plane plane = plane_through(offsets, is_planar);
+    const Scatter scatter = scatter_around(search, int(i), surface.surfels[i].point, [](int, int) {});
+    const Plane<Real> plane = plane_of(scatter.sums, is_planar);
     surface.surfels[i].normal = plane.normal, surface.surfels[i].flatness = plane.flatness;
   });
 }

@@ -27,6 +27,8 @@ GS_RECORD AlignSummary {
   double spread;
 };
 
+constexpr double kStrayDistance = 100;  // in spreads; such a row would carry the centroid away
+
 struct RowPair {
   Vector3<double> source, target;
   double weight;

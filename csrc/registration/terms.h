@@ -3,21 +3,25 @@
 #include "registration/sums.h"
 
 // A source point and the target point that it is matched to, each in its own cloud's centred frame.
-struct Match {
-  Vector3<Real> source, source_normal, target, target_normal;
-  Real weight;  // the caller's
-  Real trust;   // the factor's
+template <class T>
+struct MatchOf {
+  Vector3<T> source, source_normal, target, target_normal;
+  T weight;  // the caller's
+  T trust;   // the factor's
 };
+using Match = MatchOf<Real>;
 
 // A match as it stands at one pose, in the target's axes.
-struct Term {
-  Vector3<Real> offset, lever;
-  Information information;
-  Real squared;
-  Loss<Real>::Value robust;
-  Real weight;  // in the normal equations
+template <class T>
+struct TermOf {
+  Vector3<T> offset, lever;
+  Information<T> information;
+  T squared;
+  typename Loss<T>::Value robust;
+  T weight;  // in the normal equations
 
-  GS_FUNCTION Term(const Match& match, const Stance& stance)
+  template <class AnyStance>
+  GS_FUNCTION TermOf(const MatchOf<T>& match, const AnyStance& stance)
       : offset(stance.pose(match.source) - match.target),
         lever(match.target - stance.pose.pivot + offset * (1 - Factor::kTurn)),
         information(Factor::of(stance.pose.rigid.rotate(match.source_normal), match.target_normal)),
@@ -25,10 +29,14 @@ struct Term {
         robust(stance.loss(squared)),
         weight(match.weight * match.trust * robust.slope) {}
 
-  GS_FUNCTION Wrench<Real> gradient() const {
-    return Wrench<Real>::of(lever, information.times(offset) * weight);
+  GS_FUNCTION Wrench<T> gradient() const { return Wrench<T>::of(lever, information.times(offset) * weight); }
+
+  // What averages one half if the width is that of the noise.
+  GS_FUNCTION T noise_share(T squared_width) const {
+    return quick_divide(squared, greatest(squared + squared_width, T(Limits<Real>::smallest)));
   }
 };
+using Term = TermOf<Real>;
 
 // A match of the last accepted pose at the trial pose, measured as it was before.
 GS_FUNCTION void add_comparable(const Aim& aim, const Match& match, Real (&sums)[kSums]) {
@@ -38,7 +46,7 @@ GS_FUNCTION void add_comparable(const Aim& aim, const Match& match, Real (&sums)
     d = d + (held.rotate(trial.rotate_back(d)) - d) * Factor::kTurn;
     if (kScaled) d = d * (1 + (aim.held.pose.scale / aim.trial.pose.scale - 1) * Factor::kTurn);
   }
-  const Information m = Factor::of(held.rotate(match.source_normal), match.target_normal);
+  const Information<Real> m = Factor::of(held.rotate(match.source_normal), match.target_normal);
   sums[kComparableCost] += match.weight * match.trust * aim.held.loss(m.squared_residual(d)).rho;
 }
 
@@ -48,8 +56,7 @@ GS_FUNCTION void add_term(const Aim& aim, const Match& match, Real (&sums)[kSums
   sums[kCost] += trusted * term.robust.rho;
   sums[kMatches] += 1, sums[kWeight] += match.weight;
   sums[kTrustedWeight] += trusted, sums[kRobustWeight] += term.weight;
-  sums[kNoiseShare] += trusted * quick_divide(term.squared, greatest(term.squared + aim.squared_width,
-                                                                     Limits<Real>::smallest));
+  sums[kNoiseShare] += trusted * term.noise_share(aim.squared_width);
   sums[kSquaredDistance] += match.weight * dot(term.offset, term.offset);
 
   const auto column = [&](int axis) { return term.information.column(axis) * term.weight; };

@@ -8,6 +8,8 @@ import torch
 from gpusolve.registration.assembly import assemble
 from gpusolve.registration.checks import warn_if_coarse
 from gpusolve.registration.constraints import Constraints, Lock, PriorLike
+from gpusolve.registration.gradients.function import needs_gradient
+from gpusolve.registration.gradients.rows import with_gradients
 from gpusolve.registration.messages import ALIGN_MESSAGES
 from gpusolve.registration.options import SolveOptions
 from gpusolve.registration.points import check_points, check_weights, in_space
@@ -78,12 +80,14 @@ def align(
         for name, a in arrays.items()
     }
 
-    reports, summaries, residuals, notes = fit_rows(arrays, constraints, options)
+    if needs_gradient(source, target, weights):
+        options = options._replace(has_gradients=True)
+    reports, summaries, residuals, notes, _ = fits = fit_rows(arrays, constraints, options)
     _warn_if_coarse(arrays, summaries)
     if not is_batch and STATUSES[stop := reports["outcome"]["stop"][0]] is Status.NO_CORRESPONDENCES:
         raise ValueError(ALIGN_MESSAGES[stop])
     home = home_of(source) or home_of(target)
-    return assemble(
+    result = assemble(
         reports,
         notes,
         ALIGN_MESSAGES,
@@ -95,3 +99,6 @@ def align(
         settings=options.settings(reports["outcome"]["fit"]["loss_scale"]),
         device=chosen,
     )
+    if options.has_gradients:
+        return with_gradients(result, (source, target, weights), fits, constraints, options)
+    return result

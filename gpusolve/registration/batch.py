@@ -13,6 +13,8 @@ from gpusolve.registration.cloud import GPU_FROM_POINTS, working_type
 from gpusolve.registration.cloud_list import CloudList
 from gpusolve.registration.constraints import Lock, PriorLike
 from gpusolve.registration.decision import decide_all
+from gpusolve.registration.gradients.tables import has_gradients
+from gpusolve.registration.gradients.tape import Tape
 from gpusolve.registration.icp import MOST_ITEMS, bytes_to_solve, new_inputs, solve_all
 from gpusolve.registration.messages import PAIR_MESSAGES
 from gpusolve.registration.options import SolveOptions
@@ -71,6 +73,7 @@ class _Batch:
         self.reports, self.notes = zeroed_records("Report", items), dict[int, Note]()
         self.voxel_sizes, self.usable_rows = np.zeros((2, items)), np.zeros((2, items), np.int64)
         self.residuals: list[Any] | None = [None] * items if wants_residuals else None
+        self.tape = Tape(task, sources, targets) if task.options.has_gradients else None
 
     def _fault(self, item: int, summaries: list[Any]) -> str | None:
         """Why the item cannot be solved, if so. A shared cloud's fault is the call's."""
@@ -145,6 +148,8 @@ class _Batch:
         )
         notes, replaced = decide_all(pairs, solves)
         del priors
+        if self.tape:
+            self.tape.add(items, pairs, solves, replaced, [batch.memory for batch in batches])
         copy_records(self.reports, items, solves.reports)
         self.notes.update({int(items[at]): note for at, note in notes.items()})
         for at, item in enumerate(items.tolist() if self.residuals is not None else ()):
@@ -226,6 +231,7 @@ def register_batch(
     """
     options = SolveOptions.checked(loss, loss_scale, max_iterations, linear_solver, precision)
     lists = CloudList.of("sources", sources, source_weights), CloudList.of("targets", targets, target_weights)
+    options = options._replace(has_gradients=any(map(has_gradients, lists)))
     items = _item_count(*lists, init, prior)
     rows = [np.broadcast_to(each.rows, items) for each in lists]
     places = [place for each in lists if each.home is not None for place in each.places]
@@ -247,7 +253,7 @@ def register_batch(
             batch.residuals[item] = to_home(
                 -torch.full((rows[0][item],), torch.nan, dtype=torch.float32), batch.home
             )
-    return assemble(
+    result = assemble(
         batch.reports,
         batch.notes,
         PAIR_MESSAGES,
@@ -259,3 +265,4 @@ def register_batch(
         settings=task.settings(batch.reports, *batch.voxel_sizes),
         device=chosen,
     )
+    return batch.tape.attach(result) if batch.tape else result

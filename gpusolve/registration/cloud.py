@@ -50,6 +50,7 @@ class Cloud:
         self.voxel_size = check_voxel_size(voxel_size)
         self.home = home_of(points)
         self.device = choose_device(device, [self.home], len(raw.points) >= GPU_FROM_POINTS)
+        raw = raw._replace(given=raw.given and raw.given.copied())
         self.raw = raw.mapped(lambda part: send(part, self.device).clone())
         self._dtype = dtype
         self._prepare_own()

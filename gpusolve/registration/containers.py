@@ -112,7 +112,7 @@ def relative(name: str, weights: Ragged) -> Ragged:
     if isinstance(weights, Listed) and weights.kinds.any():
         tensors = map(weights.tensor, range(len(weights.rows)))
         return Listed.of(
-            [t if t is None else relative_weights(t, f"{name}[{i}]") for i, t in enumerate(tensors)]
+            [t if t is None else relative_weights(t.detach(), f"{name}[{i}]") for i, t in enumerate(tensors)]
         )
     table = (weights.table if isinstance(weights, Runs) else joined(weights.arrays)).detach()
     starts = starts_of(weights.rows)

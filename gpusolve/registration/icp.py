@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
+from gpusolve.registration.gradients.rests import keep_rests
 from gpusolve.registration.pool import Lease
 from gpusolve.registration.rigid_fit import MOST_PARTS, TILE, RigidFit, part_count
 from gpusolve.registration.task import Task
@@ -46,7 +47,7 @@ class Icp:
             load(f"registration/{name}.h", device, Factor=FACTORS[method], **macros)
             for name in ("icp", "verdict")
         )
-        fit = RigidFit(items, dtype, device, is_scaled, linear_solver, precision)
+        self.fit = fit = RigidFit(items, dtype, device, is_scaled, linear_solver, precision)
         self.inputs, reports = Records("IcpInput", device, items), Records("Report", device, items)
         self.evidence, self.summaries = (
             Records("Evidence", device, items),
@@ -74,6 +75,7 @@ class Solves(NamedTuple):
     reports: np.ndarray
     evidence: Any  # None if no report is doubtful and it was not asked for
     memory: torch.Tensor  # the links and the residuals
+    rests: Any = None  # for gradients
 
     def residuals(self, item: int) -> torch.Tensor:
         given = self.inputs[item]
@@ -143,4 +145,5 @@ def solve_all(
         if summaries is not None:
             summaries.extend(icp.summaries.read_array()[:, None])
         needs_evidence = needs_evidence or np.count_nonzero(reports["is_doubtful"]) > 0
-        return Solves(inputs, reports, icp.evidence.read_array() if needs_evidence else None, memory)
+        rests = keep_rests(icp.fit, count, task.device) if options.has_gradients else None
+        return Solves(inputs, reports, icp.evidence.read_array() if needs_evidence else None, memory, rests)

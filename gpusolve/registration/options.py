@@ -18,6 +18,7 @@ class SolveOptions(NamedTuple):
     max_iterations: int
     linear_solver: str
     precision: str
+    has_gradients: bool = False
 
     @classmethod
     def checked(
@@ -56,7 +57,7 @@ class SolveOptions(NamedTuple):
     def settings(self, loss_scale: Any) -> dict[str, Any]:
         """The options as a result shows them, given the scale that the loss ended with."""
         loss = {"loss": self.loss.name, "loss_scale": None if self.loss.name == "linear" else loss_scale}
-        return {**self._asdict(), **loss}
+        return loss | {name: getattr(self, name) for name in ("max_iterations", "linear_solver", "precision")}
 
 
 def check_length(name: str, value: float | None, *, zero_means: str | None = None) -> float | None:

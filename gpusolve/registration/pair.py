@@ -11,7 +11,9 @@ from gpusolve.registration.assembly import assemble
 from gpusolve.registration.case import Pairs
 from gpusolve.registration.checks import check_surface
 from gpusolve.registration.cloud import GPU_FROM_POINTS, Cloud, working_type
+from gpusolve.registration.cloud_list import CloudList
 from gpusolve.registration.decision import decide_all
+from gpusolve.registration.gradients.tape import Tape
 from gpusolve.registration.icp import new_inputs, solve_all
 from gpusolve.registration.messages import PAIR_MESSAGES
 from gpusolve.registration.options import SolveOptions
@@ -56,17 +58,19 @@ class Side(NamedTuple):
         lease: Lease,
         dtype: torch.dtype,
         device: torch.device,
+        is_kept: bool,
         arriving: Callable[[], torch.Tensor] | None = None,
     ) -> tuple[Surface, torch.Tensor]:
         """Queue the preparation, and return the surface and the raw points on the device.
 
         If the points are not yet `arriving`, it runs beside what is queued next.
+        A surface that `is_kept` owns its memory.
         """
         if self.prepared is not None:
             lease.hold(surface := self.prepared.surface(self.voxel_size, dtype, device))
             return surface, self.raw.points
         raw = self.raw if arriving is None else self.raw._replace(points=arriving())
-        if len(raw.points) > LARGEST_KEPT:  # no workspace would be kept, and exact memory is far less
+        if is_kept or len(raw.points) > LARGEST_KEPT:  # so large a workspace is not pooled either
             raw = raw.mapped(lambda part: send(part, device))
             lease.hold(surface := prepare_surface(raw, self.voxel_size, dtype, device))
             return surface, raw.points
@@ -84,11 +88,11 @@ def _register(
     source: Side, target: Side, task: Task, dtype: torch.dtype, is_final: bool
 ) -> Registration | Preparation:
     """The host learns about the clouds only with the first solve. Rarely, that calls for another preparation."""
-    device = task.device
+    device, has_gradients = task.device, task.options.has_gradients
     with Lease(device) as lease:
         arriving = None if target.prepared else start_sending(target.raw.points, device, ahead=True)
-        moving, points = source.surface(lease, dtype, device)
-        fixed, _ = target.surface(lease, dtype, device, arriving)
+        moving, points = source.surface(lease, dtype, device, has_gradients)
+        fixed, _ = target.surface(lease, dtype, device, has_gradients, arriving)
         lease.join()
         inputs, points = new_inputs(task, 1, wants_residuals=True), send(points, device)
         inputs["source"], inputs["target"] = as_records(moving.record), as_records(fixed.record)
@@ -109,7 +113,7 @@ def _register(
         notes, replaced = decide_all(pairs, solves)
 
     home = source.home or target.home
-    return assemble(
+    result = assemble(
         solves.reports,
         notes,
         PAIR_MESSAGES,
@@ -124,6 +128,11 @@ def _register(
         settings=task.settings(solves.reports, summaries[0]["voxel_size"], summaries[1]["voxel_size"]),
         device=device,
     )
+    if not has_gradients:
+        return result
+    tape = Tape(task, CloudList.of("source", source.raw), CloudList.of("target", target.raw))
+    tape.add(np.arange(1), pairs, solves, replaced, (moving, fixed))
+    return tape.attach(result)
 
 
 def register_pair(
@@ -134,6 +143,8 @@ def register_pair(
     places = [side.home for side in (source, target) if side.prepared is None and side.home is not None]
     places = places or [side.prepared.device for side in (source, target) if side.prepared is not None]
     rows = len(source.raw.points) + len(target.raw.points)
+    if (source.raw.given or target.raw.given) and torch.is_grad_enabled():
+        options = options._replace(has_gradients=True)
     task = Task.checked(
         keywords, options, is_planar, None, choose_device(device, places, rows >= 2 * GPU_FROM_POINTS)
     )

@@ -50,14 +50,13 @@ def check_weights(value: Array, *shapes: tuple[int, ...], name: str = "weights")
 def relative_weights(weights: torch.Tensor, name: str, lengths: torch.Tensor | None = None) -> torch.Tensor:
     """The weights over the largest of their row, or of their run if `lengths` cuts one row into runs.
 
-    Only their ratios matter, and FP32 must hold their products.
+    Only their ratios matter, so the divisor has no gradient; and FP32 must hold their products.
     """
-    weights = weights.detach()
     if (weights < 0).any():
         raise ValueError(f"{name} must not be negative.")
     if not weights.numel():
         return weights
-    finite = weights.nan_to_num(0, 0)
+    finite = weights.detach().nan_to_num(0, 0)
     if lengths is None:
         largest = finite.amax(-1, keepdim=True)
     else:
@@ -83,6 +82,10 @@ class Given(NamedTuple):
         points = points if getattr(points, "requires_grad", False) else None
         weights = weights if getattr(weights, "requires_grad", False) else None
         return None if points is None and weights is None else cls(points, weights)
+
+    def copied(self) -> "Given | None":
+        """As they are now, with their history if gradients are on."""
+        return self.of(*(None if each is None else each.clone() for each in self))
 
 
 class RawCloud(NamedTuple):

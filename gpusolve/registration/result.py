@@ -61,4 +61,7 @@ class Registration:
             moved = torch.addmm(shift, given.reshape(-1, size), linear).view(given.shape)
         else:
             moved = torch.atleast_2d(given) @ linear + shift[:, None]
+        if pose.requires_grad and not (is_finite := given.isfinite().all(-1, keepdim=True)).all():
+            # Even with no gradient of its own, such a row would make the pose's NaN.
+            moved = torch.where(is_finite, self.apply(given.where(is_finite, 0)), moved.detach())
         return to_home(moved, home_of(points))

@@ -9,6 +9,7 @@ import torch
 from gpusolve.neighbors.ordering import rows_record
 from gpusolve.registration.assembly import Note
 from gpusolve.registration.constraints import Constraints, addresses, on_device
+from gpusolve.registration.gradients.rests import keep_rests
 from gpusolve.registration.options import SolveOptions
 from gpusolve.registration.rigid_fit import RigidFit, part_count
 from gpusolve.registration.weakness import find_weakness
@@ -26,6 +27,13 @@ class RowFits(NamedTuple):
     summaries: np.ndarray
     residuals: torch.Tensor
     notes: dict[int, Note]
+    rests: Any  # None without gradients
+
+
+def row_members(arrays: Arrays) -> dict[str, Any]:
+    """The members of an AlignInput that describe the arrays."""
+    rows = {name: rows_record(array[0]) for name, array in arrays.items()}
+    return rows | {f"{name}_stride": array.stride(0) for name, array in arrays.items()}
 
 
 def _solve(
@@ -52,8 +60,7 @@ def _solve(
     room = parts * constant("registration/sums.h", "kMostSums")
     given = record(
         "AlignInput",
-        **{name: rows_record(array[0]) for name, array in arrays.items()},
-        **{f"{name}_stride": array.stride(0) for name, array in arrays.items()},
+        **row_members(arrays),
         constraints=on_device(each, device),
         constraints_stride=not is_shared,
         is_planar=constraints.is_planar,
@@ -81,7 +88,8 @@ def _solve(
     evaluate = partial(kernels.evaluate.on_blocks, parts, given, fit.record, items=items)
     solve = fit.solving(begin, evaluate, report, reports, _ITERATIONS_PER_LOOK)
     found = solve(options.max_iterations, min(_TOLERANCE, options.icp_tolerance))
-    return RowFits(found, summaries.read_array(), residuals, {}), firmness
+    rests = keep_rests(fit, items, device) if options.has_gradients else None
+    return RowFits(found, summaries.read_array(), residuals, {}, rests), firmness
 
 
 def _fit_chunk(arrays: Arrays, constraints: Constraints, options: SolveOptions) -> RowFits:
@@ -99,6 +107,8 @@ def _fit_chunk(arrays: Arrays, constraints: Constraints, options: SolveOptions) 
             weakness.amend(report)
             fits.notes[item] = Note(weak_directions=weakness.directions)
         fits.reports[weak], fits.residuals[chosen] = again.reports, again.residuals
+        if options.has_gradients:
+            fits.rests[chosen] = again.rests
     return fits
 
 
@@ -109,10 +119,11 @@ def fit_rows(arrays: Arrays, constraints: Constraints, options: SolveOptions) ->
     chunks = [
         _fit_chunk({n: a[cut] for n, a in arrays.items()}, constraints.take(cut), options) for cut in cuts
     ]
-    reports, summaries, residuals, notes = zip(*chunks, strict=True)
+    reports, summaries, residuals, notes, rests = zip(*chunks, strict=True)
     return RowFits(
         np.concatenate(reports),
         np.concatenate(summaries),
         torch.cat(residuals),
         {cut.start + item: note for cut, own in zip(cuts, notes, strict=True) for item, note in own.items()},
+        torch.cat(rests) if options.has_gradients else None,
     )

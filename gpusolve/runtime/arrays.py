@@ -55,7 +55,7 @@ def as_array(values: Array, name: str) -> np.ndarray:
 
 def to_home(result: torch.Tensor, home: torch.device | None) -> Array:
     """A tensor on `home`, or a NumPy array if that is None."""
-    return result.cpu().numpy() if home is None else result.to(home)
+    return result.numpy(force=True) if home is None else result.to(home)
 
 
 def _host_bytes() -> int:

@@ -219,7 +219,8 @@ def test_the_callers_history_is_kept(where):
     weights = torch.ones(2, 50, device=where, requires_grad=True)
     assert RawCloud.checked("points", points.detach()[0]).given is None
     cloud = gs.Cloud(own := 2 * points[0])
-    assert cloud.raw.given.points is own and cloud.raw.given.weights is None
+    assert cloud.raw.given.points.equal(own) and cloud.raw.given.points.requires_grad
+    assert cloud.raw.given.weights is None
     assert not cloud.raw.points.requires_grad and copy.deepcopy(cloud).raw.given is None
     for form in (torch.clone, list):
         given = CloudList.of("sources", form(points), form(weights)).raw(1).given

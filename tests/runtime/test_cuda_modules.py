@@ -82,6 +82,18 @@ VARIANTS = {
     "registration/align.h": [{**fit, "Factor": "PointToPoint"} for fit in POSES],
     "registration/align_start.h": POSES,
     "registration/crowds.h": POINTS,
+    "registration/gradients/adjoint.h": [
+        {**POSES[scaled], "Factor": factor, "Matches": matches}
+        for scaled, factor, matches in (
+            (0, "Gicp", "SurfelMatches"),
+            (1, "SymmetricPlane", "SurfelMatches"),
+            (0, "PointToPlane", "SurfelMatches"),
+            (1, "PointToPoint", "RowMatches"),
+        )
+    ],
+    "registration/gradients/centroids.h": [{**fit, "Factor": "PointToPoint"} for fit in POSES],
+    "registration/gradients/preparation.h": POINTS,
+    "registration/gradients/rest.h": POSES[:1],
     "registration/icp.h": [{**fit, "Factor": factor} for fit in POSES for factor in FACTORS.values()],
     "registration/icp_start.h": POSES,
     "registration/verdict.h": [

@@ -1,0 +1,14 @@
+"""What a finished solve leaves behind for its gradient."""
+
+import torch
+
+from gpusolve.registration.rigid_fit import RigidFit
+from gpusolve.runtime import load, size_of
+
+
+def keep_rests(fit: RigidFit, items: int, device: torch.device) -> torch.Tensor:
+    """A Rest record in each row, for the first `items` solves. Priors and subspaces must still be there."""
+    rests = torch.empty((items, size_of("Rest")), dtype=torch.uint8, device=device)
+    kernels = load("registration/gradients/rest.h", device, Real=torch.float32, kScaled=0)
+    kernels.keep_rests(items, fit.solver.record, fit.record, items, rests)
+    return rests
