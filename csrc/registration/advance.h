@@ -22,6 +22,7 @@ GS_FUNCTION bool stops_early(const Frame& frame, const StepState& state, const F
 
 GS_KERNEL(128)
 void collect(Block block, Iterate iterate, Pairs pairs) {
+  constexpr double kMostCoarsening = 10;
   GS_SHARED double totals[kSums];
   GS_SHARED Freedom freedom;
   GS_SHARED PriorTerm prior;
@@ -69,7 +70,9 @@ void collect(Block block, Iterate iterate, Pairs pairs) {
   const Index stop = is_final && fit.matches < frame.least_matches ? kNoCorrespondences
                      : stops_early(frame, state, fit, motion)      ? kStopped
                                                                    : kRunning;
-  iterate.evaluations[item] = {cost, cost, state.cost - comparable, rounding, is_changing, stop};
+  // A step that moves the pose by less than its own uncertainty is negligible, however few the points.
+  const double stake = cost * clamp(frame.ample_matches / greatest(fit.matches, 1.0), 1.0, kMostCoarsening);
+  iterate.evaluations[item] = {cost, stake, state.cost - comparable, rounding, is_changing, stop};
   fits[trial_slot(state)] = fit;
 }
 
@@ -78,13 +81,64 @@ void renew_aim(Block block, Iterate iterate, Pairs pairs) {
   if (block.is_leader() && pairs.aims[block.item].is_running) take_aim(iterate, pairs, block.item);
 }
 
+// One item's part of the solve. A step touches it some twenty times in a row, and each wait for device
+// memory would take longer than the arithmetic.
+struct Staged {
+  struct Vector {
+    double values[kFreedom];
+  };
+  StepRules rules;
+  StepState state;
+  Evaluation evaluation;
+  Frame frame;
+  Fit fits[2];
+  Aim aim;
+  Vector point, gradient, trial, trial_gradient;
+  Square hessian, trial_hessian;
+
+  // Calls copy(staged, stored) for all that a step changes and the next one needs.
+  template <class Copy>
+  GS_FUNCTION void for_each_kept(const Iterate& all, const Pairs& pairs, Index item, Copy copy) {
+    const auto vector = [&](double* rows) -> Vector& { return reinterpret_cast<Vector*>(rows)[item]; };
+    copy(state, all.states[item]), copy(aim, pairs.aims[item]);
+    copy(fits[0], pairs.fits[2 * item]), copy(fits[1], pairs.fits[2 * item + 1]);
+    copy(point, vector(all.point)), copy(gradient, vector(all.gradient)), copy(trial, vector(all.trial));
+    copy(hessian, reinterpret_cast<Square*>(all.hessian)[item]);
+  }
+};
+
 // All that follows an evaluation, where the solver's step fits in the same kernel.
-GS_KERNEL(128)
-void advance(Block block, Iterate iterate, Pairs pairs) {
-  if (iterate.states[block.item].stop) return;
-  collect(block, iterate, pairs);
+GS_FUNCTION void step_once(Block block, const Iterate& all, const Pairs& pairs) {
+  GS_SHARED Staged own;
+  const Index item = block.item;
+  if (all.states[item].stop) return;
+  block.copy(own.rules, *all.rules), block.copy(own.frame, pairs.frames[item]);
+  own.for_each_kept(all, pairs, item, [&](auto& staged, auto& stored) { block.copy(staged, stored); });
+  block.sync();
+  const Iterate iterate{kFreedom,
+                        &own.rules,
+                        &own.state,
+                        &own.evaluation,
+                        own.point.values,
+                        own.gradient.values,
+                        own.hessian.at[0],
+                        own.trial.values,
+                        own.trial_gradient.values,
+                        own.trial_hessian.at[0]};
+  const Pairs pair{&own.frame, own.fits, &own.aim};
+  block.item = 0;
+  collect(block, iterate, pair);
   block.sync();
   iterate_small(block, iterate);
   block.sync();
-  renew_aim(block, iterate, pairs);
+  renew_aim(block, iterate, pair);
+  block.sync();
+  own.for_each_kept(all, pairs, item, [&](auto& staged, auto& stored) { block.copy(stored, staged); });
 }
+
+// Wide blocks add up one large pair's sums sooner, and narrow ones let more items step at once.
+GS_KERNEL(256)
+void advance(Block block, Iterate iterate, Pairs pairs) { step_once(block, iterate, pairs); }
+
+GS_KERNEL(32)
+void advance_many(Block block, Iterate iterate, Pairs pairs) { step_once(block, iterate, pairs); }

@@ -19,6 +19,7 @@ GS_FUNCTION void take_aim(const Iterate& iterate, const Pairs& pairs, Index item
                {int(frame.loss.kind), square(Real(next.loss_scale))},
                int(next.skip)};
   aim.gate = Real(next.gate), aim.squared_width = square(Real(kWidthPerDeviation * next.noise));
+  aim.sight = Real(greatest(next.gate, frame.least_sight));
   aim.pitch = Real(frame.target_pitch), aim.count = int(frame.count);
 }
 

@@ -19,7 +19,7 @@ void evaluate(Block block, AlignInput in, Pairs pairs) {
     const RowPair pair(in, block.item, row);
     if (!pair.is_used) return;
     const Match match = match_of(pair, chart);
-    if (aim.has_held) add_comparable(aim, match, sums);
+    if (aim.has_held) sums[kComparableCost] += comparable_cost_of(aim, match);
     add_term(aim, match, sums);
   });
 }

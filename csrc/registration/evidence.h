@@ -38,7 +38,7 @@ struct Gauge {
   Real grain, pitch, coincident, inlier_height;
 
   GS_FUNCTION Gauge(const IcpInput& in, const Pairs& pairs, Index item, const Aim& aim) : stance(aim.held) {
-    constexpr double kCoincident = 0.05, kLeastInlierHeight = 0.1, kInlierDeviations = 5;
+    constexpr double kCoincident = 0.05, kLeastInlierHeight = 0.25, kInlierDeviations = 5;
     const Frame& frame = pairs.frames[item];
     const double scale = stance.pose.scale, noise = pairs.fits[2 * item + aim.held_slot].noise;
     grain = Real(grain_of(in.source, in.target, scale));
@@ -92,20 +92,20 @@ struct Wrenches {
     return sum;
   }
 
-  GS_FUNCTION Real scatter(int row, int column, int clusters) const {
+  GS_FUNCTION Real scatter(int row, int column, int size) const {
     Real sum = 0;
-    GS_SUM_IN_LANES for (int i = 0; i < clusters; ++i) sum += gradient[row][i] * gradient[column][i];
+    for (int i = 0; i < kTile; i += size) sum += gradient[row][i] * gradient[column][i];
     return sum;
   }
 
-  // Leaves the sum of each cluster's gradients at the start of their row.
+  // Leaves the sum of each cluster's gradients in its first column.
   GS_FUNCTION void join_clusters(Block block, int size) {
-    for (Index row : block.threads(0, kMostFreedom))
-      for (int cluster = 0; cluster * size < kTile; ++cluster) {
-        Real sum = 0;
-        GS_SUM_IN_LANES for (int i = 0; i < size; ++i) sum += gradient[row][cluster * size + i];
-        gradient[row][cluster] = sum;
-      }
+    for (Index task : block.threads(0, kMostFreedom * kTile / size)) {
+      Real* cluster = gradient[task % kMostFreedom] + task / kMostFreedom * size;
+      Real sum = 0;
+      GS_SUM_IN_LANES for (int i = 0; i < size; ++i) sum += cluster[i];
+      cluster[0] = sum;
+    }
     block.sync();
   }
 };
@@ -121,7 +121,7 @@ GS_FUNCTION void sum_evidence(Block block, const IcpInput& in, const Aim& aim, c
     Wrench<Real> mean{}, half_difference{}, gradient{};
     const bool exists = number < held.count;
     const int surfel = exists ? sampled(number, held.skip) : 0,
-              position = exists ? held.links[number].target : -1;
+              position = exists ? held.links[number].nearest() : -1;
     const int witness = exists ? witnesses.number_of(surfel) : -1;
     const Surfel source = fetch(in.source.surfels[surfel]);
     const Real detail = witness < 0 ? 0 : detail_of(source, in.source.crowds[witness].possible);
@@ -135,7 +135,7 @@ GS_FUNCTION void sum_evidence(Block block, const IcpInput& in, const Aim& aim, c
       const bool is_flush = contact.closeness > 0 && contact.cosine > kFlushCosine;
       mean = Wrench<Real>::of(term.lever, contact.mean * quick_sqrt(weight));
       half_difference = Wrench<Real>::of(term.lever, contact.half_difference * quick_sqrt(weight));
-      gradient = term.gradient(), tile.flush[place] = is_flush;
+      tile.flush[place] = is_flush;
       tallies[kNearbyCount] += contact.is_nearby, tallies[kFlushCount] += is_flush;
       tallies[kInlierCount] += gauge.is_inlier(contact),
           tallies[kMatchedDetail] += detail * contact.closeness;
@@ -143,9 +143,11 @@ GS_FUNCTION void sum_evidence(Block block, const IcpInput& in, const Aim& aim, c
       if (witness >= 0 && is_flush)
         tallies[kMatchedFacets] +=
             worth_of(source, in.source.crowds[witness].possible, witnesses.count) * contact.closeness;
-      tallies[kSlope] += term.weight;
-      tallies[kCurvature] +=
-          match.weight * match.trust * aim.held.loss.curvature(term.squared, term.robust.slope);
+      if (held.links[number].target >= 0) {
+        gradient = term.gradient(), tallies[kSlope] += term.weight;
+        tallies[kCurvature] +=
+            match.weight * match.trust * aim.held.loss.curvature(term.squared, term.robust.slope);
+      }
       if (contact.is_nearby) add_moments(tallies + kMoments, term.lever, weight);
     }
     tile.store(tile.mean, place, mean), tile.store(tile.half_difference, place, half_difference);
@@ -154,14 +156,14 @@ GS_FUNCTION void sum_evidence(Block block, const IcpInput& in, const Aim& aim, c
 
   for_each_part<kEvidenceSums>(block, in.partials, held.count, [&](int first, int last, double* totals) {
     Real tallies[kTallies] = {};
-    for (int start = first; start < last; start += kTile) {
+    for (int start = first; start == first || start < last; start += kTile) {  // the last parts can be empty
       for (Index place : block.threads(0, kTile)) observe(start + int(place), int(place), tallies);
       block.sync();
       tile.join_clusters(block, cluster);
       for (Index task : block.threads(0, 3 * kTriangle)) {
         int row = 0, column = int(task) % kTriangle;
         while (column >= kMostFreedom) column -= kMostFreedom - ++row;
-        const Real sum = task >= kScatter ? tile.scatter(row, column, kTile / cluster)
+        const Real sum = task >= kScatter ? tile.scatter(row, column, cluster)
                                           : tile.product(row, column, task < kResistance ? -1 : 1);
         totals[task] = (start == first ? 0 : totals[task]) + sum;
       }

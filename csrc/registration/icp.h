@@ -23,50 +23,66 @@ struct NearestWithClearance {
 // last iterations any search, and keeps a point midway between two others from swapping for ever.
 constexpr Real kSlack = Real(1) / 64;
 
+// The link of a point at the trial pose, given the one at the held pose and how far its target now is.
+GS_FUNCTION Link renewed(Link link, Real distance, Vector moved, Real motion, const Aim& aim,
+                         const Searcher& search) {
+  // A point that has moved less than its clearance allows keeps its match without a search. Once the
+  // motion is small, searches look a little further in order to earn that.
+  link = {link.nearest(), link.clearance - float(motion)};
+  const Real radius = least(distance, aim.sight);
+  if (!(radius < link.clearance + kSlack * least(aim.pitch, aim.gate))) {
+    const Real margin = motion < aim.pitch / 4 ? aim.pitch / 8 : 0;
+    NearestWithClearance found{margin, least(square(radius + margin) * Real(1.00001), Limits<Real>::largest)};
+    search(Euclidean{{moved.x, moved.y, moved.z}}, found);
+    link = {found.nearest, float(quick_sqrt(found.squared_clearance))};
+    distance = quick_sqrt(found.squared_nearest);
+  }
+  if (distance > aim.sight) return {-1, least(link.clearance, float(distance))};
+  return distance > aim.gate ? Link::past_gate(link.target, link.clearance) : link;
+}
+
+// The searches come first and the sums after, so that a GPU thread never holds the state of both.
 GS_KERNEL(128)
 void evaluate(Block block, const IcpInput* inputs, Pairs pairs) {
+  GS_SHARED Aim aim;
   if (!pairs.aims[block.item].is_running) return;
-  const Aim aim = fetch(pairs.aims[block.item]);
-  const int count = sample_count(aim.count, aim.trial.skip);
-  if (block.tiles(partial_count(count)).is_empty()) return;
+  block.copy(aim, pairs.aims[block.item]);
   const IcpInput& in = inputs[block.item];
   const Searcher search(in.target.tree);
   const Surfel *sources = in_device_memory(in.source.surfels), *targets = in_device_memory(in.target.surfels);
-  const HeldLinks held_links(in, aim);
-  Link* trial_links = in_device_memory(in.links) + (1 - aim.held_slot) * in.room;
-  const Real pitch = aim.pitch;
   // Matched to its twin in the other cloud, on so long a lever, one stray would hold the rotation still.
   const Real stray_distance = Real(kStrayDistanceInRadii * in.source.survey->radius);
+  block.sync();
+  const HeldLinks held_links(in, aim);
+  Link* links = in_device_memory(in.links) + (1 - aim.held_slot) * in.room;
   const auto length = [](Vector v) { return quick_sqrt(dot(v, v)); };
+  const auto surfel_of = [&](Index number) {
+    return aim.trial.skip ? sampled(int(number), aim.trial.skip) : int(number);
+  };
 
-  sum_in_parts<Real, kSums>(block, in.partials, count, [&](int number, Real(&sums)[kSums]) {
-    const int i = aim.trial.skip ? sampled(number, aim.trial.skip) : number;
-    const Surfel source = fetch(sources[i]);
-    if (!(length(source.point) <= stray_distance)) return void(trial_links[number] = {-1, 0});
-    const Vector moved = aim.trial.pose(source.point);
-    const Real motion = aim.has_held ? length(moved - aim.held.pose(source.point)) : pitch;
-    Link link = held_links.of(i);
-    Real distance = infinity<Real>();
-    if (link.target >= 0) {
-      const Match held = match_of(source, fetch(targets[link.target]));
-      add_comparable(aim, held, sums);
-      distance = length(moved - held.target);
+  const auto sum_part = [&](int first, int last, double* totals) {
+    Real comparable_cost = 0;
+    for (Index number : block.threads(first, last)) {
+      const Surfel source = fetch(sources[surfel_of(number)]);
+      const Link link = held_links.of(surfel_of(number));
+      const Vector moved = aim.trial.pose(source.point);
+      const Real motion = aim.has_held ? length(moved - aim.held.pose(source.point)) : aim.pitch;
+      Real distance = infinity<Real>();
+      if (link.nearest() >= 0) {
+        const Match held = match_of(source, fetch(targets[link.nearest()]));
+        if (link.target >= 0) comparable_cost += comparable_cost_of(aim, held);
+        distance = length(moved - held.target);
+      }
+      links[number] = length(source.point) <= stray_distance
+                          ? renewed(link, distance, moved, motion, aim, search)
+                          : Link{-1, 0};
     }
-
-    // A point that has moved less than its clearance allows keeps its match without a search. Once the
-    // motion is small, searches look a little further in order to earn that.
-    link.clearance -= float(motion);
-    const Real radius = least(distance, aim.gate);
-    if (!(radius < link.clearance + kSlack * least(pitch, aim.gate))) {
-      const Real margin = motion < pitch / 4 ? pitch / 8 : 0;
-      NearestWithClearance found{margin,
-                                 least(square(radius + margin) * Real(1.00001), Limits<Real>::largest)};
-      search(Euclidean{{moved.x, moved.y, moved.z}}, found);
-      link = {found.nearest, float(quick_sqrt(found.squared_clearance))};
-      distance = quick_sqrt(found.squared_nearest);
-    }
-    if (distance > aim.gate) link = {-1, least(link.clearance, float(distance))};
-    trial_links[number] = link;
-    if (link.target >= 0) add_term(aim, match_of(source, fetch(targets[link.target])), sums);
-  });
+    Real sums[kSums] = {};
+    for (Index number : block.threads(first, last))
+      if (const int target = links[number].target; target >= 0)
+        add_term(aim, match_of(fetch(sources[surfel_of(number)]), fetch(targets[target])), sums);
+    sums[kComparableCost] = comparable_cost;
+    block.store_sums(sums, totals);
+  };
+  for_each_part<kSums>(block, in.partials, sample_count(aim.count, aim.trial.skip), sum_part);
 }

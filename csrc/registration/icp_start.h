@@ -2,6 +2,7 @@
 // is 3.
 #include "registration/pair.h"
 
+constexpr double kAmpleMatches = 5e4;  // a step that gains 1e-5 of their cost is 0.7 standard deviations
 constexpr int kMostSkip =
     5;  // of a solve that goes on to all points: beyond it the sample costs nothing anyway
 
@@ -11,7 +12,12 @@ GS_FUNCTION void set_scales(Frame& frame, const IcpInput& in, const Placement& f
   const double farthest = source.radius * scale + target.radius + length_of(Triple::load(first.pivot));
   const bool has_gate = in.max_distance > 0;
   frame.grain = grain_of(in.source, in.target, scale);
-  frame.least_gate = has_gate ? least(in.max_distance, sqrt(double(Limits<Real>::largest)) / 2) : 2 * pitch;
+  // Where little is shared, the points just past the target's edge would pull a pose several degrees away.
+  // A search's poses are often of that kind, and need no wide basin.
+  const double resting_gate = in.reach > 0 ? pitch : 2 * pitch;
+  frame.least_gate =
+      has_gate ? least(in.max_distance, sqrt(double(Limits<Real>::largest)) / 2) : resting_gate;
+  frame.least_sight = has_gate ? 0 : 2 * pitch;
   frame.widest_rest = has_gate ? least(in.max_distance, farthest)
                                : greatest(least(source.spread * scale, target.spread) / 2, frame.least_gate);
   frame.first_reach = in.reach > 0 ? least(greatest(in.reach, 2 * pitch), farthest) : frame.widest_rest;
@@ -48,6 +54,7 @@ void begin(Block block, const IcpInput* inputs, Iterate iterate, Pairs pairs, Re
   frame.partials = in.partials, frame.count = source.count, frame.least_matches = kLeastMatches;
   frame.spread = source.survey.spread, frame.source_pitch = source.pitch, frame.target_pitch = target.pitch;
   frame.loss = in.loss, frame.settled = in.settled, frame.only_samples = in.only_samples;
+  frame.ample_matches = kAmpleMatches;
   frame.most_steps = in.most_steps, frame.most_travel = in.most_travel;
   const int skip = Witnesses(int(source.count)).skip;  // so many points give a pose to a tenth of the noise
   frame.first_skip = in.only_samples ? skip : least(skip, kMostSkip);

@@ -4,8 +4,13 @@
 
 // What the search found for one source point.
 struct alignas(8) Link {
-  int target;       // its nearest target surfel; -1 if none is within the gate
+  int target;       // its nearest target surfel, if that is within the gate; otherwise negative
   float clearance;  // no other is nearer than this
+
+  GS_FUNCTION static Link past_gate(int nearest, float clearance) { return {-2 - nearest, clearance}; }
+
+  // Also if it is past the gate; -1 if none is in sight.
+  GS_FUNCTION int nearest() const { return target < 0 ? -2 - target : target; }
 };
 
 // One solve. An item of a batch whose source has no surfels is idle.

@@ -23,15 +23,17 @@ GS_RECORD Frame {
   double grain;  // see grain_of
   double first_reach;
   double least_gate;
+  double least_sight;  // within it, a point past the gate still has a link for the verdict to see
   double widest_rest;  // of the gate, however large the noise
   double resolution;   // the rounding error of a residual
   double least_noise;  // residuals below this are not told apart from exact ones
   double settled;      // the scales have come to rest once they change by less than this share
   LossSettings loss;
-  Index first_skip;    // a sample has one point of every 2^skip
-  Index only_samples;  // whether to stay on the sample
-  Index most_steps;    // after which the solve stops early; or 0
-  double most_travel;  // likewise, of the points from the start, in spreads; or 0
+  Index first_skip;      // a sample has one point of every 2^skip
+  Index only_samples;    // whether to stay on the sample
+  double ample_matches;  // with fewer, the tolerance is loosened in proportion; or 0
+  Index most_steps;      // after which the solve stops early; or 0
+  double most_travel;    // likewise, of the points from the start, in spreads; or 0
 };
 
 // The scales of one evaluation, and what it found. An item has two: the accepted one and the trial.

@@ -66,7 +66,7 @@ struct Stance {
 // All that those kernels need to know of the solve, so that they do no FP64 work of their own.
 struct alignas(16) Aim {
   Stance trial, held;  // the second is the last accepted one
-  Real gate, squared_width, pitch;
+  Real gate, sight, squared_width, pitch;
   int count, held_slot;
   bool has_held, is_running;
 };

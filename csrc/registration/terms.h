@@ -39,7 +39,7 @@ struct TermOf {
 using Term = TermOf<Real>;
 
 // A match of the last accepted pose at the trial pose, measured as it was before.
-GS_FUNCTION void add_comparable(const Aim& aim, const Match& match, Real (&sums)[kSums]) {
+GS_FUNCTION Real comparable_cost_of(const Aim& aim, const Match& match) {
   const RigidTransform<Real>&trial = aim.trial.pose.rigid, &held = aim.held.pose.rigid;
   Vector3<Real> d = aim.trial.pose(match.source) - match.target;
   if (Factor::kTurn > 0) {
@@ -47,7 +47,7 @@ GS_FUNCTION void add_comparable(const Aim& aim, const Match& match, Real (&sums)
     if (kScaled) d = d * (1 + (aim.held.pose.scale / aim.trial.pose.scale - 1) * Factor::kTurn);
   }
   const Information<Real> m = Factor::of(held.rotate(match.source_normal), match.target_normal);
-  sums[kComparableCost] += match.weight * match.trust * aim.held.loss(m.squared_residual(d)).rho;
+  return match.weight * match.trust * aim.held.loss(m.squared_residual(d)).rho;
 }
 
 GS_FUNCTION void add_term(const Aim& aim, const Match& match, Real (&sums)[kSums]) {

@@ -19,7 +19,7 @@ GS_FUNCTION void store_residuals(Block block, const IcpInput& in, const Frame& f
   const auto residual = [&](Index row) {
     const int surfel = in.source.surfel_of_row[row];
     if (surfel < 0) return residual_of_dropped_row();
-    const int position = held.of(surfel).target;
+    const int position = held.of(surfel).nearest();
     if (position < 0) return signed_residual(infinity<float>(), false);
     Match match = match_of(fetch(in.source.surfels[surfel]), fetch(in.target.surfels[position]));
     const bool is_inlier = gauge.is_inlier(gauge.contact_of(match));
@@ -35,7 +35,8 @@ GS_KERNEL(128)
 void examine(Block block, const IcpInput* inputs, Iterate iterate, Pairs pairs, const Report* reports) {
   const Index item = block.item;
   if (!awaits_report(iterate, reports, item) || !has_pose(iterate.states[item].stop)) return;
-  const Aim aim = fetch(pairs.aims[item]);
+  GS_SHARED Aim aim;
+  block.copy(aim, pairs.aims[item]), block.sync();
   const IcpInput& in = inputs[item];
   const Gauge gauge(in, pairs, item, aim);
   sum_evidence(block, in, aim, gauge);
@@ -79,12 +80,13 @@ GS_FUNCTION bool is_precise(const double* covariance, double spread) {
 constexpr double kLeastSupport = 0.1, kSureSupport = 0.5;  // as shares of the resistance
 constexpr double kLeastResistance = 1e-5;  // as a share of the squared motion; an exact plane has none
 constexpr double kStiffness = 0.02;
-constexpr double kSureDetail = 0.65, kFairDetail = 0.4, kManyFacets = 8;
+constexpr double kSureDetail = 0.7, kSurePlanarDetail = 0.8, kFairDetail = 0.4, kManyFacets = 7;
 
 // A pose is beyond doubt if every motion has strong support and most of the detail is matched: no other pose
 // could then do much better.
 GS_KERNEL(128)
-void pronounce(Block block, Iterate iterate, Pairs pairs, Report* reports, Evidence* evidence) {
+void pronounce(Block block, const IcpInput* inputs, Iterate iterate, Pairs pairs, Report* reports,
+               Evidence* evidence) {
   GS_SHARED double totals[kEvidenceSums];
   GS_SHARED Freedom freedom;
   if (!open_report(block, iterate, pairs, reports, true)) return;
@@ -136,7 +138,8 @@ void pronounce(Block block, Iterate iterate, Pairs pairs, Report* reports, Evide
   else if (stop == kConverged &&
            !(is_firm && is_precise(report.covariance, frame.spread * report.outcome.scale)))
     stop = kPoorFit;  // one that is still moving may yet get there
-  const bool is_complete = evidence[item].explains_detail = matched_detail > kSureDetail;
+  const bool is_complete = evidence[item].explains_detail =
+      matched_detail > (inputs[item].source.traits->is_planar ? kSurePlanarDetail : kSureDetail);
   const bool is_rich = matched_detail > kFairDetail && tallies[kMatchedFacets] > kManyFacets && is_stiff;
   report.is_doubtful = stop != kConverged || !((is_complete && is_sure) || is_rich);
 }

@@ -147,6 +147,12 @@ struct Block {
     store_sums(values, totals);
   }
 
+  // Copies a struct of whole words, with all threads. Others see it after the next `sync`.
+  template <class T>
+  GS_FUNCTION void copy(T& to, const T& from) const {
+    __builtin_memcpy(&to, &from, sizeof(T));
+  }
+
   // Adds one to a GS_SHARED counter.
   GS_FUNCTION void increment(int& counter) const { ++counter; }
 
@@ -206,9 +212,16 @@ inline void run_together(int, F kernel) {
 }
 #endif
 
-#define GS_ENTRY(name, block_size, call)                                                                 \
-  __attribute__((noinline)) static void block_of_##name(Block block, const name##_arguments a) { call; } \
-  extern "C" void launch_##name(const name##_arguments* a, int threads, int is_together) {               \
-    const auto kernel = [a](Block block) { block_of_##name(block, *a); };                                \
-    is_together ? run_together(threads, kernel) : run_blocks(a->blocks_, a->items_, threads, kernel);    \
+// GCC 12 can take a kernel for one without effects, and drop its call, unless it may not look inside.
+#ifdef __clang__
+#define GS_OPAQUE __attribute__((noinline))
+#else
+#define GS_OPAQUE __attribute__((noipa))
+#endif
+
+#define GS_ENTRY(name, block_size, call)                                                              \
+  GS_OPAQUE static void block_of_##name(Block block, const name##_arguments a) { call; }              \
+  extern "C" void launch_##name(const name##_arguments* a, int threads, int is_together) {            \
+    const auto kernel = [a](Block block) { block_of_##name(block, *a); };                             \
+    is_together ? run_together(threads, kernel) : run_blocks(a->blocks_, a->items_, threads, kernel); \
   }

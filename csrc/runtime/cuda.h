@@ -155,6 +155,13 @@ struct Block {
     sync();
   }
 
+  template <class T>
+  GS_FUNCTION void copy(T& to, const T& from) const {
+    static_assert(sizeof(T) % sizeof(int) == 0);
+    for (int i = threadIdx.x; i < sizeof(T) / sizeof(int); i += size)
+      reinterpret_cast<int*>(&to)[i] = reinterpret_cast<const int*>(&from)[i];
+  }
+
   GS_FUNCTION void increment(int& counter) const { atomicAdd(&counter, 1); }
 
   template <class Keep, class Place>
@@ -280,10 +287,17 @@ struct Block {
   }
 };
 
-#define GS_ENTRY(name, block_size, call)                                                             \
-  static_assert(block_size % Block::kWarp == 0 && block_size <= Block::kWarp * Block::kMostWarps);   \
-  extern "C" __global__ void __launch_bounds__(block_size) launch_##name(const name##_arguments a) { \
-    const unsigned blocks = a.blocks_, item = a.items_ > 1 ? blockIdx.x / blocks : 0;                \
-    const Block block{blockIdx.x - item * blocks, blocks, item, block_size};                         \
-    call;                                                                                            \
+// A module's parameter kBlocksAtOnce limits its registers, so that so many blocks fit on a multiprocessor.
+#ifdef kBlocksAtOnce
+#define GS_BOUNDS(block_size) __launch_bounds__(block_size, kBlocksAtOnce)
+#else
+#define GS_BOUNDS(block_size) __launch_bounds__(block_size)
+#endif
+
+#define GS_ENTRY(name, block_size, call)                                                           \
+  static_assert(block_size % Block::kWarp == 0 && block_size <= Block::kWarp * Block::kMostWarps); \
+  extern "C" __global__ void GS_BOUNDS(block_size) launch_##name(const name##_arguments a) {       \
+    const unsigned blocks = a.blocks_, item = a.items_ > 1 ? blockIdx.x / blocks : 0;              \
+    const Block block{blockIdx.x - item * blocks, blocks, item, block_size};                       \
+    call;                                                                                          \
   }

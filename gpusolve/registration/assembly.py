@@ -1,5 +1,6 @@
 """From the kernels' reports to a Registration."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ import torch
 from gpusolve.registration.constraints import Constraints
 from gpusolve.registration.poses import in_plane
 from gpusolve.registration.result import Registration
+from gpusolve.runtime import send_together, to_home
 from gpusolve.solver import STATUSES, stop_code
 from gpusolve.status import Status
 
@@ -42,6 +44,32 @@ def _blank_failures(reports: np.ndarray, starts: np.ndarray) -> None:
     reports["covariance"][_IS_UNFOUNDED[stops]] = np.nan
 
 
+def _at_home(arrays: dict[str, np.ndarray], home: torch.device | None) -> dict[str, Any]:
+    values = list(arrays.values())
+    return dict(
+        zip(arrays, map(np.copy, values) if home is None else send_together(values, home), strict=True)
+    )
+
+
+def _remarks(
+    notes: dict[int, Note], items: int, constraints: Constraints, home: torch.device | None
+) -> dict[str, list[Any]]:
+    """Each item's weak directions and runners-up. Those that have none share one empty array."""
+    shown, size = constraints.shown, 3 if constraints.is_planar else 4
+    empty = np.empty if home is None else partial(torch.empty, dtype=torch.float64, device=home)
+    remarks = {
+        "weak_directions": [empty((0, len(shown)))] * items,
+        "runners_up": [empty((0, size, size))] * items,
+    }
+    for item, note in notes.items():
+        poses = in_plane(note.runners_up) if constraints.is_planar else note.runners_up
+        own = {"weak_directions": note.weak_directions[:, shown], "runners_up": poses}
+        for name, values in own.items():
+            if len(values):
+                remarks[name][item] = to_home(torch.from_numpy(np.ascontiguousarray(values)), home)
+    return remarks
+
+
 def assemble(
     reports: np.ndarray,
     notes: dict[int, Note],
@@ -51,7 +79,7 @@ def assemble(
     is_batch: bool,
     home: torch.device | None,
     residuals: Any,
-    dropped: dict[str, np.ndarray],
+    dropped: dict[str, Any],
     settings: dict[str, Any],
     device: torch.device,
 ) -> Registration:
@@ -61,53 +89,34 @@ def assemble(
     successes = stops == CONVERGED
     if np.count_nonzero(successes) < len(reports):
         _blank_failures(reports, constraints.starts)
-    shown = constraints.shown
-
-    def sent(values: np.ndarray) -> Any:
-        return values.copy() if home is None else torch.tensor(values, device=home)
-
-    def column(values: np.ndarray) -> Any:
-        if is_batch:
-            return values if values.dtype == object else sent(values)
-        return values.item() if values.ndim == 1 else sent(values[0])
-
-    def posed(poses: np.ndarray) -> np.ndarray:
-        return in_plane(poses) if constraints.is_planar else poses
-
-    def listed(name: str, shaped: Any) -> Any:
-        values = [sent(shaped(getattr(_PLAIN, name)))] * len(reports)
-        for item, note in notes.items():
-            if len(own := getattr(note, name)):
-                values[item] = sent(shaped(own))
-        return values if is_batch else values[0]
-
     texts = messages[stops]
     for item, note in notes.items():
         texts[item] = note.message or texts[item]
-    covariances = reports["covariance"].reshape(-1, 7, 7)
-    size = len(shown)
+    poses, covariances, shown = (
+        outcomes["pose"].reshape(-1, 4, 4),
+        reports["covariance"].reshape(-1, 7, 7),
+        constraints.shown,
+    )
+    if constraints.is_planar:
+        poses, covariances = in_plane(poses), covariances[:, shown][:, :, shown]
+    matrices = {"T_target_source": poses, "covariance": covariances[:, : len(shown), : len(shown)]}
+    numbers = {"success": successes, "overlap": reports["overlap"]}
+    numbers |= {name: outcomes[name] for name in ("iterations", "rmse", "scale")}
+    numbers |= {name: value for name, value in (dropped | settings).items() if type(value) is np.ndarray}
+    others = {"status": STATUSES[stops], "message": texts, **_remarks(notes, len(reports), constraints, home)}
+    if is_batch:
+        values = _at_home(matrices | numbers, home) | others
+    else:
+        values = _at_home({name: matrix[0] for name, matrix in matrices.items()}, home)
+        values |= {name: column.item() for name, column in numbers.items()}
+        values |= {name: column[0] for name, column in others.items()}
+    dropped, settings = (
+        {name: values.pop(name, given) for name, given in each.items()} for each in (dropped, settings)
+    )
     return Registration(
-        T_target_source=column(posed(outcomes["pose"].reshape(-1, 4, 4))),
-        success=column(successes),
-        status=column(STATUSES[stops]),
-        message=column(texts),
-        iterations=column(outcomes["iterations"]),
-        rmse=column(outcomes["rmse"]),
-        overlap=column(reports["overlap"]),
-        scale=column(outcomes["scale"]),
-        covariance=column(
-            covariances[:, shown][:, :, shown] if constraints.is_planar else covariances[:, :size, :size]
-        ),
-        weak_directions=listed("weak_directions", lambda twists: twists.take(shown, axis=1)),
-        runners_up=listed("runners_up", posed),
-        dropped={name: column(counts) for name, counts in dropped.items()},
-        settings={
-            **{name: column(v) if type(v) is np.ndarray else v for name, v in settings.items()},
-            **constraints.settings(),
-        },
+        **values,
+        dropped=dropped,
+        settings=settings | constraints.settings(),
         device=str(device),
         _signed_residuals=residuals,
     )
-
-
-_PLAIN = Note()

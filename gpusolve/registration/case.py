@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import torch
 
-from gpusolve.registration.icp import Solves
+from gpusolve.registration.icp import NEW_MEMORY, Solves
 from gpusolve.registration.points import RawCloud
 from gpusolve.registration.task import Task
 from gpusolve.registration.weakness import Weakness
@@ -34,9 +34,9 @@ class Found(NamedTuple):
     weakness: Weakness | None = None  # if it was solved with weak motions held
 
     @property
-    def input(self) -> np.ndarray:
-        """A copy, as an array of one, from which to make the next."""
-        return self.solves.inputs[self.at : self.at + 1].copy()
+    def is_rough(self) -> bool:
+        """Whether it was solved on a sample only."""
+        return bool(self.solves.inputs["only_samples"][self.at])
 
     @property
     def report(self) -> Any:
@@ -80,6 +80,7 @@ class Case(NamedTuple):
         """IcpInput records of solves that run to their end."""
         inputs = np.repeat(self.input, count)
         inputs["most_steps"] = inputs["most_travel"] = 0
+        inputs["residuals"] = NEW_MEMORY if self.input["residuals"] else 0
         return inputs
 
 

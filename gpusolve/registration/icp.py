@@ -10,7 +10,7 @@ from gpusolve.registration.gradients.rests import keep_rests
 from gpusolve.registration.pool import Lease
 from gpusolve.registration.rigid_fit import MOST_PARTS, TILE, RigidFit, part_count
 from gpusolve.registration.task import Task
-from gpusolve.runtime import Records, constant, load, zeroed_records
+from gpusolve.runtime import Records, constant, joined, load, mailbox, size_of, zeroed_records
 
 FACTORS = {
     "gicp": "Gicp",
@@ -20,11 +20,12 @@ FACTORS = {
 }
 MOST_ITEMS = 4096  # of one workspace
 
-_ITERATIONS_PER_LOOK = 28
-_BLOCKS_IN_ALL, _LEAST_BLOCKS = 1 << 14, 4  # enough to fill a GPU, and few that find nothing to do
+_ITERATIONS_PER_LOOK, _ITERATIONS_PER_LOOK_AT_A_BATCH = 24, 12
+_BLOCKS_IN_ALL, _LEAST_BLOCKS = 1 << 13, 4  # enough to fill a GPU, and few that find nothing to do
+_BLOCKS_AT_ONCE = {torch.float32: 8, torch.float64: 4}  # the points' kernels mostly wait for memory
 _LINK_BYTES, _PART_BYTES = 8, 8 * (constant("registration/evidence.h", "kEvidenceSums") + 1)
-_MOST_STEPS, _MOST_TRAVEL = 55, 0.5  # of a solve from a start that the caller did not give
-_NEW_MEMORY = 1  # as an input's `residuals`: wanted, and not yet placed
+_MOST_STEPS, _MOST_TRAVEL = 47, 0.5  # of a solve from a start that the caller did not give
+NEW_MEMORY = 1  # as an input's `residuals`: wanted, and not yet placed
 
 
 class Icp:
@@ -43,28 +44,28 @@ class Icp:
     ) -> None:
         macros: dict[str, Any] = {"Real": dtype, "kScaled": int(is_scaled), "kDimension": 3}
         starting = load("registration/icp_start.h", device, **macros)
+        macros["kBlocksAtOnce"] = _BLOCKS_AT_ONCE[dtype]
         kernels, verdict = (
             load(f"registration/{name}.h", device, Factor=FACTORS[method], **macros)
             for name in ("icp", "verdict")
         )
         self.fit = fit = RigidFit(items, dtype, device, is_scaled, linear_solver, precision)
         self.inputs, reports = Records("IcpInput", device, items), Records("Report", device, items)
-        self.evidence, self.summaries = (
-            Records("Evidence", device, items),
-            Records("SurfaceSummary", device, 2),
-        )
+        self.evidence = Records("Evidence", device, items)
+        mail = mailbox(2 * size_of("SurfaceSummary"), torch.uint8, device)
+        self.summaries = mail.numpy()
         state, blocks = (fit.solver.record, fit.record), part_count(capacity)
 
         def report() -> None:
             verdict.examine.on_blocks(blocks, self.inputs, *state, reports, items=items)
-            verdict.pronounce(1, *state, reports, self.evidence, items=items)
+            verdict.pronounce(1, self.inputs, *state, reports, self.evidence, items=items)
 
         self.solve = fit.solving(
-            partial(starting.begin, 1, self.inputs, *state, reports, self.summaries, items=items),
+            partial(starting.begin, 1, self.inputs, *state, reports, mail, items=items),
             partial(kernels.evaluate.on_blocks, blocks, self.inputs, fit.record, items=items),
             report,
             reports,
-            _ITERATIONS_PER_LOOK,
+            _ITERATIONS_PER_LOOK if items == 1 else _ITERATIONS_PER_LOOK_AT_A_BATCH,
         )
 
 
@@ -75,7 +76,8 @@ class Solves(NamedTuple):
     reports: np.ndarray
     evidence: Any  # None if no report is doubtful and it was not asked for
     memory: torch.Tensor  # the links and the residuals
-    rests: Any = None  # for gradients
+    summaries: np.ndarray  # of the first one's two surfaces, as bytes
+    rests: Any  # for gradients
 
     def residuals(self, item: int) -> torch.Tensor:
         given = self.inputs[item]
@@ -92,58 +94,47 @@ def new_inputs(task: Task, items: int, wants_residuals: bool) -> np.ndarray:
             (1 if task.always_searches else _MOST_STEPS),
             _MOST_TRAVEL,
         )
-    inputs["loss"], inputs["residuals"] = task.loss_settings(), _NEW_MEMORY * wants_residuals
+    inputs["loss"], inputs["residuals"] = task.loss_settings(), NEW_MEMORY * wants_residuals
     return inputs
 
 
-def bytes_to_solve(rows: Any) -> Any:
-    """A bound on what a source of this many rows takes, if its search ends in several finalists."""
-    return 4 * (2 * _LINK_BYTES + _PART_BYTES // TILE + 5) * rows + (1 << 20)
+def bytes_to_solve(surfels: Any, residuals: Any) -> Any:
+    """What one solve takes."""
+    return 2 * _LINK_BYTES * surfels + _PART_BYTES * (surfels // TILE + 1) + (residuals + 3) // 4 * 16
 
 
 def _place(inputs: np.ndarray, device: torch.device) -> torch.Tensor:
     """Allocate each solve's links, partial sums and residuals, and point its input at them."""
     # NumPy's calls would cost a single pair more than its kernels do.
-    one = len(inputs) == 1
-    room, has_residuals, rows = (
-        column.item() if one else column
-        for column in (inputs["room"], inputs["residuals"] != 0, inputs["rows"]["count"])
+    is_single = len(inputs) == 1
+    room, residuals, rows = (
+        column.item() if is_single else column.astype(np.int64)
+        for column in (inputs["room"], inputs["residuals"], inputs["rows"]["count"])
     )
-    links, partials = 2 * _LINK_BYTES * room, _PART_BYTES * (room // TILE + 1)
-    sizes = links + partials + has_residuals * (rows + 3) // 4 * 16
-    ends = sizes if one else np.cumsum(sizes)
-    memory = torch.empty(ends if one else ends[-1], dtype=torch.uint8, device=device)
+    is_new = residuals == NEW_MEMORY
+    sizes = bytes_to_solve(room, is_new * rows)
+    ends = sizes if is_single else sizes.cumsum()
+    memory = torch.empty(ends if is_single else ends[-1], dtype=torch.uint8, device=device)
     inputs["links"] = firsts = memory.data_ptr() + ends - sizes
-    inputs["partials"], inputs["residuals"] = firsts + links, has_residuals * (firsts + links + partials)
+    inputs["partials"] = firsts + 2 * _LINK_BYTES * room
+    inputs["residuals"] = residuals + is_new * (firsts + bytes_to_solve(room, 0) - NEW_MEMORY)
     return memory
 
 
-def solve_all(
-    task: Task, inputs: np.ndarray, dtype: torch.dtype, needs_evidence: bool = False, summaries: Any = None
-) -> Solves:
-    """Solve up to MOST_ITEMS inputs. `summaries` is extended by those of the first one's two surfaces."""
-    count, options = len(inputs), task.options
+def solve_all(task: Task, inputs: np.ndarray, dtype: torch.dtype, needs_evidence: bool = False) -> Solves:
+    """Solve up to MOST_ITEMS inputs."""
+    count, options, device = len(inputs), task.options, task.device
     items = 1 << (count - 1).bit_length()
-    memory = _place(inputs, task.device)
+    memory = _place(inputs, device)
     widest = TILE * min(max(_BLOCKS_IN_ALL // items, _LEAST_BLOCKS), MOST_PARTS)
-    with Lease(task.device) as lease:
-        icp = lease.take(
-            Icp,
-            min(max(inputs["room"].tolist()), widest),
-            items,
-            dtype,
-            task.device,
-            task.method,
-            task.constraints.is_scaled,
-            options.linear_solver,
-            options.precision,
-        )
+    kind = task.method, task.constraints.is_scaled, options.linear_solver, options.precision
+    with Lease(device) as lease:
+        icp = lease.take(Icp, min(max(inputs["room"].tolist()), widest), items, dtype, device, *kind)
         icp.inputs.write_array(
-            inputs if count == items else np.append(inputs, np.zeros(items - count, inputs.dtype))
+            inputs if count == items else joined([inputs, zeroed_records("IcpInput", items - count)])
         )
         reports = icp.solve(options.max_iterations, options.icp_tolerance)[:count]
-        if summaries is not None:
-            summaries.extend(icp.summaries.read_array()[:, None])
-        needs_evidence = needs_evidence or np.count_nonzero(reports["is_doubtful"]) > 0
-        rests = keep_rests(icp.fit, count, task.device) if options.has_gradients else None
-        return Solves(inputs, reports, icp.evidence.read_array() if needs_evidence else None, memory, rests)
+        needs_evidence = needs_evidence or any(reports["is_doubtful"].tolist())
+        rests = keep_rests(icp.fit, count, device) if options.has_gradients else None
+        evidence = icp.evidence.read_array() if needs_evidence else None
+        return Solves(inputs, reports, evidence, memory, icp.summaries.copy(), rests)

@@ -8,7 +8,7 @@ import torch
 
 from gpusolve.neighbors.ordering import rows_record
 from gpusolve.registration.assembly import assemble
-from gpusolve.registration.case import Pairs
+from gpusolve.registration.case import Found, Pairs
 from gpusolve.registration.checks import check_surface
 from gpusolve.registration.cloud import GPU_FROM_POINTS, Cloud, working_type
 from gpusolve.registration.cloud_list import CloudList
@@ -26,10 +26,12 @@ from gpusolve.registration.task import Keywords, Task
 from gpusolve.runtime import (
     Array,
     DeviceLike,
-    as_record,
     as_records,
     choose_device,
     home_of,
+    mailbox,
+    record_type,
+    records_in,
     send,
     start_sending,
     to_home,
@@ -87,8 +89,8 @@ class Side(NamedTuple):
 def _register(
     source: Side, target: Side, task: Task, dtype: torch.dtype, is_final: bool
 ) -> Registration | Preparation:
-    """The host learns about the clouds only with the first solve. Rarely, that calls for another preparation."""
-    device, has_gradients = task.device, task.options.has_gradients
+    """The host learns about the clouds only with the first solve. Rarely, they must be prepared again."""
+    device, has_gradients, home = task.device, task.options.has_gradients, source.home or target.home
     with Lease(device) as lease:
         arriving = None if target.prepared else start_sending(target.raw.points, device, ahead=True)
         moving, points = source.surface(lease, dtype, device, has_gradients)
@@ -98,21 +100,29 @@ def _register(
         inputs["source"], inputs["target"] = as_records(moving.record), as_records(fixed.record)
         inputs["rows"], inputs["room"] = as_records(rows_record(points)), moving.capacity
         lease.hold(task.constraints.fill(inputs["constraints"], device))
-        summaries: list[np.ndarray] = []
-        solves = solve_all(task, inputs, dtype, task.always_searches, summaries)
+        mail = (
+            mailbox(len(points), torch.float32, device)
+            if home is None and len(points) <= LARGEST_KEPT
+            else None
+        )
+        if mail is not None:
+            inputs["residuals"] = lease.hold(mail).data_ptr()
+        solves = solve_all(task, inputs, dtype, task.always_searches)
 
-        own, other = (as_record(summary, "SurfaceSummary") for summary in summaries)
+        summaries = records_in(solves.summaries, "SurfaceSummary")
+        own, other = (record_type("SurfaceSummary") * 2).from_buffer(solves.summaries)
         if not is_final:
             for side, summary in ((source, own), (target, other)):
                 if side.prepared is None:  # a Cloud has checked itself
                     check_surface(side.name, side.raw, summary)
             used = Preparation(source.voxel_size, target.voxel_size, dtype)
-            if (better := suited(used, summaries[0][0], summaries[1][0], task.options.precision)) != used:
+            if (better := suited(used, own, other, task.options.precision)) != used:
                 return better
-        pairs = Pairs(task, dtype, summaries[0], summaries[1], lambda _: (source.raw, target.raw))
+        pairs = Pairs(task, dtype, summaries[:1], summaries[1:], lambda _: (source.raw, target.raw))
         notes, replaced = decide_all(pairs, solves)
 
-    home = source.home or target.home
+    final = replaced.get(0, Found(solves, 0))
+
     result = assemble(
         solves.reports,
         notes,
@@ -120,12 +130,14 @@ def _register(
         task.constraints,
         is_batch=False,
         home=home,
-        residuals=to_home(replaced[0].residuals() if replaced else solves.residuals(0), home),
+        residuals=mail.numpy().copy()
+        if mail is not None and final.solves is solves
+        else to_home(final.residuals().clone(), home),
         dropped={
-            "source": len(source.raw.points) - summaries[0]["survey"]["count"],
-            "target": len(target.raw.points) - summaries[1]["survey"]["count"],
+            "source": len(source.raw.points) - own.survey.count,
+            "target": len(target.raw.points) - other.survey.count,
         },
-        settings=task.settings(solves.reports, summaries[0]["voxel_size"], summaries[1]["voxel_size"]),
+        settings=task.settings(solves.reports, own.voxel_size, other.voxel_size),
         device=device,
     )
     if not has_gradients:

@@ -54,9 +54,10 @@ class Lease:
         self._entries.append(entry)
         return entry.workspace
 
-    def hold(self, memory: object) -> None:
-        """Keep memory that queued kernels read."""
+    def hold(self, memory: T) -> T:
+        """Keep memory that queued kernels use."""
         self._held.append(memory)
+        return memory
 
     def beside(self, launch_all: Callable[[], None]) -> None:
         """Queue launches that may overlap whatever is queued before `join`."""

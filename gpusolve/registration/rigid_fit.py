@@ -12,6 +12,7 @@ from gpusolve.solver import DenseSteps, Euclidean, LevenbergMarquardt, Rules
 # Six unknowns and thousands of residuals: the undamped step is nearly always right.
 _DAMPING = 1e-9
 _MOST_STRETCH = 4.0
+_MANY_ITEMS = 256
 
 TILE, MOST_PARTS = (constant("registration/sums.h", name) for name in ("kTile", "kMostPartials"))
 
@@ -63,7 +64,11 @@ class RigidFit:
         solver, kernels = self.solver, self._kernels
         collect, renew_aim, advance = (
             partial(kernel, 1, solver.record, self.record, items=solver.lm.items)
-            for kernel in (kernels.collect, kernels.renew_aim, kernels.advance)
+            for kernel in (
+                kernels.collect,
+                kernels.renew_aim,
+                kernels.advance_many if solver.lm.items >= _MANY_ITEMS else kernels.advance,
+            )
         )
 
         def iterate() -> None:

@@ -5,12 +5,11 @@ import numpy as np
 from gpusolve.registration.assembly import WITHOUT_POSE
 from gpusolve.registration.case import Case, Found, Solving
 from gpusolve.registration.constraints import rows_of
+from gpusolve.registration.judging import SURE_LEAD, covers_most
 from gpusolve.registration.ranking import Ranked, distinct, in_order, weighed
 from gpusolve.registration.search import Prepared, Proposals, propose
 from gpusolve.registration.surface_jobs import MOST_WITNESSES
-from gpusolve.runtime import as_record
-
-SURE_LEAD = 0.75  # of a pose over all others, in the standard deviations of `Ranked.lead_over`
+from gpusolve.runtime import as_record, joined
 
 _SCREENING_STEPS = 16
 _MOST_WEIGHED, _MOST_FINALISTS = 12, 3
@@ -21,11 +20,13 @@ _MOST_PRIOR_MISS = 27.9  # chi-squared of six motions, which a right prior excee
 def _proposals(case: Case, scale: float) -> Proposals:
     key = (*(case.input[name]["surfels"].item() for name in ("source", "target")), scale)
     if key not in case.proposals:
-        sides = (
-            Prepared(as_record(case.input[name].copy(), "Surface"), as_record(summary, "SurfaceSummary"))
+        source, target = (
+            Prepared(as_record(case.input[name], "Surface"), as_record(summary, "SurfaceSummary"))
             for name, summary in (("source", case.source), ("target", case.target))
         )
-        case.proposals[key] = propose(*sides, case.pairs.dtype, case.task.device, case.task.seed, scale)
+        case.proposals[key] = propose(
+            source, target, case.pairs.dtype, case.task.device, case.task.seed, scale
+        )
     return case.proposals[key]
 
 
@@ -58,12 +59,15 @@ def _plausible(case: Case, founds: list[Found]) -> list[Found]:
 
 def screened(case: Case, unfinished: Found | None) -> Solving[list[Ranked]]:
     """The proposals, refined on a sample. A solve that was cut short goes on among them."""
-    groups = [_from_guesses(case, *_proposals(case, scale)) for scale in _assumed_scales(case)]
-    if unfinished is not None:
+    # A wide gate would let the unshared parts of a small overlap pull; but a wrong scale needs one.
+    widening = 2 if case.task.constraints.is_scaled else 0.5
+    proposed = (_proposals(case, scale) for scale in _assumed_scales(case))
+    groups = [_from_guesses(case, poses, widening * reach) for poses, reach in proposed]
+    if unfinished is not None and unfinished.status not in WITHOUT_POSE:
         groups.append(
             _from_guesses(case, unfinished.pose[None], unfinished.report["outcome"]["fit"]["reach"])
         )
-    inputs = np.concatenate(groups)
+    inputs = joined(groups)
     if not len(inputs):
         return []
     inputs["only_samples"], inputs["most_steps"], inputs["residuals"] = True, _SCREENING_STEPS, 0
@@ -72,20 +76,29 @@ def screened(case: Case, unfinished: Found | None) -> Solving[list[Ranked]]:
     return in_order(case, weighed(case, [founds[at] for at in distinct(case, founds)[:_MOST_WEIGHED]]))
 
 
+def leader_of(ranked: list[Ranked]) -> Ranked:
+    """The one with the best score, unless another covers most of both clouds."""
+    widest = max(ranked, key=lambda each: each.covered)
+    return widest if covers_most(widest, [each for each in ranked if each is not widest]) else ranked[0]
+
+
 def with_leaders_refined(case: Case, ranked: list[Ranked]) -> Solving[list[Ranked]]:
-    """The same list, once those that lead it have been solved on all points. Close ones may prove the same."""
-    for _ in range(_MOST_FINALISTS):
-        close = [each for each in ranked[:_MOST_FINALISTS] if ranked[0].lead_over(each.score) < SURE_LEAD]
-        rough = [each for each in close if each.found.input["only_samples"]]
-        if not rough:
-            break
-        fits = [each.found.report["outcome"]["fit"] for each in rough]
-        inputs = _from_guesses(case, np.array([each.found.pose for each in rough]), 0)
-        inputs["reach"] = [max(fit["reach"], fit["loss_scale"]) for fit in fits]
-        refined = weighed(case, _plausible(case, (yield inputs)))
-        ranked = in_order(
-            case, refined + [each for each in ranked if not any(each is other for other in rough)]
-        )
-        if not (ranked and ranked[0].found.input["only_samples"]):
+    """The same list, with a leader that was solved on all points. Close ones are too: they may prove the same."""
+    while ranked:
+        leader = leader_of(ranked)
+        close = [
+            each
+            for each in ranked[:_MOST_FINALISTS]
+            if each is not leader and leader.lead_over(each.score) < SURE_LEAD
+        ]
+        if rough := [each for each in (leader, *close) if each.found.is_rough]:
+            fits = [each.found.report["outcome"]["fit"] for each in rough]
+            inputs = _from_guesses(case, np.array([each.found.pose for each in rough]), 0)
+            inputs["reach"] = [max(fit["reach"], fit["loss_scale"]) for fit in fits]
+            refined = weighed(case, _plausible(case, (yield inputs)))
+            ranked = in_order(
+                case, refined + [each for each in ranked if all(each is not other for other in rough)]
+            )
+        if ranked and not leader_of(ranked).found.is_rough:
             break
     return ranked

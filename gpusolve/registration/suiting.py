@@ -3,6 +3,7 @@
 import math
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 
 _MOST_VOXEL_RATIO = 2
@@ -24,23 +25,17 @@ def check_dimensions(is_source_planar: bool, is_target_planar: bool) -> bool:
 
 
 def _is_too_coarse(own: Any, other: Any) -> Any:
-    return (own["voxel_size"] > _MOST_VOXEL_RATIO * other["natural_voxel_size"]) & (
-        other["natural_voxel_size"] > 0
-    )
+    return (own.voxel_size > _MOST_VOXEL_RATIO * other.natural_voxel_size) & (other.natural_voxel_size > 0)
 
 
 def _is_vast(summary: Any) -> Any:
-    return summary["survey"]["radius"] > _MOST_PITCHES_IN_FP32 * summary["pitch"]
+    return summary.survey.radius > _MOST_PITCHES_IN_FP32 * summary.pitch
 
 
-def may_need_another(sources: Any, targets: Any) -> Any:
-    """For arrays of SurfaceSummary records: whether `suited` could differ from what was used."""
-    return (
-        _is_too_coarse(sources, targets)
-        | _is_too_coarse(targets, sources)
-        | _is_vast(sources)
-        | _is_vast(targets)
-    )
+def may_need_another(own: Any, other: Any, has_own_size: Any) -> Any:
+    """For arrays of SurfaceSummary records: whether `suited` could change the first one's preparation."""
+    own, other = own.view(np.recarray), other.view(np.recarray)
+    return (_is_too_coarse(own, other) & ~has_own_size) | _is_vast(own)
 
 
 def _suited_size(asked: float | None, own: Any, other: Any) -> float | None:
@@ -48,9 +43,7 @@ def _suited_size(asked: float | None, own: Any, other: Any) -> float | None:
     if asked is not None or not _is_too_coarse(own, other):
         return asked
     # A power of two, so that a scene is not prepared again for each similar partner.
-    return float(own["voxel_size"]) / 2 ** math.floor(
-        math.log2(own["voxel_size"] / other["natural_voxel_size"])
-    )
+    return own.voxel_size / 2 ** math.floor(math.log2(own.voxel_size / other.natural_voxel_size))
 
 
 def suited(used: Preparation, source: Any, target: Any, precision: str) -> Preparation:

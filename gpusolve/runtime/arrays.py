@@ -64,10 +64,7 @@ def _host_bytes() -> int:
 
 def check_fits(size: int, device: torch.device, what: str, advice: str) -> None:
     """Refuse a result of `size` bytes that is larger than the device's whole memory."""
-    if device.type == "cuda":
-        memory = torch.cuda.get_device_properties(device).total_memory
-    else:
-        memory = _host_bytes()
+    memory = torch.cuda.get_device_properties(device).total_memory if device.type == "cuda" else _host_bytes()
     if size > memory:
         raise ValueError(
             f"{what} would take {size / 1e9:.0f} GB, and {device} has {memory / 1e9:.0f} GB. {advice}"

@@ -1,6 +1,7 @@
 """Small C++ structures in device memory, through which the host steers and watches kernels."""
 
 import ctypes
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
@@ -46,14 +47,24 @@ def copy_records(to: np.ndarray, at: Any, source: np.ndarray) -> None:
     to.view(whole)[at] = source.view(whole)
 
 
+def joined(arrays: Sequence[np.ndarray]) -> np.ndarray:
+    """Arrays of one kind of record, end to end; as plain bytes for the same reason."""
+    return np.concatenate([array.view(f"V{array.itemsize}") for array in arrays]).view(arrays[0].dtype)
+
+
+def records_in(memory: np.ndarray, name: str) -> np.ndarray:
+    """Bytes as a structured array."""
+    return memory.view(_numpy_type(name))
+
+
 def as_records(value: Any) -> np.ndarray:
     """A record as a structured array of one, on the same memory."""
     return np.frombuffer(value, _numpy_type(type(value).__name__))
 
 
 def as_record(values: Any, name: str) -> Any:
-    """A copy of the first of a structured array, whose members are quicker to read."""
-    return record_type(name).from_buffer_copy(values)
+    """A copy of a structured scalar or array of one, whose members are quicker to read."""
+    return record_type(name).from_buffer_copy(values.tobytes())
 
 
 class Records:

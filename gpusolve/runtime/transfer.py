@@ -23,6 +23,11 @@ def _pinned_like(flat: torch.Tensor) -> torch.Tensor:
     return torch.empty(flat.shape, dtype=flat.dtype, device="cpu", pin_memory=True)
 
 
+def mailbox(count: int, dtype: torch.dtype, device: torch.device) -> torch.Tensor:
+    """Host memory for the kernels of `device` to write, which spares a small result its copy back."""
+    return torch.empty(count, dtype=dtype, device="cpu", pin_memory=device.type == "cuda")
+
+
 def _send_in_pieces(flat: torch.Tensor, device: torch.device) -> torch.Tensor:
     sent, length = torch.empty_like(flat, device=device), _PIECE_BYTES // flat.itemsize
     for to, piece in zip(sent.split(length), flat.split(length), strict=True):
@@ -68,6 +73,23 @@ def send_contiguous(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
     sent = torch.empty(tensor.shape, dtype=tensor.dtype, device=device)
     target_for(device).write(sent.data_ptr(), tensor.data_ptr(), tensor.nbytes)
     return sent
+
+
+def send_together(arrays: list[np.ndarray], device: torch.device) -> list[torch.Tensor]:
+    """New tensors from small arrays of 64-bit numbers or of flags, by one copy."""
+    if device.type == "cpu":
+        return [torch.from_numpy(array.copy()) for array in arrays]
+    words = [array.astype(np.int64) if array.dtype == bool else array for array in arrays]
+    joined = np.concatenate([array.ravel().view(np.int64) for array in words])
+    parts = send_contiguous(torch.from_numpy(joined), device).split([array.size for array in arrays])
+    kinds = {
+        "b": torch.Tensor.bool,
+        "f": partial(torch.Tensor.view, dtype=torch.float64),
+        "i": torch.Tensor.detach,
+    }
+    return [
+        kinds[array.dtype.kind](part).view(array.shape) for array, part in zip(arrays, parts, strict=True)
+    ]
 
 
 def receive(to: torch.Tensor, source: torch.Tensor) -> None:
