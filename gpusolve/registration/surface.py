@@ -108,7 +108,7 @@ def prepare_surface(
     job.find_voxels()
     surface.summary = job.summary()
     del sent
-    surface.make_room(surface.summary.count)
+    surface.make_room(max(surface.summary.count, 1))  # a source without memory marks an idle solve
     job.aim_at(surface)
     job.send()
     job.make_surfels(surface.capacity)

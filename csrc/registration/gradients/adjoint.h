@@ -23,7 +23,8 @@ void sum_slopes(Block block, Solved solved) {
         if (ends.target_number < 0) return;
         balance(ends, 0, 0, stance, [&](int number, Dual term) {
           Real* own = sums + number * (kDirections + 1);
-          term.slopes.add(term.slopes.at(own), 1), term.slopes.store(own), own[kDirections] += term.value;
+          Slopes total = Slopes::at(own);
+          total.add(Slopes::at(term.slopes), 1), total.store(own), own[kDirections] += term.value;
         });
       });
 }
@@ -130,10 +131,10 @@ void pull_ends(Block block, Solved solved, const double* all_multipliers, int is
   block.for_each(rest.frame.count, [&](Index i) {
     const Ends ends = matches[int(i)];
     const bool is_matched = ends.target_number >= 0;
-    Lanes<Real, kDirections> total{};
+    Slopes total{};
     if (is_matched)
       balance(ends, !is_target, is_target, stance,
-              [&](int number, Dual term) { total.add(term.slopes, multipliers[number]); });
+              [&](int number, Dual term) { total.add(Slopes::at(term.slopes), multipliers[number]); });
     Real by[kDirections];
     total.store(by);
     slopes[first + i] = {Vector::load(by), by[3], Vector::load(by + 4), by[7]};

@@ -5,31 +5,39 @@
 
 constexpr int kDirections = 8;
 
+using Slopes = Lanes<Real, kDirections>;
+
 struct Dual {
-  Real value;
-  Lanes<Real, kDirections> slopes;
+  Real value, slopes[kDirections];
 
   Dual() = default;
-  GS_FUNCTION Dual(Real constant) : value(constant), slopes{} {}
+  GS_FUNCTION Dual(Real constant) : value(constant) { Slopes{}.store(slopes); }
 
   // A variable that grows by `rate` along one direction.
   GS_FUNCTION Dual(Real at, int direction, Real rate) : value(at) {
-    Real rates[kDirections];
-    GS_UNROLL for (int i = 0; i < kDirections; ++i)
-      rates[i] = i == direction ? rate : 0;
-    slopes.load(rates);
+    Real unit[kDirections] = {};
+    unit[direction] = 1;
+    scaled(unit, rate).store(slopes);
+  }
+
+  GS_FUNCTION static Slopes scaled(const Real* slopes, Real factor) {
+    Slopes result = Slopes::at(slopes);
+    result.scale(factor);
+    return result;
   }
 
   // The chain rule, for a function of this number, or of this and another.
   GS_FUNCTION Dual through(Real result, Real slope) const {
-    Dual chained = *this;
-    chained.value = result, chained.slopes.scale(slope);
+    Dual chained;
+    chained.value = result, scaled(slopes, slope).store(chained.slopes);
     return chained;
   }
 
   GS_FUNCTION Dual through(Real result, Real slope, const Dual& other, Real other_slope) const {
-    Dual chained = through(result, slope);
-    chained.slopes.add(other.slopes, other_slope);
+    Slopes sum = scaled(slopes, slope);
+    sum.add(Slopes::at(other.slopes), other_slope);
+    Dual chained;
+    chained.value = result, sum.store(chained.slopes);
     return chained;
   }
 

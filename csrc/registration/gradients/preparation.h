@@ -82,8 +82,8 @@ void find_stresses(Block block, const PulledCloud* clouds, const Surfel* slopes,
     const SymmetricOf<Dual> sums{{s.xx, 0, size}, {s.xy, 1, size}, {s.xz, 2, size},
                                  {s.yy, 3, size}, {s.yz, 4, size}, {s.zz, 5, size}};
     const Plane<Dual> plane = plane_of(sums, surface.traits->is_planar);
-    Real by[kDirections];
-    ((dot(plane.normal, constant(slope.normal)) + plane.flatness * slope.flatness) / size).slopes.store(by);
+    const Dual total = (dot(plane.normal, constant(slope.normal)) + plane.flatness * slope.flatness) / size;
+    const Real* by = total.slopes;
     stresses[at] = {{by[0], by[1], by[2], by[3], by[4], by[5]}, centre + scatter.mean};
   });
 }

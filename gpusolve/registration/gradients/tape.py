@@ -92,7 +92,7 @@ class Tape:
         inputs, rests, memory = solves.inputs.take(chosen), solves.rests[chosen], [surfaces, solves.memory]
         for at, item in enumerate(chosen.tolist() if replaced else ()):
             if (found := replaced.get(item)) is not None and found.solves is not solves:
-                copy_records(inputs, [at], found.input)
+                copy_records(inputs, [at], found.solves.inputs.take([found.at]))
                 rests[at] = found.solves.rests[found.at]
                 memory.append(found.solves.memory)
         sides = [
