@@ -9,7 +9,7 @@
 GS_FUNCTION bool stops_early(const Frame& frame, const StepState& state, const Fit& fit,
                              const Motion& motion) {
   constexpr int kLeastSteps = 3;  // that the noise takes to be measured
-  constexpr int kMostSampledSteps = 16;
+  constexpr int kMostSampledSteps = 20;
   if (!frame.most_steps) return false;
   const double travel = length_of(motion.shift()) / (frame.spread * frame.chart.start.scale) +
                         length_of(motion.turn()) + fabs(motion.values[6]);
@@ -81,59 +81,14 @@ void renew_aim(Block block, Iterate iterate, Pairs pairs) {
   if (block.is_leader() && pairs.aims[block.item].is_running) take_aim(iterate, pairs, block.item);
 }
 
-// One item's part of the solve. A step touches it some twenty times in a row, and each wait for device
-// memory would take longer than the arithmetic.
-struct Staged {
-  struct Vector {
-    double values[kFreedom];
-  };
-  StepRules rules;
-  StepState state;
-  Evaluation evaluation;
-  Frame frame;
-  Fit fits[2];
-  Aim aim;
-  Vector point, gradient, trial, trial_gradient;
-  Square hessian, trial_hessian;
-
-  // Calls copy(staged, stored) for all that a step changes and the next one needs.
-  template <class Copy>
-  GS_FUNCTION void for_each_kept(const Iterate& all, const Pairs& pairs, Index item, Copy copy) {
-    const auto vector = [&](double* rows) -> Vector& { return reinterpret_cast<Vector*>(rows)[item]; };
-    copy(state, all.states[item]), copy(aim, pairs.aims[item]);
-    copy(fits[0], pairs.fits[2 * item]), copy(fits[1], pairs.fits[2 * item + 1]);
-    copy(point, vector(all.point)), copy(gradient, vector(all.gradient)), copy(trial, vector(all.trial));
-    copy(hessian, reinterpret_cast<Square*>(all.hessian)[item]);
-  }
-};
-
 // All that follows an evaluation, where the solver's step fits in the same kernel.
-GS_FUNCTION void step_once(Block block, const Iterate& all, const Pairs& pairs) {
-  GS_SHARED Staged own;
-  const Index item = block.item;
-  if (all.states[item].stop) return;
-  block.copy(own.rules, *all.rules), block.copy(own.frame, pairs.frames[item]);
-  own.for_each_kept(all, pairs, item, [&](auto& staged, auto& stored) { block.copy(staged, stored); });
-  block.sync();
-  const Iterate iterate{kFreedom,
-                        &own.rules,
-                        &own.state,
-                        &own.evaluation,
-                        own.point.values,
-                        own.gradient.values,
-                        own.hessian.at[0],
-                        own.trial.values,
-                        own.trial_gradient.values,
-                        own.trial_hessian.at[0]};
-  const Pairs pair{&own.frame, own.fits, &own.aim};
-  block.item = 0;
-  collect(block, iterate, pair);
+GS_FUNCTION void step_once(Block block, const Iterate& iterate, const Pairs& pairs) {
+  if (iterate.states[block.item].stop) return;
+  collect(block, iterate, pairs);
   block.sync();
   iterate_small(block, iterate);
   block.sync();
-  renew_aim(block, iterate, pair);
-  block.sync();
-  own.for_each_kept(all, pairs, item, [&](auto& staged, auto& stored) { block.copy(stored, staged); });
+  renew_aim(block, iterate, pairs);
 }
 
 // Wide blocks add up one large pair's sums sooner, and narrow ones let more items step at once.

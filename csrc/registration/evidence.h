@@ -73,8 +73,8 @@ GS_FUNCTION void add_moments(Real* moments, Vector v, Real weight) {
 
 // The wrenches of a tile of matches, in GS_SHARED memory. There are too many sums for a thread to hold, so
 // threads first take a match each, and then an entry of the matrices each.
-struct Wrenches {
-  using Columns = Real[kMostFreedom][kTile + 1];  // padded, so that rows lie in different banks
+struct alignas(16) Wrenches {
+  using Columns = Real[kMostFreedom][kTile + 4];  // padded, so that rows lie in different banks
   Columns mean, half_difference, gradient;
   Real flush[kTile];
 
@@ -83,12 +83,24 @@ struct Wrenches {
       to[row][column] = wrench.values[row];
   }
 
-  // The support if `sign` is -1, and the resistance if it is 1.
-  GS_FUNCTION Real product(int row, int column, Real sign) const {
-    Real sum = 0;
-    GS_SUM_IN_LANES for (int i = 0; i < kTile; ++i) sum +=
-        greatest(flush[i], sign) *
-        (mean[row][i] * mean[column][i] + sign * half_difference[row][i] * half_difference[column][i]);
+  struct Products {
+    Real support, resistance;
+  };
+
+  // In eight separate sums, which fill a CPU's lanes and let a GPU load in wide pieces.
+  GS_FUNCTION Products products(int row, int column) const {
+    constexpr int kLanes = 8;
+    Real support[kLanes] = {}, resistance[kLanes] = {};
+    GS_UNROLL_NONE for (int first = 0; first < kTile; first += kLanes)
+        GS_LANES for (int lane = 0; lane < kLanes; ++lane) {
+      const int i = first + lane;
+      const Real alike = mean[row][i] * mean[column][i],
+                 unlike = half_difference[row][i] * half_difference[column][i];
+      support[lane] += flush[i] * (alike - unlike), resistance[lane] += alike + unlike;
+    }
+    Products sum{};
+    GS_UNROLL for (int lane = 0; lane < kLanes; ++lane)
+      sum.support += support[lane], sum.resistance += resistance[lane];
     return sum;
   }
 
@@ -112,6 +124,7 @@ struct Wrenches {
 
 GS_FUNCTION void sum_evidence(Block block, const IcpInput& in, const Aim& aim, const Gauge& gauge) {
   constexpr Real kFlushCosine = Real(0.8);
+  constexpr int kTasks = 32;  // of each kind, so that the kinds fall to different warps
   GS_SHARED Wrenches tile;
   const HeldLinks held(in, aim);
   const Witnesses witnesses(aim.count);
@@ -160,12 +173,18 @@ GS_FUNCTION void sum_evidence(Block block, const IcpInput& in, const Aim& aim, c
       for (Index place : block.threads(0, kTile)) observe(start + int(place), int(place), tallies);
       block.sync();
       tile.join_clusters(block, cluster);
-      for (Index task : block.threads(0, 3 * kTriangle)) {
-        int row = 0, column = int(task) % kTriangle;
+      const auto add = [&](int at, Real sum) { totals[at] = (start == first ? 0 : totals[at]) + sum; };
+      for (Index task : block.threads(0, kTasks + kTriangle)) {
+        const int entry = int(task) % kTasks;
+        if (entry >= kTriangle) continue;
+        int row = 0, column = entry;
         while (column >= kMostFreedom) column -= kMostFreedom - ++row;
-        const Real sum = task >= kScatter ? tile.scatter(row, column, cluster)
-                                          : tile.product(row, column, task < kResistance ? -1 : 1);
-        totals[task] = (start == first ? 0 : totals[task]) + sum;
+        if (task >= kTasks) {
+          add(kScatter + entry, tile.scatter(row, column, cluster));
+        } else {
+          const auto sums = tile.products(row, column);
+          add(kSupport + entry, sums.support), add(kResistance + entry, sums.resistance);
+        }
       }
       block.sync();
     }

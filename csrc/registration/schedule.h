@@ -68,7 +68,7 @@ GS_FUNCTION bool has_closed(const Frame& frame, const Fit& fit) {
 // The scales for the next evaluation. Its `noise` is the guess that the evaluation improves.
 GS_FUNCTION Fit next_scales(const Frame& frame, const StepState& state, const StepRules& rules,
                             const Fit* fits) {
-  constexpr double kReachPerMotion = 10, kFastestShrink = 1.0 / 3, kSlidingGain = 3e-3;
+  constexpr double kReachPerMotion = 10, kFastestShrink = 1.0 / 3, kSlidingGain = 1e-3;
   constexpr int kLeastSampledMatches = 64, kLeastStepsForAll = 16;
   Fit next{frame.first_reach};
   next.noise = greatest(frame.first_reach * kLossScalePerGate, frame.least_noise);
@@ -83,8 +83,7 @@ GS_FUNCTION Fit next_scales(const Frame& frame, const StepState& state, const St
     if (resting_scale == 0) resting_scale = least(frame.loss.tuning * held.noise, frame.first_reach);
     noise_gate = least(2 * kGatePerLossScale * held.noise, frame.widest_rest);
     const bool is_exact = state.cost <= held.robust_weight * square(frame.resolution);
-    const bool is_sliding =
-        frame.most_steps && state.predicted > kSlidingGain * state.cost;  // it may be in vain
+    const bool is_sliding = state.predicted > kSlidingGain * state.cost;
     needs_all |= (has_closed(frame, next) && !is_sliding) || held.matches < kLeastSampledMatches || is_exact;
   }
   if (needs_all && !frame.only_samples) next.skip = 0;

@@ -8,7 +8,7 @@ import torch
 
 from gpusolve.kernels import dsxpy, fp32_to_fp64, fp64_to_fp32, set_zero
 from gpusolve.linear.system import SOLVED, LinearSolver, SolverFactory, System
-from gpusolve.runtime import send_contiguous
+from gpusolve.runtime import send
 
 _LEAST_TOLERANCE = 1e-10
 _LEAST_PROGRESS = 0.1  # of the error, in each pass
@@ -77,7 +77,7 @@ class Refined(LinearSolver):
             torch.where(stalled[:, 0], self._fallback.outcomes, self.outcomes, out=self.outcomes)
 
     def _mask(self, items: np.ndarray) -> torch.Tensor:
-        return send_contiguous(torch.from_numpy(items), self.solution.device)[:, None]
+        return send(torch.from_numpy(items), self.solution.device)[:, None]
 
     def _refine(self, tolerance: float) -> None:
         # Dividing out the size of the right side gives FP32 the range for it.

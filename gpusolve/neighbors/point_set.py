@@ -26,7 +26,6 @@ from gpusolve.runtime import (
     constant,
     home_of,
     send,
-    send_contiguous,
     to_home,
 )
 
@@ -190,8 +189,7 @@ class PointSet:
             raise ValueError(
                 f"{name} must have shape ({count}, {width}), {self._layout.row}, not {tuple(rows.shape)}."
             )
-        sender = send_contiguous if rows.is_contiguous() else send
-        return sender(rows if rows.ndim == 2 else rows[None], self.device)
+        return send(rows if rows.ndim == 2 else rows[None], self.device)
 
     def _new_members(self, points: Array) -> torch.Tensor:
         rows = self._rows(points, "points", "N")
@@ -226,7 +224,7 @@ class PointSet:
         if first is not None:
             counts = _as_limits(first, rows.shape[0], self._count)
             fewest = int(counts.min(initial=fewest))
-            ends = send_contiguous(torch.from_numpy(counts), self.device) if counts.ndim else fewest
+            ends = send(torch.from_numpy(counts), self.device) if counts.ndim else fewest
         dtype = torch.promote_types(rows.dtype, self._points.dtype)
         self._extent.check(rows, dtype)
         if dtype not in self._trees:

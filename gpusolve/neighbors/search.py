@@ -10,7 +10,7 @@ import torch
 
 from gpusolve.neighbors.growing_tree import GrowingTree
 from gpusolve.neighbors.ordering import MOST_ROWS
-from gpusolve.runtime import check_fits, record, send_contiguous
+from gpusolve.runtime import check_fits, record, send
 
 _LONGEST_SHORTLIST = 32  # longer lists no longer fit in a warp's registers, or in shared memory
 _FEW_QUERIES = 12_000
@@ -98,7 +98,7 @@ class Search:
         pairs = matches = float(count * self._count)
         while matches > _QUICKLY_COUNTED[device.type] and 0 < 4 * size <= count <= MOST_ROWS:
             drawn = np.random.default_rng(size).integers(count, size=size, dtype=np.int32)
-            sample = send_contiguous(torch.from_numpy(drawn), device)
+            sample = send(torch.from_numpy(drawn), device)
             self._launch(kernel, radius, counts, sample=sample)
             share = int(counts[sample].sum()) / (size * self._count)
             matches = share * pairs

@@ -15,7 +15,12 @@ from gpusolve.registration.gradients.tape import Tape
 from gpusolve.registration.icp import MOST_ITEMS, bytes_to_solve, new_inputs, solve_all
 from gpusolve.registration.points import RawCloud
 from gpusolve.registration.suiting import Preparation, may_need_another, suited
-from gpusolve.registration.surface_batch import SurfaceBatch, bytes_to_prepare, prepare_surfaces
+from gpusolve.registration.surface_batch import (
+    SurfaceBatch,
+    bytes_to_prepare,
+    prepare_shared,
+    prepare_surfaces,
+)
 from gpusolve.registration.task import Task
 from gpusolve.runtime import (
     as_record,
@@ -46,7 +51,7 @@ class _Side(NamedTuple):
         if not self.clouds.is_shared:
             return prepare_surfaces(self.clouds.take(items), size, dtype, self.device)
         if (size, dtype) not in self.shared:
-            self.shared[size, dtype] = prepare_surfaces(self.clouds, size, dtype, self.device)
+            self.shared[size, dtype] = prepare_shared(self.clouds, size, dtype, self.device)
         return self.shared[size, dtype]
 
     def asked_size(self, item: int, size: float | None) -> float | None:
@@ -131,7 +136,9 @@ class ChunkedSolve:
                 own["survey"]["count"],
             )
         others = {} if is_final else self._set_aside(items, used, sources.summaries, targets.summaries)
-        is_ready = ~np.isin(items, [item for members in others.values() for item in members])
+        is_ready = np.ones(len(items), bool)
+        for members in others.values():
+            is_ready[np.searchsorted(items, members)] = False
         if len(ready := np.flatnonzero(is_ready)):
             self._solve(items[ready], _chosen(sources, ready), _chosen(targets, ready), used.dtype)
         return {better: members for better, members in others.items() if better is not None}
@@ -141,13 +148,11 @@ class ChunkedSolve:
     ) -> dict[Preparation | None, list[int]]:
         """The items that cannot be solved as they are: by the preparation that they need, or None if faulty."""
         source, target, others = self._source, self._target, dict[Preparation | None, list[int]]()
-        is_odd = may_be_faulty(sources) | may_be_faulty(targets)
-        is_odd = is_odd | may_need_another(
-            sources, targets, source.has_asked_size(items, used.source_voxel_size)
-        )
-        is_odd = is_odd | may_need_another(
-            targets, sources, target.has_asked_size(items, used.target_voxel_size)
-        )
+        is_odd = np.ones(1, bool)  # one pair is quicker to check than to screen
+        if len(sources) + len(targets) > 2:
+            is_odd = may_be_faulty(sources) | may_be_faulty(targets)
+            is_odd |= may_need_another(sources, targets, source.has_asked_size(items, used.source_voxel_size))
+            is_odd |= may_need_another(targets, sources, target.has_asked_size(items, used.target_voxel_size))
         for at in np.flatnonzero(is_odd).tolist():
             item = int(items[at])
             own, other = (as_record(each[at % len(each)], "SurfaceSummary") for each in (sources, targets))
@@ -199,7 +204,10 @@ class ChunkedSolve:
         del priors  # kernels have read them until now
         if self.tape:
             self.tape.add(items, pairs, solves, replaced, [sources.memory, targets.memory])
-        copy_records(self.reports, items, solves.reports)
+        if len(items) == len(self.reports):
+            self.reports = solves.reports
+        else:
+            copy_records(self.reports, items, solves.reports)
         self.notes.update({int(items[at]): note for at, note in notes.items()})
         if self.residuals is not None:
             for at, item in enumerate(items.tolist()):

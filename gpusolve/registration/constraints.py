@@ -8,7 +8,7 @@ import torch
 
 from gpusolve.choices import MOTIONS, PLANAR_MOTIONS, check_choice
 from gpusolve.registration.poses import check_poses
-from gpusolve.runtime import Array, as_tensor, constant, send_contiguous, size_of, zeroed_records
+from gpusolve.runtime import Array, as_tensor, constant, send, size_of, zeroed_records
 
 Lock = str | Iterable[str] | None
 PriorLike = tuple[Array, Array] | None
@@ -21,7 +21,7 @@ _ASYMMETRY = 1e-6  # of a correlation, as rounding in a file leaves it
 
 def on_device(records: np.ndarray, device: torch.device) -> torch.Tensor:
     """A copy of a structured array, for kernels to read."""
-    return send_contiguous(torch.from_numpy(records.view(np.uint8).copy()), device)
+    return send(torch.from_numpy(records.view(np.uint8).copy()), device)
 
 
 def addresses(records: torch.Tensor, name: str) -> np.ndarray:

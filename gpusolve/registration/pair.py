@@ -1,6 +1,5 @@
 """Registers one cloud to another."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -33,7 +32,6 @@ from gpusolve.runtime import (
     record_type,
     records_in,
     send,
-    start_sending,
     to_home,
 )
 
@@ -61,17 +59,17 @@ class Side(NamedTuple):
         dtype: torch.dtype,
         device: torch.device,
         is_kept: bool,
-        arriving: Callable[[], torch.Tensor] | None = None,
+        is_first: bool,
     ) -> tuple[Surface, torch.Tensor]:
         """Queue the preparation, and return the surface and the raw points on the device.
 
-        If the points are not yet `arriving`, it runs beside what is queued next.
+        That of the first of two runs beside what is queued next.
         A surface that `is_kept` owns its memory.
         """
         if self.prepared is not None:
             lease.hold(surface := self.prepared.surface(self.voxel_size, dtype, device))
             return surface, self.raw.points
-        raw = self.raw if arriving is None else self.raw._replace(points=arriving())
+        raw = self.raw
         if is_kept or len(raw.points) > LARGEST_KEPT:  # so large a workspace is not pooled either
             raw = raw.mapped(lambda part: send(part, device))
             lease.hold(surface := prepare_surface(raw, self.voxel_size, dtype, device))
@@ -79,7 +77,7 @@ class Side(NamedTuple):
         kinds = raw.normals is not None, raw.weights is not None
         builder = lease.take(SurfaceBuilder, len(raw.points), dtype, device, *kinds)
         lease.hold(sent := builder.receive(raw, self.voxel_size))
-        if arriving is None:
+        if is_first:
             lease.beside(builder.build)
         else:
             builder.build()
@@ -92,9 +90,8 @@ def _register(
     """The host learns about the clouds only with the first solve. Rarely, they must be prepared again."""
     device, has_gradients, home = task.device, task.options.has_gradients, source.home or target.home
     with Lease(device) as lease:
-        arriving = None if target.prepared else start_sending(target.raw.points, device, ahead=True)
-        moving, points = source.surface(lease, dtype, device, has_gradients)
-        fixed, _ = target.surface(lease, dtype, device, has_gradients, arriving)
+        moving, points = source.surface(lease, dtype, device, has_gradients, is_first=True)
+        fixed, _ = target.surface(lease, dtype, device, has_gradients, is_first=False)
         lease.join()
         inputs, points = new_inputs(task, 1, wants_residuals=True), send(points, device)
         inputs["source"], inputs["target"] = as_records(moving.record), as_records(fixed.record)

@@ -8,13 +8,13 @@ import numpy as np
 import torch
 
 from gpusolve.neighbors.arena import Arena, Sizes, arena_bytes
-from gpusolve.neighbors.ordering import ordering_sizes
+from gpusolve.neighbors.ordering import ordering_sizes, rows_record
 from gpusolve.neighbors.tree import TOP_SIZE, tree_sizes
 from gpusolve.registration.cloud_list import CloudList
 from gpusolve.registration.ragged import Placed, Ragged
 from gpusolve.registration.surface import SURFEL_SIZE, Surface
 from gpusolve.registration.surface_jobs import MOST_WITNESSES, SurfaceJobs, thinning_sizes
-from gpusolve.runtime import copy_records, size_of, zeroed_records
+from gpusolve.runtime import as_records, copy_records, send, size_of, zeroed_records
 
 # All the clouds of a launch get as many blocks, so they must be of similar size. Below a few blocks'
 # worth of rows, all sizes are similar.
@@ -132,7 +132,23 @@ def prepare_surfaces(
     )
 
 
+def prepare_shared(
+    clouds: CloudList, voxel_size: float | None, dtype: torch.dtype, device: torch.device
+) -> SurfaceBatch:
+    """The same for one cloud that all items share. A Cloud that does not suit the size raises."""
+    if (cloud := clouds.cloud(0)) is None:
+        return prepare_surfaces(clouds, voxel_size, dtype, device)
+    surface = cloud.surface(cloud.voxel_size if voxel_size is None else voxel_size, dtype, device)
+    points = send(cloud.raw.points, device)
+    return SurfaceBatch(
+        as_records(surface.record),
+        as_records(surface.summary),
+        as_records(rows_record(points)),
+        [surface, points],
+    )
+
+
 def _reuse(surface: Surface, batch: SurfaceBatch, item: int) -> None:
     for records, value in ((batch.records, surface.record), (batch.summaries, surface.summary)):
-        records[item] = np.frombuffer(value, records.dtype)[0]
+        records[item] = as_records(value)[0]
     batch.memory.append(surface)

@@ -32,9 +32,7 @@ from gpusolve.runtime.transfer import (
     mailbox,
     receive,
     send,
-    send_contiguous,
     send_together,
-    start_sending,
 )
 
 __all__ = [
@@ -70,10 +68,8 @@ __all__ = [
     "records_in",
     "seconds_spent_building",
     "send",
-    "send_contiguous",
     "send_together",
     "size_of",
-    "start_sending",
     "target_for",
     "to_home",
     "zeroed_records",

@@ -1,7 +1,5 @@
 """Host arrays to the GPU and back, through pinned memory. Sending does not wait for queued kernels."""
 
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
@@ -12,11 +10,8 @@ from gpusolve.runtime.devices import target_for
 # torch copies on all its threads, and stalls for milliseconds if another pool is still spinning, as
 # NumPy's does after a matrix product. Only a large array is worth that risk.
 MOST_BYTES_FOR_ONE_THREAD = 1 << 23
-_LEAST_BYTES_FOR_A_HELPER = 1 << 19
 _MOST_BYTES_TO_STAGE = 1 << 21
 _PIECE_BYTES = 1 << 24  # torch never gives pinned memory back
-
-_helpers = ThreadPoolExecutor(4, "gpusolve-copy")
 
 
 def _pinned_like(flat: torch.Tensor) -> torch.Tensor:
@@ -35,44 +30,26 @@ def _send_in_pieces(flat: torch.Tensor, device: torch.device) -> torch.Tensor:
     return sent
 
 
-def start_sending(
-    tensor: torch.Tensor, device: torch.device, *, ahead: bool = False
-) -> Callable[[], torch.Tensor]:
-    """A function that returns the tensor on `device`. With `ahead`, another thread starts on it now."""
-    if not (tensor.is_cpu and device.type == "cuda" and tensor.numel()):
-        return partial(tensor.to, device)
-    # A few columns of a table go fastest with the others, as one run of bytes.
-    shape, strides = tensor.shape, tensor.stride()
-    span = 1 + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
-    if span > 2 * tensor.numel():
-        return start_sending(torch.from_numpy(tensor.numpy().copy()), device, ahead=ahead)
-    flat = tensor.as_strided((span,), (1,))
-    if flat.nbytes > MOST_BYTES_FOR_ONE_THREAD:
-        return lambda: _send_in_pieces(flat, device).as_strided(shape, strides)
-
-    pinned = _pinned_like(flat)
-    fill: Callable[[], None] = partial(np.copyto, pinned.numpy(), flat.numpy())
-    if ahead and flat.nbytes >= _LEAST_BYTES_FOR_A_HELPER:
-        fill = _helpers.submit(fill).result
-
-    def finish() -> torch.Tensor:
-        fill()
-        return pinned.to(device, non_blocking=True).as_strided(shape, strides)
-
-    return finish
-
-
 def send(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
-    return start_sending(tensor, device)()
-
-
-def send_contiguous(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
-    """`send`, with less overhead for a small array: the driver stages that itself."""
-    if not (tensor.is_cpu and device.type == "cuda" and 0 < tensor.nbytes <= _MOST_BYTES_TO_STAGE):
-        return send(tensor, device)
-    sent = torch.empty(tensor.shape, dtype=tensor.dtype, device=device)
-    target_for(device).write(sent.data_ptr(), tensor.data_ptr(), tensor.nbytes)
-    return sent
+    """The tensor on `device`, where it may be already."""
+    if not (tensor.is_cpu and device.type == "cuda" and tensor.numel()):
+        return tensor.to(device)
+    # A few columns of a table go fastest with the others, as one run of bytes.
+    shape, strides, span = tensor.shape, tensor.stride(), tensor.numel()
+    if not tensor.is_contiguous():
+        span = 1 + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
+        if span > 2 * tensor.numel():
+            return send(torch.from_numpy(tensor.numpy().copy()), device)
+    if (size := span * tensor.itemsize) <= _MOST_BYTES_TO_STAGE:  # the driver does that itself, and sooner
+        sent = torch.empty_strided(shape, strides, dtype=tensor.dtype, device=device)
+        target_for(device).write(sent.data_ptr(), tensor.data_ptr(), size)
+        return sent
+    flat = tensor.as_strided((span,), (1,))
+    if size > MOST_BYTES_FOR_ONE_THREAD:
+        return _send_in_pieces(flat, device).as_strided(shape, strides)
+    pinned = _pinned_like(flat)
+    np.copyto(pinned.numpy(), flat.numpy())
+    return pinned.to(device, non_blocking=True).as_strided(shape, strides)
 
 
 def send_together(arrays: list[np.ndarray], device: torch.device) -> list[torch.Tensor]:
@@ -81,7 +58,7 @@ def send_together(arrays: list[np.ndarray], device: torch.device) -> list[torch.
         return [torch.from_numpy(array.copy()) for array in arrays]
     words = [array.astype(np.int64) if array.dtype == bool else array for array in arrays]
     joined = np.concatenate([array.ravel().view(np.int64) for array in words])
-    parts = send_contiguous(torch.from_numpy(joined), device).split([array.size for array in arrays])
+    parts = send(torch.from_numpy(joined), device).split([array.size for array in arrays])
     kinds = {
         "b": torch.Tensor.bool,
         "f": partial(torch.Tensor.view, dtype=torch.float64),

@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from gpusolve.runtime import MOST_BYTES_FOR_ONE_THREAD, Array, as_tensor, send_contiguous
+from gpusolve.runtime import MOST_BYTES_FOR_ONE_THREAD, Array, as_tensor, send
 
 
 class Stored:
@@ -14,14 +14,14 @@ class Stored:
 
     def on(self, device: torch.device) -> torch.Tensor:
         if self._copy.device != device:
-            self._copy = send_contiguous(self.tensor, device)
+            self._copy = send(self.tensor, device)
         return self._copy
 
     def copy_on(self, device: torch.device) -> torch.Tensor:
         """In memory of its own."""
         if device in (self._copy.device, self.tensor.device):
             return self.on(device).clone()
-        return send_contiguous(self.tensor, device)
+        return send(self.tensor, device)
 
 
 def snapshot(values: Array, name: str) -> torch.Tensor:

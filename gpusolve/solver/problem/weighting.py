@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from gpusolve.runtime import Array, home_of, load, send_contiguous, to_home
+from gpusolve.runtime import Array, home_of, load, send, to_home
 from gpusolve.solver.losses import Loss, as_loss
 from gpusolve.solver.problem.stored import Stored, first_true, snapshot
 
@@ -43,7 +43,7 @@ class Information:
             return {"weights": weights, "information_stride": weights.numel() > 1}
         if self._roots is None or self._roots.device != device:
             size = self._stored.tensor.shape[-1]
-            matrices = send_contiguous(self._stored.tensor, device).view(-1, size, size)
+            matrices = send(self._stored.tensor, device).view(-1, size, size)
             self._roots = torch.empty_like(matrices)
             load("solver/information.h", device).take_roots(
                 len(matrices), matrices, len(matrices), size, self._roots
