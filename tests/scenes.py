@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy.spatial.transform import Rotation
+from scipy.stats import special_ortho_group
 
 
 def make_pose(rotation_vector, translation):
@@ -19,6 +20,22 @@ def pose_error(found, expected, source):
     found, centroid = np.asarray(found), source.mean(axis=0, dtype=float)
     angle = Rotation.from_matrix(found[:3, :3] @ expected[:3, :3].T).magnitude()
     return np.degrees(angle), np.linalg.norm(move(found, centroid) - move(expected, centroid))
+
+
+def twist_between(first, second, source):
+    """From one rigid pose to another, in the target's axes and about the source's centroid."""
+    centroid = source.mean(axis=0, dtype=float)
+    turn = Rotation.from_matrix(second[:3, :3] @ first[:3, :3].T).as_rotvec()
+    return np.r_[move(second, centroid) - move(first, centroid), turn]
+
+
+def thrown(source, truth, rng):
+    """The source in a random frame, and the pose that then takes it to the target."""
+    size = source.shape[1]
+    frame = np.eye(size + 1)
+    frame[:size, :size] = special_ortho_group.rvs(size, random_state=rng)
+    frame[:size, size] = source.std() * rng.normal(size=size)
+    return source @ frame[:size, :size].T + frame[:size, size], truth @ np.linalg.inv(frame)
 
 
 def disturbed(pose, source, rng, degrees=3.0, share=0.03):
@@ -65,6 +82,19 @@ def room_pair(seed=0, count=20_000, noise=0.002):
     """Independent samples of the room; MOTION takes the first onto the second."""
     rng = np.random.default_rng(seed)
     return move(np.linalg.inv(MOTION), room(rng, count, noise)[0]), room(rng, count, noise)[0]
+
+
+def sliding_shape(rng, name, count=20_000):
+    u, v = rng.random((2, count))
+    wall = rng.integers(0, 2, count)
+    if name == "corridor":
+        return np.where(
+            rng.random((count, 1)) < 0.5, np.c_[10 * u, 2 * v, 2 * wall], np.c_[10 * u, 2 * wall, 2 * v]
+        )
+    ring = np.c_[np.cos(2 * np.pi * u), np.sin(2 * np.pi * u)]
+    if name == "sphere":
+        return np.c_[ring * np.sqrt(1 - (2 * v - 1) ** 2)[:, None], 2 * v - 1]
+    return np.c_[ring, 5 * v] if name == "cylinder" else np.c_[6 * u, 4 * v, 0 * u]
 
 
 def assert_near(result, expected, source, degrees, distance):

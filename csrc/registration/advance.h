@@ -14,7 +14,7 @@ GS_FUNCTION bool stops_early(const Frame& frame, const StepState& state, const F
   const double travel = length_of(motion.shift()) / (frame.spread * frame.chart.start.scale) +
                         length_of(motion.turn()) + fabs(motion.values[6]);
   return state.iterations + 1 >=
-             (fit.skip ? least<Index>(frame.most_steps, kMostSampledSteps) : frame.most_steps) ||
+             (fit.stage == kRough ? least<Index>(frame.most_steps, kMostSampledSteps) : frame.most_steps) ||
          (frame.most_travel > 0 && travel > frame.most_travel) ||
          (has_closed(frame, fit) && fit.noise > frame.grain / 2 && state.iterations > kLeastSteps) ||
          (frame.only_samples && fit.reach < frame.grain / 4);
@@ -22,7 +22,7 @@ GS_FUNCTION bool stops_early(const Frame& frame, const StepState& state, const F
 
 GS_KERNEL(128)
 void collect(Block block, Iterate iterate, Pairs pairs) {
-  constexpr double kMostCoarsening = 10;
+  constexpr double kMostCoarsening = 10, kLateCoarsening = 1e12, kLooselySettled = 0.05;
   GS_SHARED double totals[kSums];
   GS_SHARED Freedom freedom;
   GS_SHARED PriorTerm prior;
@@ -37,8 +37,8 @@ void collect(Block block, Iterate iterate, Pairs pairs) {
 
   fit.matches = totals[kMatches], fit.weight = totals[kWeight];
   fit.robust_weight = totals[kRobustWeight], fit.squared_distance = totals[kSquaredDistance];
-  if (totals[kTrustedWeight] > 0)
-    fit.noise = improved_noise(frame, fit.noise, totals[kNoiseShare] / totals[kTrustedWeight]);
+  if (totals[kNoiseWeight] > 0)
+    fit.noise = improved_noise(frame, fit.noise, totals[kNoiseShare] / totals[kNoiseWeight]);
   fit.prior_weight = square(fit.noise / frame.loss.noise_per_sigma) * fit.robust_weight /
                      (greatest(fit.matches, 1.0) * (1 << fit.skip));
   const double prior_weight = frame.chart.prior ? fit.prior_weight : 0;
@@ -64,14 +64,20 @@ void collect(Block block, Iterate iterate, Pairs pairs) {
   const double held_prior_weight = frame.chart.prior && state.accepted > 0 ? held.prior_weight : 0;
   const double comparable = (totals[kComparableCost] + held_prior_weight * prior.cost) / 2;
   const double rounding = sqrt(fit.robust_weight) * frame.resolution;
-  const bool is_exact = totals[kCost] <= square(rounding), is_final = fit.skip == 0 || frame.only_samples;
+  const bool is_exact = totals[kCost] <= square(rounding), is_final = fit.stage == kFinal;
+  // FP64 solves go on to rounding, so that the pose is a smooth function of the points. One that creeps
+  // must not fail for that.
+  const bool is_late =
+      frame.settled < kLooselySettled && 2 * state.iterations > iterate.rules->max_iterations;
   const bool is_changing =
-      !is_final || (state.accepted > 0 && !is_exact && is_still_closing(frame, held, fit));
+      !is_final || (state.accepted > 0 && !is_exact &&
+                    is_still_closing(frame, held, fit, is_late ? kLooselySettled : frame.settled));
   const Index stop = is_final && fit.matches < frame.least_matches ? kNoCorrespondences
                      : stops_early(frame, state, fit, motion)      ? kStopped
                                                                    : kRunning;
   // A step that moves the pose by less than its own uncertainty is negligible, however few the points.
-  const double stake = cost * clamp(frame.ample_matches / greatest(fit.matches, 1.0), 1.0, kMostCoarsening);
+  const double stake = cost * (is_late ? kLateCoarsening : 1) *
+                       clamp(frame.ample_matches / greatest(fit.matches, 1.0), 1.0, kMostCoarsening);
   iterate.evaluations[item] = {cost, stake, state.cost - comparable, rounding, is_changing, stop};
   fits[trial_slot(state)] = fit;
 }

@@ -20,6 +20,7 @@ GS_FUNCTION void take_aim(const Iterate& iterate, const Pairs& pairs, Index item
                int(next.skip)};
   aim.gate = Real(next.gate), aim.squared_width = square(Real(kWidthPerDeviation * next.noise));
   aim.sight = Real(greatest(next.gate, frame.least_sight));
+  aim.trims_noise = frame.is_staged && next.stage == kFinal;
   aim.pitch = Real(frame.target_pitch), aim.count = int(frame.count);
 }
 

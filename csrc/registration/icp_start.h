@@ -54,7 +54,7 @@ void begin(Block block, const IcpInput* inputs, Iterate iterate, Pairs pairs, Re
   frame.partials = in.partials, frame.count = source.count, frame.least_matches = kLeastMatches;
   frame.spread = source.survey.spread, frame.source_pitch = source.pitch, frame.target_pitch = target.pitch;
   frame.loss = in.loss, frame.settled = in.settled, frame.only_samples = in.only_samples;
-  frame.ample_matches = kAmpleMatches;
+  frame.is_staged = !in.only_samples, frame.ample_matches = kAmpleMatches;
   frame.most_steps = in.most_steps, frame.most_travel = in.most_travel;
   const int skip = Witnesses(int(source.count)).skip;  // so many points give a pose to a tenth of the noise
   frame.first_skip = in.only_samples ? skip : least(skip, kMostSkip);

@@ -20,7 +20,7 @@ enum {
   kRobustWeight,
   kNoiseShare,
   kSquaredDistance,
-  kTrustedWeight,
+  kNoiseWeight,
   kSums
 };
 constexpr int kMostSums = 43;
@@ -68,7 +68,7 @@ struct alignas(16) Aim {
   Stance trial, held;  // the second is the last accepted one
   Real gate, sight, squared_width, pitch;
   int count, held_slot;
-  bool has_held, is_running;
+  bool has_held, is_running, trims_noise;
 };
 constexpr int kAimSize = 48;
 static_assert(sizeof(Aim) <= kAimSize * sizeof(Real), "gpusolve/registration/rigid_fit.py allocates these");

@@ -35,6 +35,14 @@ struct TermOf {
   GS_FUNCTION T noise_share(T squared_width) const {
     return quick_divide(squared, greatest(squared + squared_width, T(Limits<Real>::smallest)));
   }
+
+  // A part of the scene that has moved would inflate the noise, and so widen the loss until that part pulls.
+  GS_FUNCTION T noise_weight(T squared_width, bool is_trimmed) const {
+    constexpr Real kFarthest = 12;  // widths, which are seven standard deviations
+    return is_trimmed
+               ? quick_divide(T(1), 1 + square(quick_divide(squared, squared_width * square(kFarthest))))
+               : T(1);
+  }
 };
 using Term = TermOf<Real>;
 
@@ -55,8 +63,9 @@ GS_FUNCTION void add_term(const Aim& aim, const Match& match, Real (&sums)[kSums
   const Real trusted = match.weight * match.trust;
   sums[kCost] += trusted * term.robust.rho;
   sums[kMatches] += 1, sums[kWeight] += match.weight;
-  sums[kTrustedWeight] += trusted, sums[kRobustWeight] += term.weight;
-  sums[kNoiseShare] += trusted * term.noise_share(aim.squared_width);
+  const Real noise_weight = trusted * term.noise_weight(aim.squared_width, aim.trims_noise);
+  sums[kNoiseWeight] += noise_weight, sums[kRobustWeight] += term.weight;
+  sums[kNoiseShare] += noise_weight * term.noise_share(aim.squared_width);
   sums[kSquaredDistance] += match.weight * dot(term.offset, term.offset);
 
   const auto column = [&](int axis) { return term.information.column(axis) * term.weight; };

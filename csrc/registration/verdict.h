@@ -12,15 +12,19 @@ GS_RECORD Evidence {
   Index is_firm;
 };
 
+GS_FUNCTION float unmatched(const IcpInput& in, Index row) {
+  return in.source.surfel_of_row[row] < 0 ? residual_of_dropped_row()
+                                          : signed_residual(infinity<float>(), false);
+}
+
 GS_FUNCTION void store_residuals(Block block, const IcpInput& in, const Frame& frame, const Aim& aim,
                                  const Gauge& gauge) {
   const HeldLinks held(in, aim);
   const Triple centre = Triple::load(frame.chart.source_centre);
   const auto residual = [&](Index row) {
     const int surfel = in.source.surfel_of_row[row];
-    if (surfel < 0) return residual_of_dropped_row();
-    const int position = held.of(surfel).nearest();
-    if (position < 0) return signed_residual(infinity<float>(), false);
+    const int position = surfel < 0 ? -1 : held.of(surfel).nearest();
+    if (position < 0) return unmatched(in, row);
     Match match = match_of(fetch(in.source.surfels[surfel]), fetch(in.target.surfels[position]));
     const bool is_inlier = gauge.is_inlier(gauge.contact_of(match));
     const Vector offset = aim.held.pose(rounded<Real>(row_vector(in.rows, row) - centre)) - match.target;
@@ -34,10 +38,13 @@ GS_FUNCTION void store_residuals(Block block, const IcpInput& in, const Frame& f
 GS_KERNEL(128)
 void examine(Block block, const IcpInput* inputs, Iterate iterate, Pairs pairs, const Report* reports) {
   const Index item = block.item;
-  if (!awaits_report(iterate, reports, item) || !has_pose(iterate.states[item].stop)) return;
+  if (!awaits_report(iterate, reports, item)) return;
+  const IcpInput& in = inputs[item];
+  if (!has_pose(iterate.states[item].stop))
+    return block.for_each(in.residuals ? in.rows.count : 0,
+                          [&](Index row) { in.residuals[row] = unmatched(in, row); });
   GS_SHARED Aim aim;
   block.copy(aim, pairs.aims[item]), block.sync();
-  const IcpInput& in = inputs[item];
   const Gauge gauge(in, pairs, item, aim);
   sum_evidence(block, in, aim, gauge);
   if (in.residuals) store_residuals(block, in, pairs.frames[item], aim, gauge);

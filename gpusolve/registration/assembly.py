@@ -56,8 +56,8 @@ def _remarks(
 ) -> dict[str, list[Any]]:
     """Each item's weak directions and runners-up. Those that have none share one empty array."""
     shown, size = constraints.shown, 3 if constraints.is_planar else 4
-    empty = np.empty if home is None else partial(torch.empty, dtype=torch.float64, device=home)
-    remarks = {
+    empty: Any = np.empty if home is None else partial(torch.empty, dtype=torch.float64, device=home)
+    remarks: dict[str, list[Any]] = {
         "weak_directions": [empty((0, len(shown)))] * items,
         "runners_up": [empty((0, size, size))] * items,
     }

@@ -84,5 +84,5 @@ class Case(NamedTuple):
         return inputs
 
 
-# A function that yields IcpInput records and is sent their solves, so that those of many cases run as a batch.
+# Yields IcpInput records and is sent their solves, so that those of many cases can run as one batch.
 Solving = Generator[np.ndarray, list[Found], T]

@@ -146,7 +146,7 @@ class ChunkedSolve:
     def _set_aside(
         self, items: np.ndarray, used: Preparation, sources: Any, targets: Any
     ) -> dict[Preparation | None, list[int]]:
-        """The items that cannot be solved as they are: by the preparation that they need, or None if faulty."""
+        """The items that cannot be solved yet, by the preparation that they need; None if faulty."""
         source, target, others = self._source, self._target, dict[Preparation | None, list[int]]()
         is_odd = np.ones(1, bool)  # one pair is quicker to check than to screen
         if len(sources) + len(targets) > 2:

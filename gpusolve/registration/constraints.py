@@ -32,7 +32,10 @@ def _locked_bits(lock: Lock, is_planar: bool) -> int:
     if not isinstance(lock, Iterable | None):
         raise ValueError(f"lock must name motions, such as ('roll', 'pitch'), not {lock!r}.")
     names = [lock] if isinstance(lock, str) else () if lock is None else lock
-    bits = {1 << MOTIONS.index(check_choice("lock", name, MOTIONS)) for name in names}
+    bits = {
+        1 << MOTIONS.index(check_choice("lock", name, PLANAR_MOTIONS if is_planar else MOTIONS))
+        for name in names
+    }
     return sum(bits) | _OUT_OF_PLANE * is_planar
 
 
@@ -56,8 +59,8 @@ def _information(value: Array, is_planar: bool, items: int | None) -> np.ndarray
     if not (is_symmetric and (np.linalg.eigvalsh(correlations) > 1e-15).all()):
         raise ValueError("The prior's covariance must be symmetric and positive definite.")
     inverses, information = np.linalg.inv(correlations) * scales, np.zeros((len(covariances), 6, 6))
-    used = _IN_PLANE if is_planar else range(6)
-    information[:, *np.ix_(used, used)] = (inverses + inverses.swapaxes(1, 2)) / 2
+    used = np.array(_IN_PLANE if is_planar else range(6))
+    information[:, used[:, None], used] = (inverses + inverses.swapaxes(1, 2)) / 2
     return information
 
 

@@ -49,11 +49,13 @@ def _best_of(case: Case, ranked: list[Ranked], local: Found, own: Ranked | None)
         return Decision(local, local.status if local.status in WITHOUT_POSE else Status.POOR_FIT)
     best = leader_of(ranked)
     rivals = others_than(case, best, ranked)
-    if own is not None and local.status is Status.DEGENERATE and best.lead_over(own.score) < SURE_LEAD:
-        return Decision(local, local.status)
     if best.found.weakness is None:
         best = best._replace(found=(yield from _without_weak_motions(case, best.found)))
-    return judge(case, best, rivals, is_near_start=False)
+    decision = judge(case, best, rivals, is_near_start=False)
+    is_no_better = (
+        own is not None and decision.status is not Status.CONVERGED and best.lead_over(own.score) < SURE_LEAD
+    )
+    return Decision(local, local.status) if is_no_better and local.status is Status.DEGENERATE else decision
 
 
 def _decide(case: Case, local: Found) -> Solving[Decision]:

@@ -6,17 +6,20 @@ The wrong poses of a scene show how well chance does in it. A right one stands o
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from gpusolve.registration.case import Case, Found
 from gpusolve.registration.ranking import Ranked
 from gpusolve.status import Status
 
 # Leads, in the standard deviations of `Ranked.lead_over`. A pose near the start was not picked as the best of
 # many, so it needs less; and if nothing speaks against it, the start may settle a tie.
-SURE_LEAD, _LEAD_NEAR_START, _TIE = 0.8, 0.5, 0.15
-_FEW_CONTRADICTED = 0.1  # of the matched facets
+SURE_LEAD, _LEAD_NEAR_START, _TIE = 0.8, 0.5, 0.2
+_MOST_CONTRADICTED_IN_A_TIE = 0.2  # of the matched facets
+_MOST_CHANGED = 0.4  # likewise, in a scene of which a quarter has moved
 _FACETS_PER_MOTION = 0.5  # any pose can match this many: three planes make a corner
-# Small things get moved. A pose also stands out if it lays most of each cloud on the other, and no rival nearly does.
-_MOST_COVERED, _RIVALS_COVER = 0.65, 0.75
+_MOST_SHIFT = 0.5  # in spreads
+_MOST_COVERED, _LEAD_IN_COVER = 0.7, 0.1
 
 
 class Decision(NamedTuple):
@@ -26,9 +29,26 @@ class Decision(NamedTuple):
 
 
 def covers_most(own: Ranked, rivals: Sequence[Ranked]) -> bool:
-    return own.covered > _MOST_COVERED and all(
-        each.covered < _RIVALS_COVER * own.covered and own.lead_over(each.score) > -SURE_LEAD
-        for each in rivals
+    """Whether a planar pose lays most of each scan on the other, and clearly more than any rival does.
+
+    A planar scan has so few facets that one moved box rivals all its walls. A rival that nothing
+    contradicts is not dismissed so easily.
+    """
+
+    def is_outdone(rival: Ranked) -> bool:
+        is_real = rival.is_sound and rival.found.evidence["is_firm"]
+        most = own.covered / 2 if is_real else own.covered - _LEAD_IN_COVER
+        return rival.covered < most and own.lead_over(rival.score) > -SURE_LEAD
+
+    return own.is_planar and own.covered > _MOST_COVERED and all(map(is_outdone, rivals))
+
+
+def _only_turns(case: Case, found: Found) -> bool:
+    """Whether the source's origin, where a scanner stands, or its centroid is near its starting place."""
+    change = found.pose[:3] - case.input["constraints"]["start"]["rows"].reshape(3, 4)
+    shifts = np.linalg.norm(change @ np.array([[0, 0, 0, 1], [*case.source["centroid"], 1]]).T, axis=0)
+    return bool(
+        shifts.min() < _MOST_SHIFT * case.source["survey"]["spread"] * found.report["outcome"]["scale"]
     )
 
 
@@ -41,10 +61,18 @@ def judge(case: Case, own: Ranked, rivals: Sequence[Ranked], is_near_start: bool
     if found.weakness is not None:  # others of its kind differ only where the prior has spoken
         rivals, motions = [each for each in rivals if each.found.evidence["is_firm"]], 0
     lead = own.lead_over(max([0.0, *(each.score for each in rivals)]))
-    is_sound = own.contradicted < _FEW_CONTRADICTED * own.matched
-    needed = SURE_LEAD if not is_near_start else -_TIE if is_sound else _LEAD_NEAR_START
-    if (lead > needed and own.matched > _FACETS_PER_MOTION * motions) or covers_most(own, rivals):
+    has_facets = own.matched > _FACETS_PER_MOTION * motions
+    has_changed_in_part = own.covered > _MOST_COVERED and own.contradicted < _MOST_CHANGED * own.matched
+    if is_near_start and (own.is_sound or (has_changed_in_part and not constraints.is_planar)):
+        stands_out = lead > (-_TIE if has_facets else SURE_LEAD)
+    else:
+        stands_out = has_facets and lead > (_LEAD_NEAR_START if is_near_start else SURE_LEAD)
+    # Two halves of a bare hall also cover each other, the wrong way round. So cover alone proves nothing.
+    is_widest = covers_most(own, rivals)
+    if stands_out or (is_widest and _only_turns(case, found)):
         return Decision(found, Status.CONVERGED)
     close = [each for each in rivals if own.lead_over(each.score) < min(max(lead, 0) + 2 * _TIE, SURE_LEAD)]
-    is_tied = bool(close) and lead > -SURE_LEAD and own.contradicted < 2 * _FEW_CONTRADICTED * own.matched
-    return Decision(found, Status.AMBIGUOUS if is_tied else Status.POOR_FIT, close)
+    is_tied = (
+        bool(close) and lead > -SURE_LEAD and own.contradicted < _MOST_CONTRADICTED_IN_A_TIE * own.matched
+    )
+    return Decision(found, Status.AMBIGUOUS if is_tied or (is_widest and close) else Status.POOR_FIT, close)

@@ -30,7 +30,8 @@ ALIGN_MESSAGES = message_table(
             "The points lie on a line, or several rotations fit equally well. Add points away from the line."
         ),
         Status.POOR_FIT: (
-            "No pose fits half of the rows. If most are mismatched, give loss_scale: about three times the noise."
+            "No pose fits half of the rows. If most are mismatched, give loss_scale: about three times the "
+            "noise."
         ),
     }
 )
@@ -47,10 +48,9 @@ _UNITS = {
     100: "cm and m",
     39.37: "inches and m",
     25.4: "mm and inches",
-    10: "mm and cm",
     3.281: "feet and m",
 }
-_UNIT_TOLERANCE = 1.25
+_UNIT_TOLERANCE = 1.15
 _LEAST_ODD_RATIO = 8  # of two clouds' sizes, past which a part of a scene is the less likely cause
 
 
@@ -75,8 +75,8 @@ def _no_matches(case: Case, found: Found) -> str:
         else "The search found no pose either"
     )
     return (
-        f"Only {fit['matches']:.0f} source points have a target point within the gate of {fit['gate']:.4g}, and "
-        f"a pose needs {needed}. At the start, the gap between the clouds is {gap:.4g}. {advice}. "
+        f"Only {fit['matches']:.0f} source points have a target point within the gate of {fit['gate']:.4g}, "
+        f"and a pose needs {needed}. At the start, the gap between the clouds is {gap:.4g}. {advice}. "
         "Check max_distance, and that both have the same units. For a few known pairs, use align."
     )
 
@@ -113,24 +113,25 @@ def _reason(case: Case, found: Found, status: Status, runners_up: np.ndarray) ->
     if status is Status.DEGENERATE:
         count = len(found.weakness.directions) if found.weakness else 0
         return (
-            "The clouds can slide or turn on each other, as planes, corridors and cylinders do: see the "
-            f"{count} weak_directions. Give a lock or a prior for those, include more of the scene, or use a "
-            "smaller voxel_size if it has fine detail."
+            "The clouds can slide or turn on each other, as planes, corridors and cylinders do: see "
+            f"weak_directions, which has {count}. Give a lock or a prior for those, include more of the "
+            "scene, or use a smaller voxel_size if it has fine detail."
         )
+    apart = _apart(case, found.pose, runners_up[0]) if len(runners_up) else None
     if status is Status.AMBIGUOUS:
         return (
-            f"Another pose, {_apart(case, found.pose, runners_up[0])}, fits about as well: see runners_up. The "
-            "shape is symmetric or repetitive, or too little of it is shared. Give an init near the right "
-            "pose, a lock or a prior, or include more of the scene."
+            f"Another pose, {apart}, fits about as well: see runners_up. The shape is symmetric or "
+            "repetitive, or too little of it is shared. Give an init near the right pose, a lock or a "
+            "prior, or include more of the scene."
         )
     if not case.task.is_refinement:
-        return f"No pose was found at which the surfaces clearly coincide. {_CHECKS} If you have a rough pose, give it as init."
-    if len(runners_up):
+        return f"No pose was found at which the surfaces clearly coincide. {_CHECKS} Or give a rough init."
+    if apart:
         return (
-            f"This is a false minimum, or the clouds do not match: a pose {_apart(case, found.pose, runners_up[0])} "
-            "fits as well or better (see runners_up). Leave out init to search for the best."
+            f"This is a false minimum, or the clouds do not match: a pose {apart} fits as well or better "
+            "(see runners_up). Leave out init to search for the best."
         )
-    return f"The surfaces do not clearly coincide at this pose. Leave out init to search for a better one. {_CHECKS}"
+    return f"The surfaces do not clearly coincide at this pose. {_CHECKS} Or leave out init to search."
 
 
 def explain(case: Case, found: Found, status: Status, runners_up: np.ndarray) -> str | None:

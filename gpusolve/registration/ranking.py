@@ -9,6 +9,7 @@ from gpusolve.registration.constraints import on_device
 from gpusolve.runtime import Records, as_record, constant, load, zeroed_records
 
 _LEAST_SEPARATION = 0.05  # of two distinct poses: radians, plus the centroid's shift in spreads
+_FEW_CONTRADICTED = 0.1  # of the matched facets
 _PLANAR_VARIANCE = 2  # two lines coincide by chance more easily than two planes do
 _PARTS = constant("registration/weighing.h", "kWeighingParts")
 
@@ -24,9 +25,13 @@ class Ranked(NamedTuple):
     def score(self) -> float:
         return self.matched - self.contradicted
 
+    @property
+    def is_sound(self) -> bool:
+        return self.contradicted < _FEW_CONTRADICTED * self.matched
+
     def lead_over(self, score: float) -> float:
-        """In standard deviations, as if facets came by chance and one by one."""
-        variance = (self.matched + self.contradicted) * (_PLANAR_VARIANCE if self.is_planar else 1)
+        """In standard deviations, as if facets came by chance. Contradictions make it far less sure."""
+        variance = (self.matched / 2 + 4 * self.contradicted) * (_PLANAR_VARIANCE if self.is_planar else 1)
         return (self.score - score) / max(variance, 1e-9) ** 0.5
 
 

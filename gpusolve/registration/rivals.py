@@ -83,7 +83,7 @@ def leader_of(ranked: list[Ranked]) -> Ranked:
 
 
 def with_leaders_refined(case: Case, ranked: list[Ranked]) -> Solving[list[Ranked]]:
-    """The same list, with a leader that was solved on all points. Close ones are too: they may prove the same."""
+    """The list, once its leader is solved on all points. Close ones are too: they may prove the same."""
     while ranked:
         leader = leader_of(ranked)
         close = [
@@ -91,7 +91,9 @@ def with_leaders_refined(case: Case, ranked: list[Ranked]) -> Solving[list[Ranke
             for each in ranked[:_MOST_FINALISTS]
             if each is not leader and leader.lead_over(each.score) < SURE_LEAD
         ]
-        if rough := [each for each in (leader, *close) if each.found.is_rough]:
+        # A planar scan is small, and its rough poses can be far enough off to seem distinct.
+        finalists = ranked if case.task.constraints.is_planar else (leader, *close)
+        if rough := [each for each in finalists if each.found.is_rough]:
             fits = [each.found.report["outcome"]["fit"] for each in rough]
             inputs = _from_guesses(case, np.array([each.found.pose for each in rough]), 0)
             inputs["reach"] = [max(fit["reach"], fit["loss_scale"]) for fit in fits]

@@ -98,7 +98,7 @@ def _fit_chunk(arrays: Arrays, constraints: Constraints, options: SolveOptions) 
     weak = np.flatnonzero(fits.reports["is_doubtful"])
     if len(weak):
         records, chosen = firmness.read_array(), torch.from_numpy(weak).to(fits.residuals.device)
-        weaknesses = [find_weakness(records[item], constraints, item) for item in weak]
+        weaknesses = [find_weakness(records[item], constraints, item) for item in weak.tolist()]
         subspaces = np.concatenate([weakness.subspace for weakness in weaknesses])
         again, _ = _solve(
             {n: a[chosen] for n, a in arrays.items()}, constraints.take(weak), options, subspaces

@@ -68,7 +68,7 @@ def _weak_twists(firmness: Any, free: list[int], units: np.ndarray) -> np.ndarra
     sizes, axes = np.linalg.eigh(resistance)
     whitening = axes / np.sqrt(np.maximum(sizes, sizes[-1] * np.finfo(float).eps))
     shares, vectors = np.linalg.eigh(whitening.T @ surplus @ whitening)
-    weak = np.zeros((max(np.count_nonzero(shares <= 0), 1), 7))
+    weak = np.zeros((max(int(np.count_nonzero(shares <= 0)), 1), 7))
     weak[:, free] = (whitening @ vectors[:, : len(weak)]).T
     return weak
 

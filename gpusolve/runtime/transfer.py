@@ -1,5 +1,6 @@
 """Host arrays to the GPU and back, through pinned memory. Sending does not wait for queued kernels."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -59,7 +60,7 @@ def send_together(arrays: list[np.ndarray], device: torch.device) -> list[torch.
     words = [array.astype(np.int64) if array.dtype == bool else array for array in arrays]
     joined = np.concatenate([array.ravel().view(np.int64) for array in words])
     parts = send(torch.from_numpy(joined), device).split([array.size for array in arrays])
-    kinds = {
+    kinds: dict[str, Callable[[torch.Tensor], torch.Tensor]] = {
         "b": torch.Tensor.bool,
         "f": partial(torch.Tensor.view, dtype=torch.float64),
         "i": torch.Tensor.detach,

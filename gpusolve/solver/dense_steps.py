@@ -69,7 +69,7 @@ class DenseSteps:
     def rounds(
         self, iterate: Callable[[], None], count: int, report: Callable[[], None]
     ) -> Callable[[], None]:
-        """Up to `count` iterations and then `report`, as one call. For a small step both only launch kernels."""
+        """Up to `count` iterations and then `report`, as one call. Small steps only launch kernels."""
         if not (self.is_small and target_for(self.lm.device).is_asynchronous):
             count = 1  # the host waits at each iteration anyway
 

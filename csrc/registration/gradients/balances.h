@@ -24,6 +24,7 @@ struct DualStance {
   Similarity<Dual> pose;
   Loss<Dual> loss;
   Dual squared_width;
+  bool trims_noise;
 
   GS_FUNCTION void fill(Block block, const Rest& rest, Real rate) {
     if (block.is_leader()) {
@@ -39,6 +40,7 @@ struct DualStance {
       const Dual scale =
           Dual(1, kNoise, rate * scale_follows_noise(rest)) * Real(resting_scale(rest.frame, rest.fit.noise));
       loss = {int(rest.frame.loss.kind), square(scale)};
+      trims_noise = rest.frame.is_staged;
       squared_width = square(Dual(1, kNoise, rate) * Real(kWidthPerDeviation * rest.fit.noise));
     }
     block.sync();
@@ -68,6 +70,7 @@ GS_FUNCTION void balance(const Ends& ends, Real source_rate, Real target_rate, c
   const Wrench<Dual> wrench = term.gradient();
   GS_UNROLL for (int i = 0; i < kFreedom; ++i)
     add(i, wrench.values[i]);
-  add(kNoise, match.weight * match.trust * (term.noise_share(stance.squared_width) - Real(0.5)));
+  add(kNoise, match.weight * match.trust * term.noise_weight(stance.squared_width, stance.trims_noise) *
+                  (term.noise_share(stance.squared_width) - Real(0.5)));
   add(kTotalRobustWeight, term.weight);
 }
