@@ -1,7 +1,7 @@
 // Estimates each surfel's normal from its nearest neighbours. Parameters: Real; kDimension, which is 3.
 #include "neighbors/search.h"
 #include "neighbors/shortlist.h"
-#include "registration/scatter.h"
+#include "registration/packets.h"
 #include "registration/surface_job.h"
 
 struct NearestPositions {
@@ -26,14 +26,23 @@ GS_FUNCTION Scatter scatter_around(const Searcher& search, int i, Vector centre,
   return Scatter(offsets);
 }
 
+#ifdef __CUDA_ARCH__
+template <class Visit>
+GS_FUNCTION void for_each_scatter(Block block, const Searcher& search, Visit visit) {
+  block.for_each(search.top.count, [&](Index i) {
+    visit(i, scatter_around(search, int(i), Vector::load(fetch(search.points[i]).x), [](int, int) {}));
+  });
+}
+#endif
+
 GS_KERNEL(64)
 void estimate_normals(Block block, const SurfaceJob* jobs) {
   const Surface surface = jobs[block.item].surface;
   const bool is_planar = surface.traits->is_planar;
   const Searcher search(surface.tree);
-  block.for_each(search.top.count, [&](Index i) {
-    const Scatter scatter = scatter_around(search, int(i), surface.surfels[i].point, [](int, int) {});
+  const auto store = [&](Index i, const Scatter& scatter) {
     const Plane<Real> plane = plane_of(scatter.sums, is_planar);
     surface.surfels[i].normal = plane.normal, surface.surfels[i].flatness = plane.flatness;
-  });
+  };
+  for_each_scatter(block, search, store);
 }
