@@ -59,7 +59,8 @@ def report(outcomes: list[Outcome]) -> str:
     for field, names in (("kind", KINDS), ("family", FAMILIES)):
         lines += ["", f"| {field.title()} | {' | '.join(COLUMNS)} |", "|---" * (len(COLUMNS) + 1) + "|"]
         groups = {name: [each for each in outcomes if getattr(each, field) == name] for name in names}
-        for name, group in (groups | {"all": outcomes}).items():
+        unchanged = [each for each in outcomes if not each.kind.startswith("changed")]
+        for name, group in (groups | {"unchanged scenes": unchanged, "all": outcomes}).items():
             lines.append(
                 f"| {name} | {' | '.join(str(sum(map(test, group))) for test in COLUMNS.values())} |"
             )

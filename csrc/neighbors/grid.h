@@ -23,6 +23,7 @@ GS_RECORD Survey {
   double length;          // likewise, of the curve
   double distinct_count;  // an estimate of the rows that are not repeats
   double cell;            // the grid's pitch
+  Index tilted_axes;      // of the grid, counted from the first
   Index ranked_samples;   // if not 0, no one pitch suits the set, and keys come from ranks among this many
   Index key_bits;         // the bits of the sort keys that can be set
   Index wraps;            // whether distant cells can share a key
@@ -34,15 +35,28 @@ constexpr int kWordLevels = kDimension < 3 ? 31 : 63 / kDimension, kLevels = kKe
 // Cells are counted from the centre, so the grid moves and scales with the data.
 struct Grid {
   double centre[kDimension], cells_per_unit;
+  int tilted_axes;
 
-  GS_FUNCTION explicit Grid(const Survey& survey) : cells_per_unit(1 / survey.cell) {
+  GS_FUNCTION explicit Grid(const Survey& survey)
+      : cells_per_unit(1 / survey.cell), tilted_axes(int(survey.tilted_axes)) {
     for (int axis = 0; axis < kDimension; ++axis) centre[axis] = survey.centre[axis];
   }
 
-  GS_FUNCTION Index cell(double x, int axis) const {
+  GS_FUNCTION static constexpr int after(int axis) { return (axis + 1) % kDimension; }
+  GS_FUNCTION static constexpr int before(int axis) { return (axis + kDimension - 1) % kDimension; }
+
+  // Given a point's coordinates on this axis, the one after and the one before. It grows with the first two.
+  GS_FUNCTION Index cell(double x, double x_after, double x_before, int axis) const {
     // The centre lies near the middle of its cell, but off any simple fraction of it: the points of a
     // lattice would otherwise fall on cell borders, where rounding decides.
-    constexpr double kOffset = 0.4817, kFarthest = 0x1p60;
-    return Index(floor(clamp((x - centre[axis]) * cells_per_unit + kOffset, -kFarthest, kFarthest)));
+    constexpr double kOffset = 0.4817, kTilt = 0.0917, kFarthest = 0x1p60;
+    double along = x - centre[axis];
+    if (axis < tilted_axes)
+      along += kTilt * (x_after - centre[after(axis)]) - kTilt * (x_before - centre[before(axis)]);
+    return Index(floor(clamp(along * cells_per_unit + kOffset, -kFarthest, kFarthest)));
+  }
+
+  GS_FUNCTION Index cell(const double (&point)[kDimension], int axis) const {
+    return cell(point[axis], point[after(axis)], point[before(axis)], axis);
   }
 };

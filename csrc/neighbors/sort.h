@@ -56,8 +56,11 @@ void make_keys(Block block, OrderingJobs jobs) {
   const bool is_ranked = survey->ranked_samples > 0;
   int needed = is_ranked ? kLevels : 1;
   GS_UNROLL for (int axis = 0; axis < kDimension; ++axis) {
-    first[axis] = grid.cell(survey->low[axis], axis);
-    needed = greatest(needed, bit_width(grid.cell(survey->high[axis], axis) - first[axis]));
+    const auto outermost = [&](const double* own, const double* other) {
+      return grid.cell(own[axis], own[Grid::after(axis)], other[Grid::before(axis)], axis);
+    };
+    first[axis] = outermost(survey->low, survey->high);
+    needed = greatest(needed, bit_width(outermost(survey->high, survey->low) - first[axis]));
   }
   const int levels = least(needed, kLevels), full_words = (levels - 1) / kWordLevels;
   const int key_bits = 64 * full_words + (levels - full_words * kWordLevels) * kDimension;
@@ -67,11 +70,13 @@ void make_keys(Block block, OrderingJobs jobs) {
   CurveKey* keys = in_device_memory(job.keys) + half;
   block.for_each(count, [&](Index i) {
     const int row = job.rows[half + i] = job.listed[i];
+    double x[kDimension];
+    GS_UNROLL for (int axis = 0; axis < kDimension; ++axis)
+      x[axis] = entry(job.source.points, row, axis);
     CurveKey cell{};
     GS_UNROLL for (int axis = 0; axis < kDimension; ++axis) {
-      const double x = entry(job.source.points, row, axis);
-      const Index along =
-          is_ranked ? ranked_cell(*survey, job.sorted_samples, x, axis) : grid.cell(x, axis) - first[axis];
+      const Index along = is_ranked ? ranked_cell(*survey, job.sorted_samples, x[axis], axis)
+                                    : grid.cell(x, axis) - first[axis];
       GS_UNROLL for (int word = 0; word < kKeyWords; ++word)
         cell.words[word] |= (Key(along) >> (word * kWordLevels)) % (Key(1) << kWordLevels)
                             << (axis * kWordLevels);

@@ -4,19 +4,22 @@
 #include "registration/prior.h"
 #include "solver/dense_steps.h"
 
-// A solve from a start that may well be wrong ends once it has gone too far, or rests where the surfaces are
-// apart. One on a sample only ranks its pose, and needs no more than a grain's precision.
+// A solve from a start that may well be wrong ends once it has gone too far, rests where the surfaces are
+// apart, or creeps with most points unmatched. One on a sample only ranks its pose, and needs no more than a
+// grain's precision.
 GS_FUNCTION bool stops_early(const Frame& frame, const StepState& state, const Fit& fit,
                              const Motion& motion) {
-  constexpr int kLeastSteps = 3;  // that the noise takes to be measured
-  constexpr int kMostSampledSteps = 20;
+  constexpr int kLeastSteps = 3;    // that the noise takes to be measured
+  constexpr int kLongPatience = 6;  // with a pose that matches most points, or has all but stopped
+  constexpr double kCreepingGain = 1e-5;
   if (!frame.most_steps) return false;
-  const double travel = length_of(motion.shift()) / (frame.spread * frame.chart.start.scale) +
-                        length_of(motion.turn()) + fabs(motion.values[6]);
-  return state.iterations + 1 >=
-             (fit.stage == kRough ? least<Index>(frame.most_steps, kMostSampledSteps) : frame.most_steps) ||
-         (frame.most_travel > 0 && travel > frame.most_travel) ||
-         (has_closed(frame, fit) && fit.noise > frame.grain / 2 && state.iterations > kLeastSteps) ||
+  const bool is_hopeful = 2 * fit.matches > sample_count(int(frame.count), int(fit.skip)) ||
+                          state.predicted < kCreepingGain * state.cost;
+  const bool may_go_on = is_hopeful && !frame.only_samples && frame.most_steps > 1;
+  return state.iterations + 1 >= frame.most_steps * (may_go_on ? kLongPatience : 1) ||
+         (frame.most_travel > 0 && motion.travel(frame.spread) > frame.most_travel) ||
+         (has_closed(frame, fit) && fit.noise > frame.loss.noise_per_sigma * frame.grain / 2 &&
+          state.iterations > kLeastSteps) ||
          (frame.only_samples && fit.reach < frame.grain / 4);
 }
 
@@ -24,6 +27,7 @@ GS_KERNEL(128)
 void collect(Block block, Iterate iterate, Pairs pairs) {
   constexpr double kMostCoarsening = 10, kLateCoarsening = 1e12, kLooselySettled = 0.05;
   GS_SHARED double totals[kSums];
+  GS_SHARED Square curvature;
   GS_SHARED Freedom freedom;
   GS_SHARED PriorTerm prior;
   const Index item = block.item;
@@ -42,9 +46,17 @@ void collect(Block block, Iterate iterate, Pairs pairs) {
   fit.prior_weight = square(fit.noise / frame.loss.noise_per_sigma) * fit.robust_weight /
                      (greatest(fit.matches, 1.0) * (1 << fit.skip));
   const double prior_weight = frame.chart.prior ? fit.prior_weight : 0;
-  const auto curvature = [&](int i, int j) {
-    return totals[packed_entry(least(i, j), greatest(i, j))] + prior_weight * prior.curvature(i, j);
+  // An exact plane has no curvature along itself, and a step there would be rounding divided by rounding.
+  const auto least_curvature = [&](int i) {
+    constexpr double kLeastShare = 1e-6, kGrainsAcross = 50;
+    return frame.grain > 0
+               ? kLeastShare * fit.robust_weight * (i < 3 ? 1 : square(kGrainsAcross * frame.grain))
+               : 0;
   };
+  curvature.fill(block, [&](int i, int j) {
+    return (i == j ? least_curvature(i) : 0) + totals[packed_entry(least(i, j), greatest(i, j))] +
+           prior_weight * prior.curvature(i, j);
+  });
   for (Index i : block.threads(0, kFreedom * (kFreedom + 1))) {
     const int row = int(i) / kFreedom, column = int(i) % kFreedom;
     if (row < kFreedom) {

@@ -106,6 +106,11 @@ struct Motion {
   GS_FUNCTION Triple shift() const { return Triple::load(values); }
   GS_FUNCTION Triple turn() const { return Triple::load(values + 3); }
 
+  // About how far it moves the points, in spreads.
+  GS_FUNCTION double travel(double spread) const {
+    return length_of(shift()) / (spread * chart.start.scale) + length_of(turn()) + fabs(values[6]);
+  }
+
   GS_FUNCTION Placement placement() const {
     Placement placed;
     (Triple::load(chart.start.pivot) + shift()).store(placed.pivot);
@@ -115,10 +120,10 @@ struct Motion {
   }
 
   // How much an unknown adds to one component of the twist.
-  GS_FUNCTION double twist_per_unknown(int row, int column) const {
+  GS_FUNCTION double twist_per_unknown(const Sweep& sweep, int row, int column) const {
     if (row / 3 != 1) return basis(row, column);
     const Triple change{basis(3, column), basis(4, column), basis(5, column)};
-    return dot(along_axis(row - 3), Sweep::of(turn())(change));
+    return dot(along_axis(row - 3), sweep(change));
   }
 };
 

@@ -15,7 +15,9 @@ enum {
   kFlushCount,
   kInlierCount,
   kCoincidentCount,
-  kSlope,  // of the loss
+  kFlatness,   // of the nearby matches
+  kAlignment,  // their squared cosines, by weight
+  kSlope,      // of the loss
   kCurvature,
   kDetail,  // of the witnesses
   kMatchedDetail,
@@ -23,7 +25,7 @@ enum {
   kMoments,  // of the nearby matches about the pivot: 1, x, y, z, xx, xy, xz, yy, yz, zz
   kTallies = kMoments + 10
 };
-constexpr int kEvidenceSums = 103;
+constexpr int kEvidenceSums = 105;
 static_assert(kEvidenceSums == 3 * kTriangle + kTallies);
 
 // Neighbouring source points share their target points, and so their errors. Runs of them hardly do.
@@ -75,7 +77,8 @@ GS_FUNCTION void add_moments(Real* moments, Vector v, Real weight) {
 // threads first take a match each, and then an entry of the matrices each.
 struct alignas(16) Wrenches {
   using Columns = Real[kMostFreedom][kTile + 4];  // padded, so that rows lie in different banks
-  Columns mean, half_difference, gradient;
+  Columns mean, half_difference;
+  Columns gradient;  // per grain, so that its square fits FP32 in any unit
   Real flush[kTile];
 
   GS_FUNCTION static void store(Columns& to, int column, const Wrench<Real>& wrench) {
@@ -148,7 +151,7 @@ GS_FUNCTION void sum_evidence(Block block, const IcpInput& in, const Aim& aim, c
       const bool is_flush = contact.closeness > 0 && contact.cosine > kFlushCosine;
       mean = Wrench<Real>::of(term.lever, contact.mean * quick_sqrt(weight));
       half_difference = Wrench<Real>::of(term.lever, contact.half_difference * quick_sqrt(weight));
-      tile.flush[place] = is_flush;
+      tile.flush[place] = contact.closeness > 0;  // choosing by the normals too would make noise agree
       tallies[kNearbyCount] += contact.is_nearby, tallies[kFlushCount] += is_flush;
       tallies[kInlierCount] += gauge.is_inlier(contact),
           tallies[kMatchedDetail] += detail * contact.closeness;
@@ -157,11 +160,15 @@ GS_FUNCTION void sum_evidence(Block block, const IcpInput& in, const Aim& aim, c
         tallies[kMatchedFacets] +=
             worth_of(source, in.source.crowds[witness].possible, witnesses.count) * contact.closeness;
       if (held.links[number].target >= 0) {
-        gradient = term.gradient(), tallies[kSlope] += term.weight;
+        gradient = term.gradient(1 / gauge.grain), tallies[kSlope] += term.weight;
         tallies[kCurvature] +=
             match.weight * match.trust * aim.held.loss.curvature(term.squared, term.robust.slope);
       }
-      if (contact.is_nearby) add_moments(tallies + kMoments, term.lever, weight);
+      if (contact.is_nearby) {
+        add_moments(tallies + kMoments, term.lever, weight);
+        tallies[kFlatness] += source.flatness * target.flatness,
+            tallies[kAlignment] += weight * square(contact.cosine);
+      }
     }
     tile.store(tile.mean, place, mean), tile.store(tile.half_difference, place, half_difference);
     tile.store(tile.gradient, place, gradient);

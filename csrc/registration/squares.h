@@ -16,11 +16,19 @@ struct Square {
   GS_FUNCTION double operator()(int row, int column) const { return at[row][column]; }
 };
 
+GS_FUNCTION double product(const Square& a, const Square& b, int row, int column) {
+  double sum = 0;
+  GS_UNROLL for (int i = 0; i < kFreedom; ++i)
+    sum += a(row, i) * b(i, column);
+  return sum;
+}
+
 // An entry of outer^T inner outer. Both are functions of a row and a column.
 template <class Outer, class Inner>
 GS_FUNCTION double congruent(const Outer& outer, const Inner& inner, int row, int column) {
   double sum = 0;
   GS_UNROLL_NONE for (int i = 0; i < kFreedom; ++i) {
+    if (outer(i, row) == 0) continue;  // most of a Freedom is zero
     double product = 0;
     GS_UNROLL for (int j = 0; j < kFreedom; ++j)
       product += inner(i, j) * outer(j, column);
@@ -32,7 +40,8 @@ GS_FUNCTION double congruent(const Outer& outer, const Inner& inner, int row, in
 // The twist that each unknown makes, in its column.
 struct Freedom : Square {
   GS_FUNCTION void fill(Block block, const Motion& motion) {
-    Square::fill(block, [&](int row, int column) { return motion.twist_per_unknown(row, column); });
+    const Sweep sweep = Sweep::of(motion.turn());
+    Square::fill(block, [&](int row, int column) { return motion.twist_per_unknown(sweep, row, column); });
   }
 
   GS_FUNCTION bool is_idle(int unknown) const {

@@ -29,7 +29,9 @@ struct TermOf {
         robust(stance.loss(squared)),
         weight(match.weight * match.trust * robust.slope) {}
 
-  GS_FUNCTION Wrench<T> gradient() const { return Wrench<T>::of(lever, information.times(offset) * weight); }
+  GS_FUNCTION Wrench<T> gradient(Real factor = 1) const {
+    return Wrench<T>::of(lever, information.times(offset) * (weight * factor));
+  }
 
   // What averages one half if the width is that of the noise.
   GS_FUNCTION T noise_share(T squared_width) const {

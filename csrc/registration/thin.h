@@ -60,7 +60,12 @@ void choose_voxel(Block block, const SurfaceJob* jobs) {
   const double size = *surface.voxel_size =
       job.voxel_size < 0 ? natural_voxel_size(*survey, job.is_planar) : job.voxel_size;
   // Voxels far smaller than the gaps would merge nothing, and overrun the keys.
-  if (size > survey->cell / 256) survey->cell = size, survey->ranked_samples = 0;
+  if (size > survey->cell / 256) {
+    survey->cell = size, survey->ranked_samples = 0;
+    // Walls often follow the axes. A voxel's face that ran along one would split its noise into two unequal
+    // layers, and bias the pose.
+    survey->tilted_axes = job.is_planar ? 2 : 3;
+  }
   surface.tree.top->count = 0;
   *surface.traits = {{}, job.is_planar};
 }
@@ -78,10 +83,10 @@ void mark_voxels(Block block, const SurfaceJob* jobs) {
   const bool keeps_all = *surface.voxel_size != surface.survey->cell, wraps = surface.survey->wraps;
   const auto differ = [&](int a, int b) {
     bool differs = false;
-    GS_UNROLL for (int axis = 0; axis < 3; ++axis) {
-      const double x = entry(points, a, axis), y = entry(points, b, axis);
-      differs |= keeps_all ? x != y : grid.cell(x, axis) != grid.cell(y, axis);
-    }
+    double x[3], y[3];
+    row_vector(points, a).store(x), row_vector(points, b).store(y);
+    GS_UNROLL for (int axis = 0; axis < 3; ++axis)
+      differs |= keeps_all ? x[axis] != y[axis] : grid.cell(x, axis) != grid.cell(y, axis);
     return differs;
   };
   const double reach = square(kStrayDistanceInRadii * surface.survey->radius);

@@ -1,5 +1,7 @@
 """Settles the pairs whose first solve left doubt: holds their weak motions, and searches for better poses."""
 
+from typing import Any
+
 import numpy as np
 
 from gpusolve.registration import messages
@@ -7,13 +9,15 @@ from gpusolve.registration.assembly import WITHOUT_POSE, Note
 from gpusolve.registration.case import Case, Found, Pairs, Solving
 from gpusolve.registration.constraints import on_device
 from gpusolve.registration.icp import MOST_ITEMS, Solves, solve_all
-from gpusolve.registration.judging import SURE_LEAD, Decision, judge
+from gpusolve.registration.judging import SURE_LEAD, TIE, Decision, judge
 from gpusolve.registration.ranking import Ranked, in_order, others_than, weighed
 from gpusolve.registration.rivals import leader_of, screened, with_leaders_refined
 from gpusolve.registration.weakness import find_weakness
 from gpusolve.runtime import joined
 from gpusolve.solver import stop_code
 from gpusolve.status import Status
+
+_MOST_CASES = 256  # at once: each screens dozens of poses, in up to a megabyte
 
 
 def _without_weak_motions(case: Case, found: Found) -> Solving[Found]:
@@ -48,6 +52,13 @@ def _best_of(case: Case, ranked: list[Ranked], local: Found, own: Ranked | None)
     if not ranked:
         return Decision(local, local.status if local.status in WITHOUT_POSE else Status.POOR_FIT)
     best = leader_of(ranked)
+    if (
+        own is not None
+        and local.status is Status.CONVERGED
+        and best is ranked[0]
+        and best.lead_over(own.score) < TIE
+    ):
+        best = own  # of equal poses, the one near the start
     rivals = others_than(case, best, ranked)
     if best.found.weakness is None:
         best = best._replace(found=(yield from _without_weak_motions(case, best.found)))
@@ -97,26 +108,28 @@ def _run_together(pairs: Pairs, waiting: dict[int, Solving[Decision]]) -> dict[i
     return decisions
 
 
+def _note_on(case: Case, decision: Decision) -> Note:
+    found, status, runners_up = decision
+    poses = np.reshape([each.found.pose for each in runners_up], (-1, 4, 4))
+    note = Note(messages.explain(case, found, status, poses), runners_up=poses)
+    return note if found.weakness is None else note._replace(weak_directions=found.weakness.directions)
+
+
 def decide_all(pairs: Pairs, solves: Solves) -> tuple[dict[int, Note], dict[int, Found]]:
     """Make the reports of the first solves final. Returns the notes, and the solves that took their place."""
     reports = solves.reports
     doubtful = (
         range(len(reports)) if pairs.task.always_searches else np.flatnonzero(reports["is_doubtful"]).tolist()
     )
-    if not doubtful:
-        return {}, {}
-    proposals: dict[tuple[int, int, float], object] = {}
-    cases = {item: Case(pairs, item, solves.inputs[item : item + 1].copy(), proposals) for item in doubtful}
-    decisions = _run_together(
-        pairs, {item: _decide(case, Found(solves, item)) for item, case in cases.items()}
-    )
-    notes = {}
-    for item, (found, status, runners_up) in decisions.items():
-        reports[item] = found.report
-        reports["outcome"]["stop"][item] = stop_code(status)
-        poses = np.reshape([each.found.pose for each in runners_up], (-1, 4, 4))
-        note = Note(messages.explain(cases[item], found, status, poses), runners_up=poses)
-        notes[item] = (
-            note if found.weakness is None else note._replace(weak_directions=found.weakness.directions)
-        )
-    return notes, {item: decision.found for item, decision in decisions.items()}
+    notes, replaced, proposals = dict[int, Note](), dict[int, Found](), dict[Any, Any]()
+    for first in range(0, len(doubtful), _MOST_CASES):
+        cases = {
+            item: Case(pairs, item, solves.inputs[item : item + 1].copy(), proposals)
+            for item in doubtful[first : first + _MOST_CASES]
+        }
+        waiting = {item: _decide(case, Found(solves, item)) for item, case in cases.items()}
+        for item, decision in _run_together(pairs, waiting).items():
+            notes[item] = _note_on(cases[item], decision)  # a runner-up may be the report that is replaced
+            reports[item], replaced[item] = decision.found.report, decision.found
+            reports["outcome"]["stop"][item] = stop_code(decision.status)
+    return notes, replaced

@@ -24,7 +24,7 @@ _ITERATIONS_PER_LOOK, _ITERATIONS_PER_LOOK_AT_A_BATCH = 24, 15
 _BLOCKS_IN_ALL, _LEAST_BLOCKS = 1 << 13, 4  # enough to fill a GPU, and few that find nothing to do
 _BLOCKS_AT_ONCE = {torch.float32: 8, torch.float64: 4}  # the points' kernels mostly wait for memory
 _LINK_BYTES, _PART_BYTES = 8, 8 * (constant("registration/evidence.h", "kEvidenceSums") + 1)
-_MOST_STEPS, _MOST_TRAVEL = 47, 0.5  # of a solve from a start that the caller did not give
+_MOST_STEPS, _MOST_TRAVEL = 20, 0.5  # of a solve from a start that the caller did not give
 NEW_MEMORY = 1  # as an input's `residuals`: wanted, and not yet placed
 
 

@@ -56,11 +56,10 @@ _LEAST_ODD_RATIO = 8  # of two clouds' sizes, past which a part of a scene is th
 
 def _gap(source: torch.Tensor, target: torch.Tensor, pose: np.ndarray, device: torch.device) -> float:
     """The distance between the closest points of the target and of the source at `pose`."""
-    source, target = (
-        points[(points.abs() < 1e150).all(dim=1)].to(device, torch.float64) for points in (source, target)
-    )
-    matrix = torch.from_numpy(pose).to(device)
-    return float(PointSet(target).nearest(source @ matrix[:3, :3].T + matrix[:3, 3])[0].min())
+    source, target, matrix = (each.to(device, torch.float64) for each in (source, target, torch.tensor(pose)))
+    moved = source @ matrix[:3, :3].T + matrix[:3, 3]
+    moved, target = (points[(points.abs() < 1e150).all(dim=1)] for points in (moved, target))
+    return float(PointSet(target).nearest(moved)[0].min()) if len(moved) and len(target) else math.inf
 
 
 def _no_matches(case: Case, found: Found) -> str:
@@ -82,9 +81,10 @@ def _no_matches(case: Case, found: Found) -> str:
 
 
 def _unit_mismatch(case: Case) -> str:
-    ratio = case.source["survey"]["spread"] / case.target["survey"]["spread"]
-    larger, smaller = ("source", "target") if ratio > 1 else ("target", "source")
-    ratio = max(ratio, 1 / ratio)
+    spreads = [float(side["survey"]["spread"]) for side in (case.source, case.target)]
+    if not (min(spreads) > 0 and math.isfinite(ratio := max(spreads) / min(spreads))):
+        return ""
+    larger, smaller = ("source", "target") if spreads[0] > spreads[1] else ("target", "source")
     factor = min(_UNITS, key=lambda known: abs(math.log(known / ratio)))
     is_known = abs(math.log(factor / ratio)) < math.log(_UNIT_TOLERANCE)
     if case.task.constraints.is_scaled or not (is_known or ratio > _LEAST_ODD_RATIO):
@@ -128,8 +128,8 @@ def _reason(case: Case, found: Found, status: Status, runners_up: np.ndarray) ->
         return f"No pose was found at which the surfaces clearly coincide. {_CHECKS} Or give a rough init."
     if apart:
         return (
-            f"This is a false minimum, or the clouds do not match: a pose {apart} fits as well or better "
-            "(see runners_up). Leave out init to search for the best."
+            f"This is a false minimum, or the clouds do not match: a pose {apart} fits nearly as well, or "
+            "better (see runners_up). Leave out init to search for the best."
         )
     return f"The surfaces do not clearly coincide at this pose. {_CHECKS} Or leave out init to search."
 

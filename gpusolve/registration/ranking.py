@@ -64,7 +64,7 @@ def separations(case: Case, poses: Any) -> np.ndarray:
     poses = np.asarray(poses).reshape(-1, 4, 4)
     linear = poses[:, :3, :3].reshape(-1, 9)
     scales = np.linalg.norm(linear[:, :3], axis=1)
-    pairwise = np.maximum.outer(scales, scales)
+    pairwise = np.maximum.outer(scales, scales) + 1e-300  # a scale can collapse
     places = poses[:, :3] @ np.append(case.source["centroid"], 1)
     shifts = np.linalg.norm(places[:, None] - places, axis=2) / case.source["survey"]["spread"]
     return (shifts + np.linalg.norm(linear[:, None] - linear, axis=2) / np.sqrt(2)) / pairwise

@@ -27,7 +27,7 @@ class Registration:
     rmse: Any  # the distance between matched points; NaN if too few are matched
     overlap: Any  # the share of the source's points, after thinning, that lie on the target
     scale: Any
-    covariance: Array  # of the twist from the pose to the true one; NaN if the pose is wrong
+    covariance: Array  # of the twist to the true pose; infinite where that is weak, and NaN for a poor fit
     weak_directions: Any  # twists, one in each row, that the clouds and the prior leave open
     runners_up: Any  # other poses that fit about as well, or better
     dropped: dict[str, Any]  # the unusable rows of "source" and "target"

@@ -14,7 +14,7 @@ from gpusolve.runtime import zeroed_records
 
 _MOST_COVERING_DEVIATION = math.pi  # a prior that is vaguer allows any turn
 _PULL_OF_THE_START = 1e-6  # beside a prior's information: it decides only what the prior leaves open
-_MOST_TURN_OF_A_SHIFT = 0.05
+_MOST_TURN_OF_A_SHIFT = _MOST_TILT = 0.05
 
 
 class Weakness(NamedTuple):
@@ -65,6 +65,8 @@ def _weak_twists(firmness: Any, free: list[int], units: np.ndarray) -> np.ndarra
         (firmness[name].reshape(7, 7) * np.outer(units, units))[np.ix_(free, free)]
         for name in ("surplus", "resistance")
     )
+    if not (np.isfinite([surplus, resistance]).all() and resistance.trace() > 0):
+        return np.eye(7)[free]  # the scale has collapsed, or the sums have overflowed
     sizes, axes = np.linalg.eigh(resistance)
     whitening = axes / np.sqrt(np.maximum(sizes, sizes[-1] * np.finfo(float).eps))
     shares, vectors = np.linalg.eigh(whitening.T @ surplus @ whitening)
@@ -73,15 +75,26 @@ def _weak_twists(firmness: Any, free: list[int], units: np.ndarray) -> np.ndarra
     return weak
 
 
+def _bearing_on(information: np.ndarray, twists: np.ndarray) -> np.ndarray:
+    """The part of a prior that speaks of these twists.
+
+    Noise tilts them a little towards other motions, and a prior that is tight on those must not hold them.
+    """
+    precisions, axes = np.linalg.eigh(information)
+    shares = np.linalg.norm(np.linalg.qr(twists.T)[0].T @ axes, axis=0)
+    return axes * np.where(shares > _MOST_TILT, np.maximum(precisions, 0), 0) @ axes.T
+
+
 def find_weakness(firmness: Any, constraints: Constraints, item: int) -> Weakness:
     """From the Firmness record of a pose that is not held in every direction."""
-    free, units = constraints.free, np.repeat([firmness["lever"], 1], [3, 4])
+    lever = firmness["lever"] if 0 < firmness["lever"] < math.inf else 1.0
+    free, units = constraints.free, np.repeat([lever, 1], [3, 4])
     found = _weak_twists(firmness, free, units)
     # How far the pose has gone along a weak shift is read off its shift alone, and likewise for a turn.
     shifts, turns = _shifts_and_turns(found)
     readings = np.vstack([shifts * (np.arange(7) < 3), turns * (np.arange(7) >= 3)])
     from_start = _PULL_OF_THE_START * readings.T @ readings
-    information = constraints.information(item) * np.outer(units, units)
+    information = _bearing_on(constraints.information(item) * np.outer(units, units), found)
     origin = motion = firmness["motion"] / units
     metric, pull = from_start + information, from_start @ motion + information @ (firmness["miss"] / units)
 

@@ -59,6 +59,7 @@ class LevenbergMarquardt:
         finds the rules written and the states cleared.
         """
         if rules != self._written_rules:
+            self._written_rules = None  # an interrupt may come between the next two lines
             self.rules.write(record("StepRules", **rules._asdict()))
             self._written_rules = rules
         self.states.clear()

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import gpusolve as gs
-from gpusolve.registration import chunks, pool
+from gpusolve.registration import chunks, decision, pool
 from gpusolve.runtime import load
 from tests.scenes import MOTION, assert_near, disturbed, move, room, room_pair, sliding_shape, thrown
 
@@ -52,6 +52,17 @@ def test_each_item_equals_its_solo_run(device, mixed, options):
     for item, pair in enumerate(mixed):
         assert_item_is(batch, item, gs.register(*pair, device=device, **options))
     assert len(set(batch.status)) > 1 and batch.success.tolist() == [s == "converged" for s in batch.status]
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1e200])
+def test_an_item_of_absurd_size_or_start_fails_alone(device, unit):
+    source, target = room_pair(0, 2000)
+    starts = np.stack([np.eye(4)] * 2)
+    starts[0, 0, 3] = 1e300
+    with np.errstate(all="ignore"):
+        sized = gs.register_batch([unit * source, source], target, init="global", device=device)
+        started = gs.register_batch(source, target, init=starts, device=device)
+    assert sized.success.tolist() == started.success.tolist() == [False, True]
 
 
 def test_every_form_of_input_gives_the_same_bits(device):
@@ -183,3 +194,19 @@ def test_bad_batches_name_their_cause(pair):
     ]:
         with pytest.raises(ValueError, match=cause):
             gs.register_batch(*clouds, **options)
+
+
+def test_an_item_whose_scale_collapses_fails_alone(device):
+    sources, targets = np.array(
+        [np.random.default_rng(seed).random((2, 9, 2)) for seed in range(20)]
+    ).swapaxes(0, 1)
+    with np.errstate(all="ignore"):
+        batch = gs.register_batch(sources, targets, scale=True, lock=("x", "y"), device=device)
+    assert np.isfinite(batch.T_target_source).all() and (batch.scale[batch.success] > 0.01).all()
+
+
+def test_doubtful_items_are_settled_a_few_at_a_time(device, mixed, monkeypatch):
+    monkeypatch.setattr(decision, "_MOST_CASES", 2)
+    batch = gs.register_batch(*map(list, zip(*mixed[:5], strict=True)), init="global", device=device)
+    for item, pair in enumerate(mixed[:5]):
+        assert_item_is(batch, item, gs.register(*pair, init="global", device=device))

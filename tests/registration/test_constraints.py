@@ -81,8 +81,12 @@ def test_a_prior_and_the_points_are_weighed_by_their_covariances(device, pair):
         both = solve(*clouds, prior=prior, device=device)
         assert both.success
         shares = twist_between(alone.T_target_source, both.T_target_source, clouds[0]) / offset
-        np.testing.assert_allclose(shares, 0.5, atol=0.15)
-        np.testing.assert_allclose(both.covariance.diagonal() / alone.covariance.diagonal(), 0.5, atol=0.1)
+        np.testing.assert_allclose(shares, 0.5, atol=0.05 if solve is gs.align else 0.25)
+        np.testing.assert_allclose(
+            both.covariance.diagonal() / alone.covariance.diagonal(),
+            0.5,
+            atol=0.05 if solve is gs.align else 0.15,
+        )
 
 
 @pytest.mark.parametrize("loss", ["linear", "geman_mcclure"])

@@ -8,7 +8,7 @@ import torch
 
 import gpusolve as gs
 from gpusolve.registration import pool
-from gpusolve.runtime import load
+from gpusolve.runtime import Records, load
 from tests.scenes import MOTION, assert_near, room_pair
 
 
@@ -89,3 +89,18 @@ def test_new_sizes_compile_nothing_and_kept_memory_is_bounded(device, monkeypatc
         assert gs.register(source[:first], target[:second], device=device).success
         assert sum(entry.capacity for entry in pool._idle) <= 100_000
     assert load.cache_info().currsize == modules
+
+
+def test_an_interrupted_call_leaves_no_rules_behind(device, monkeypatch):
+    pair, write = room_pair(0, 2000), Records.write
+
+    def interrupt(records, value):
+        write(records, value)
+        if type(value).__name__ == "StepRules":
+            raise KeyboardInterrupt
+
+    assert gs.register(*pair, device=device).success
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Records, "write", interrupt)
+        gs.register(*pair, max_iterations=1, device=device)
+    assert gs.register(*pair, device=device).success

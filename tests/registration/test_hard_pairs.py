@@ -39,11 +39,13 @@ def test_p2_one_iteration_is_not_convergence_unless_nothing_moves(device, pair):
         np.testing.assert_allclose(result.T_target_source, np.eye(4), atol=1e-12)
 
 
-@pytest.mark.parametrize("unit", [1e3, 1e-3, 1e9, 1e-9])
+@pytest.mark.parametrize("unit", [1e3, 1e-3, 1e12, 1e-12])
 def test_p3_the_unit_does_not_matter(device, pair, unit):
-    expected = gs.register(*pair, device=device).T_target_source
-    result = gs.register(pair[0] * unit, pair[1] * unit, device=device)
+    usual = gs.register(*pair, device=device)
+    expected, result = usual.T_target_source, gs.register(pair[0] * unit, pair[1] * unit, device=device)
     assert result.success
+    variances = result.covariance.diagonal() / np.repeat([unit**2, 1], 3)
+    np.testing.assert_allclose(variances, usual.covariance.diagonal(), rtol=0.05)
     np.testing.assert_allclose(result.apply(pair[0] * unit) / unit, move(expected, pair[0]), atol=1e-5)
 
 

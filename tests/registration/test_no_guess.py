@@ -37,6 +37,13 @@ def test_p11_a_plain_box_is_ambiguous(device, init):
         assert len(np.unique(flips.round(), axis=0)) == 4
 
 
+def test_a_box_is_ambiguous_although_the_identity_leads_to_one_of_its_poses(device):
+    rng = np.random.default_rng(1)
+    result = gs.register(move(make_pose([0, 0, np.radians(160)], 0), box(rng)), box(rng), device=device)
+    assert result.status == "ambiguous"
+    assert all(pose_error(pose, result.T_target_source, box(rng))[0] > 179 for pose in result.runners_up)
+
+
 def test_a_start_or_a_prior_chooses_among_symmetric_poses(device):
     rng = np.random.default_rng(0)
     (source, truth), target = thrown(box(rng), np.eye(4), rng), box(rng)

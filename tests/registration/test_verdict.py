@@ -6,7 +6,7 @@ from scipy.stats import chi2
 
 import gpusolve as gs
 from benchmarks.verdict import judge
-from gpusolve.choices import MOTIONS
+from gpusolve.choices import METHODS, MOTIONS
 from tests.scenes import (
     MOTION,
     assert_near,
@@ -76,6 +76,20 @@ def test_p9_a_lock_or_a_prior_on_the_weak_directions_restores_success(device, na
     assert gs.register(source, target, prior=(truth, variances), **options).status == "degenerate"
 
 
+@pytest.mark.parametrize("name", ["plane", "corridor"])
+def test_p9_a_tight_prior_on_other_motions_does_not_hold_a_weak_one(device, name):
+    source, target = sliding_pair(name, 0.005, 1)
+    variances = np.square([np.inf, 0.1, 1e-5, 1e-5, 1e-5, 0.1])
+    result = gs.register(source, target, init=MOTION, prior=(MOTION, variances), device=device)
+    assert result.status == "degenerate" and np.isinf(result.covariance[0, 0])
+    np.testing.assert_allclose(result.weak_directions, np.eye(6)[:1], atol=0.03)
+    assert abs(twist_between(MOTION, result.T_target_source, source)[0]) < 1e-3
+
+    variances[0] = 0.1**2
+    result = gs.register(source, target, init=MOTION, prior=(MOTION, variances), device=device)
+    assert result.success and result.covariance[0, 0] == pytest.approx(variances[0], rel=0.05)
+
+
 def test_grids_and_lines_slide_although_their_points_coincide(device):
     grid, line = np.argwhere(np.ones((60, 40, 1))) * 0.1, np.outer(np.arange(500), [0.01, 0.02, 0.03])
     assert gs.register(grid - [0.2, 0, 0], grid, device=device).status == "degenerate"
@@ -111,10 +125,33 @@ def test_p10_a_false_minimum_names_the_better_pose(device, pair):
     assert gs.register(*pair, init=swap @ MOTION, challenge=False, device=device).success
 
 
-def test_p10_clouds_that_fill_a_volume_match_nothing(device):
-    source, target = np.random.default_rng(0).random((2, 10_000, 3))
-    for options in ({}, {"init": np.eye(4)}, {"method": "point_to_point"}):
-        assert not gs.register(source, target, device=device, **options).success
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("size", [2, 3])
+def test_p10_clouds_that_fill_a_volume_match_only_themselves(device, size, method):
+    for rng, init in zip(map(np.random.default_rng, range(4)), [None, np.eye(size + 1)] * 2, strict=True):
+        source, target = rng.random((2, 2000, size))
+        assert not gs.register(source, target, init=init, method=method, device=device).success
+    assert gs.register(source, source, method=method, device=device).success
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize(
+    ("name", "size", "noise", "count"),
+    [("plane", 1, 0, 3), ("plane", 0.2, 0.005, 3), ("sphere", 0.3, 0.005, 3), ("cylinder", 1, 0, 2)],
+)
+def test_p9_exact_small_and_partial_shapes(device, name, size, noise, count, method):
+    rng = np.random.default_rng(9)
+    shapes = (sliding_shape(rng, name, 30_000) for _ in range(2))
+    source, target = (size * points[points[:, 1] > 0] for points in shapes)
+    source, target = (points + noise * rng.normal(size=points.shape) for points in (source, target))
+    result = gs.register(
+        move(make_pose([0.02, -0.03, 0.01], 0.02 * size), source),
+        target,
+        method=method,
+        init=np.eye(4),
+        device=device,
+    )
+    assert result.status == "degenerate" and len(result.weak_directions) == count
 
 
 def test_trials_pass_no_wrong_pose_and_refuse_few_right_ones(device):
@@ -143,9 +180,10 @@ def test_p13_stable_ground_decides(device):
 
 
 @pytest.mark.long
-def test_p14_the_truth_lies_in_the_covariance_as_often_as_it_should(device):
-    frame = make_pose([0.5, -1, 2], [30, -20, 5])  # so that the target's axes and origin are not the source's
-    pairs = [room_pair(seed) for seed in range(500)]
+@pytest.mark.parametrize(("turn", "noise", "count"), [((0.5, -1, 2), 0.002, 500), ((0, 0, 0), 0.005, 200)])
+def test_p14_the_truth_lies_in_the_covariance_as_often_as_it_should(device, turn, noise, count):
+    frame = make_pose(turn, [30, -20, 5])  # so that the target's axes and origin are not the source's
+    pairs = [room_pair(seed, noise=noise) for seed in range(count)]
     sources, targets = (
         np.array([each[0] for each in pairs]),
         np.array([move(frame, each[1]) for each in pairs]),

@@ -56,7 +56,6 @@ GS_FUNCTION int feature_of(Float3 offset, Float3 normal, float gain, bool is_pla
 // It is GS_SHARED, and the whole block calls its functions.
 struct Partners {
   float squared[kMostKeypoints];
-  int indices[kPartners + 1];
   Columns<kPartners + 1> offsets, normals;
 
   // Returns how many there are.
