@@ -90,7 +90,9 @@ void collect(Block block, Iterate iterate, Pairs pairs) {
   // A step that moves the pose by less than its own uncertainty is negligible, however few the points.
   const double stake = cost * (is_late ? kLateCoarsening : 1) *
                        clamp(frame.ample_matches / greatest(fit.matches, 1.0), 1.0, kMostCoarsening);
-  iterate.evaluations[item] = {cost, stake, state.cost - comparable, rounding, is_changing, stop};
+  const bool has_new_loss = state.accepted > 0 && is_strict(held.stage) && !is_strict(fit.stage);
+  iterate.evaluations[item] = {cost, stake,       state.cost - comparable, rounding, is_changing,
+                               stop, has_new_loss};
   fits[trial_slot(state)] = fit;
 }
 

@@ -6,8 +6,11 @@
 
 // A registration first settles on a sample of the source. It may then lie between two parts of a scene, one
 // of which has moved, and take its own misfit for noise; under a much stricter loss it slides to the larger
-// part, and any other pose stays (as in Yohai's MM-estimator, 1987). The last stage has all the points.
-constexpr int kRough = 0, kStrict = 1, kFinal = 2;
+// part, and any other pose stays (as in Yohai's MM-estimator, 1987). A pose that slid takes one
+// step back under the usual loss, which is cheaper on the sample. The last stage has all the points.
+constexpr int kRough = 0, kStrict = 1, kSliding = 2, kEased = 3, kFinal = 4;
+
+GS_FUNCTION bool is_strict(Index stage) { return stage == kStrict || stage == kSliding; }
 
 GS_RECORD LossSettings {
   Index kind;
@@ -79,8 +82,9 @@ GS_FUNCTION Index next_stage(const Frame& frame, const StepState& state, const F
       frame.most_steps ? 1e-3 : 2e-2;  // a solve that may be in vain stays cheap for longer
   constexpr int kLeastMatches = 64;
   const bool is_exact = state.cost <= held.robust_weight * square(frame.resolution);
-  if (held.stage == kFinal || is_exact || held.matches < kLeastMatches) return kFinal;
-  if (held.stage == kStrict) return state.predicted > kEscapingGain * state.cost ? kStrict : kFinal;
+  if (held.stage >= kEased || is_exact || held.matches < kLeastMatches) return kFinal;
+  if (is_strict(held.stage) && state.predicted > kEscapingGain * state.cost) return kSliding;
+  if (is_strict(held.stage)) return held.stage == kSliding ? kEased : kFinal;
   if (!has_closed(frame, next) || state.predicted > sliding_gain * state.cost) return kRough;
   return frame.loss.kind != 0 && frame.loss.scale == 0 ? kStrict : kFinal;
 }
@@ -102,7 +106,7 @@ GS_FUNCTION Fit next_scales(const Frame& frame, const StepState& state, const St
     next.noise = held.noise;
     if (next.stage != kFinal) next.stage = next_stage(frame, state, held, next);
     if (resting_scale == 0) resting_scale = least(frame.loss.tuning * held.noise, frame.first_reach);
-    if (next.stage == kStrict) {
+    if (is_strict(next.stage)) {
       resting_scale *= kStrictness;
       next.reach = least(next.reach, kGatePerLossScale * resting_scale);
     }

@@ -83,7 +83,7 @@ GS_FUNCTION bool judge_step(StepState& state, const Evaluation& trial, const Ste
     if (!state.needs_damping) state.damping = 0;
   } else {
     state.needs_damping = false;
-    state.stretch = next_stretch(state, trial.decrease / state.predicted, rules);
+    state.stretch = trial.has_new_loss ? 1 : next_stretch(state, trial.decrease / state.predicted, rules);
     relax_damping(state, decrease / state.predicted);
   }
   return is_accepted;

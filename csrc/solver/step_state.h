@@ -20,12 +20,13 @@ GS_RECORD StepRules {
 // What a model found at the trial point. A model may renew its terms there, as registration does its
 // matches; a step is then judged on the terms that it was computed from.
 GS_RECORD Evaluation {
-  double cost;        // with the renewed terms
-  double stake;       // the part of it that steps can be expected to change, which tolerances are shares of
-  double decrease;    // from the last accepted point, with that point's terms
-  double rounding;    // the norm of the residuals' rounding errors, if the model knows it
-  Index is_changing;  // the model is still on its way to its final terms
-  Index stop;         // not kRunning: the model cannot go on
+  double cost;         // with the renewed terms
+  double stake;        // the part of it that steps can be expected to change, which tolerances are shares of
+  double decrease;     // from the last accepted point, with that point's terms
+  double rounding;     // the norm of the residuals' rounding errors, if the model knows it
+  Index is_changing;   // the model is still on its way to its final terms
+  Index stop;          // not kRunning: the model cannot go on
+  Index has_new_loss;  // so that how far earlier steps fell short says nothing about the next
 };
 
 // All zero before the first evaluation.

@@ -20,7 +20,7 @@ FACTORS = {
 }
 MOST_ITEMS = 4096  # of one workspace
 
-_ITERATIONS_PER_LOOK, _ITERATIONS_PER_LOOK_AT_A_BATCH = 24, 15
+_ITERATIONS_PER_LOOK = 15
 _BLOCKS_IN_ALL, _LEAST_BLOCKS = 1 << 13, 4  # enough to fill a GPU, and few that find nothing to do
 _BLOCKS_AT_ONCE = {torch.float32: 8, torch.float64: 4}  # the points' kernels mostly wait for memory
 _LINK_BYTES, _PART_BYTES = 8, 8 * (constant("registration/evidence.h", "kEvidenceSums") + 1)
@@ -65,7 +65,7 @@ class Icp:
             partial(kernels.evaluate.on_blocks, blocks, self.inputs, fit.record, items=items),
             report,
             reports,
-            _ITERATIONS_PER_LOOK if items == 1 else _ITERATIONS_PER_LOOK_AT_A_BATCH,
+            _ITERATIONS_PER_LOOK,
         )
 
 

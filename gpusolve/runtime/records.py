@@ -10,6 +10,7 @@ import torch
 
 from gpusolve.runtime.devices import target_for
 from gpusolve.runtime.sources import record_type
+from gpusolve.runtime.transfer import room_to_read
 
 
 def _as_member(value: Any) -> Any:
@@ -96,7 +97,7 @@ class Records:
 
     def read_array(self) -> Any:
         """Wait for the queued kernels, and return all the records as a structured NumPy array."""
-        values = np.empty(self._count, _numpy_type(self._name))
+        values = records_in(room_to_read(self._memory), self._name)
         self._target.read(values.ctypes.data, self._address, values.nbytes)
         return values
 

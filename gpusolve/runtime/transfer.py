@@ -11,7 +11,7 @@ from gpusolve.runtime.devices import target_for
 # torch copies on all its threads, and stalls for milliseconds if another pool is still spinning, as
 # NumPy's does after a matrix product. Only a large array is worth that risk.
 MOST_BYTES_FOR_ONE_THREAD = 1 << 23
-_MOST_BYTES_TO_STAGE = 1 << 21
+_LEAST_BYTES_TO_PIN, _MOST_BYTES_TO_STAGE = 1 << 18, 1 << 21
 _PIECE_BYTES = 1 << 24  # torch never gives pinned memory back
 
 
@@ -22,6 +22,13 @@ def _pinned_like(flat: torch.Tensor) -> torch.Tensor:
 def mailbox(count: int, dtype: torch.dtype, device: torch.device) -> torch.Tensor:
     """Host memory for the kernels of `device` to write, which spares a small result its copy back."""
     return torch.empty(count, dtype=dtype, device="cpu", pin_memory=device.type == "cuda")
+
+
+def room_to_read(memory: torch.Tensor) -> np.ndarray:
+    """Host memory for a short-lived copy of some bytes. The driver is slow to fill much that is fresh."""
+    if _LEAST_BYTES_TO_PIN <= (size := memory.nbytes) <= _PIECE_BYTES and memory.is_cuda:
+        return _pinned_like(memory).numpy()
+    return np.empty(size, np.uint8)
 
 
 def _send_in_pieces(flat: torch.Tensor, device: torch.device) -> torch.Tensor:

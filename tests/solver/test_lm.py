@@ -30,7 +30,7 @@ def minimize(functions, start, device, solver="auto", precision="mixed", manifol
         evaluations = steps.evaluations.read_array()
         costs, before = [r @ r / 2 for r, _ in values], lm.states.read_array()["cost"].tolist()
         evaluations[:] = [
-            (cost, cost, last - float(cost), 0, 0, 0) for cost, last in zip(costs, before, strict=True)
+            (cost, cost, last - float(cost), 0, 0, 0, 0) for cost, last in zip(costs, before, strict=True)
         ]
         steps.evaluations.write_array(evaluations)
 
