@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from itertools import accumulate
 
 import numpy as np
 import torch
@@ -24,9 +25,14 @@ def mailbox(count: int, dtype: torch.dtype, device: torch.device) -> torch.Tenso
     return torch.empty(count, dtype=dtype, device="cpu", pin_memory=device.type == "cuda")
 
 
+def _is_worth_pinning(size: int) -> bool:
+    """Whether so many short-lived bytes are quicker to fill in pinned memory than in fresh pages."""
+    return _LEAST_BYTES_TO_PIN <= size <= _PIECE_BYTES
+
+
 def room_to_read(memory: torch.Tensor) -> np.ndarray:
-    """Host memory for a short-lived copy of some bytes. The driver is slow to fill much that is fresh."""
-    if _LEAST_BYTES_TO_PIN <= (size := memory.nbytes) <= _PIECE_BYTES and memory.is_cuda:
+    """Host memory for a short-lived copy of some bytes."""
+    if _is_worth_pinning(size := memory.nbytes) and memory.is_cuda:
         return _pinned_like(memory).numpy()
     return np.empty(size, np.uint8)
 
@@ -64,9 +70,14 @@ def send_together(arrays: list[np.ndarray], device: torch.device) -> list[torch.
     """New tensors from small arrays of 64-bit numbers or of flags, by one copy."""
     if device.type == "cpu":
         return [torch.from_numpy(array.copy()) for array in arrays]
-    words = [array.astype(np.int64) if array.dtype == bool else array for array in arrays]
-    joined = np.concatenate([array.ravel().view(np.int64) for array in words])
-    parts = send(torch.from_numpy(joined), device).split([array.size for array in arrays])
+    sizes = [array.size for array in arrays]
+    is_pinned = _is_worth_pinning(8 * sum(sizes))
+    joined = torch.empty(sum(sizes), dtype=torch.int64, device="cpu", pin_memory=is_pinned)
+    words = joined.numpy()
+    for array, end in zip(arrays, accumulate(sizes), strict=True):
+        own = words[end - array.size : end].reshape(array.shape)
+        (own if array.dtype == bool else own.view(array.dtype))[...] = array
+    parts = (joined.to(device, non_blocking=True) if is_pinned else send(joined, device)).split(sizes)
     kinds: dict[str, Callable[[torch.Tensor], torch.Tensor]] = {
         "b": torch.Tensor.bool,
         "f": partial(torch.Tensor.view, dtype=torch.float64),
