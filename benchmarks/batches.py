@@ -1,6 +1,6 @@
 """Batches of pairs, beside small_gicp in a loop, and one very large pair. Starts are 3 degrees and 3% off."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import small_gicp
@@ -12,6 +12,10 @@ from tests import real_scans
 from tests.scenes import MOTION, disturbed, pose_error, room_pair
 
 _PEER_ITEMS = 16  # the peer's time for these is scaled up to the batch
+
+
+def _scaled_time(peer: Callable[[], object], items: int) -> float:
+    return median_time(peer, "cpu", 3, 1) * items / _PEER_ITEMS
 
 
 def _tally(result: gs.Registration, truth: np.ndarray, source: np.ndarray) -> str:
@@ -37,7 +41,7 @@ def many_starts(items: int, device: str) -> Row:
             for start in starts[:_PEER_ITEMS]
         ]
 
-    peer_seconds = median_time(peer, "cpu", 3, 1) * items / _PEER_ITEMS
+    peer_seconds = _scaled_time(peer, items)
     return Row(
         f"{items:,} starts on lidar_pair, clouds prepared",
         seconds,
@@ -67,7 +71,7 @@ def many_pairs(items: int, device: str) -> Row:
             for (s, t), start in zip(pairs[:_PEER_ITEMS], starts, strict=False)
         ]
 
-    peer_seconds = median_time(peer, "cpu", 3, 1) * items / _PEER_ITEMS
+    peer_seconds = _scaled_time(peer, items)
     return Row(
         f"{items:,} rooms of about 5,000 points",
         seconds,

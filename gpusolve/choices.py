@@ -9,7 +9,6 @@ MOTIONS = ("x", "y", "z", "roll", "pitch", "yaw")
 PLANAR_MOTIONS = ("x", "y", "yaw")
 LINEAR_SOLVERS = ("auto", "cholesky", "cg")
 PROBLEM_SOLVERS = ("auto", "cholesky", "qr", "sparse", "schur", "schur_cg", "cg", "multilevel")
-MOTIONS, PLANAR_MOTIONS = ("x", "y", "z", "roll", "pitch", "yaw"), ("x", "y", "yaw")
 PRECISIONS = ("mixed", "double", "single")
 
 

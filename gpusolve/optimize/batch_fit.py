@@ -4,13 +4,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-
 from gpusolve.optimize.results import MESSAGES
 from gpusolve.runtime import Array, as_array
-from gpusolve.solver import STATUSES
+from gpusolve.solver import STATUSES, message_table
 
-_MESSAGES = np.array([MESSAGES.get(status) for status in STATUSES], dtype=object)
+_MESSAGES = message_table(MESSAGES)
 
 
 @dataclass(frozen=True, eq=False)

@@ -31,11 +31,6 @@ class Note(NamedTuple):
     runners_up: np.ndarray = _NO_POSES
 
 
-def message_table(messages: dict[Status, str]) -> np.ndarray:
-    """The messages by stop code."""
-    return np.array([messages.get(status) for status in STATUSES], dtype=object)
-
-
 def _blank_failures(reports: np.ndarray, starts: np.ndarray) -> None:
     outcomes, stops = reports["outcome"], reports["outcome"]["stop"]
     lost = _KEEPS_START[stops]

@@ -8,7 +8,7 @@ import torch
 
 from gpusolve.choices import MOTIONS, PLANAR_MOTIONS, check_choice
 from gpusolve.registration.poses import check_poses
-from gpusolve.runtime import Array, as_tensor, constant, send, size_of, zeroed_records
+from gpusolve.runtime import Array, addresses, as_tensor, constant, on_device, zeroed_records
 
 Lock = str | Iterable[str] | None
 PriorLike = tuple[Array, Array] | None
@@ -17,15 +17,6 @@ _OUT_OF_PLANE = constant("registration/chart.h", "kOutOfPlane")
 _IN_PLANE = [MOTIONS.index(name) for name in PLANAR_MOTIONS]
 _IDENTITY = np.eye(4)[None]
 _ASYMMETRY = 1e-6  # of a correlation, as rounding in a file leaves it
-
-
-def on_device(records: np.ndarray, device: torch.device) -> torch.Tensor:
-    """A copy of a structured array, for kernels to read."""
-    return send(torch.from_numpy(records.view(np.uint8).copy()), device)
-
-
-def addresses(records: torch.Tensor, name: str) -> np.ndarray:
-    return records.data_ptr() + np.arange(0, records.nbytes, size_of(name), dtype=np.uint64)
 
 
 def _locked_bits(lock: Lock, is_planar: bool) -> int:

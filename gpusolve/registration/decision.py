@@ -7,13 +7,12 @@ import numpy as np
 from gpusolve.registration import messages
 from gpusolve.registration.assembly import WITHOUT_POSE, Note
 from gpusolve.registration.case import Case, Found, Pairs, Solving
-from gpusolve.registration.constraints import on_device
 from gpusolve.registration.icp import MOST_ITEMS, Solves, solve_all
 from gpusolve.registration.judging import SURE_LEAD, TIE, Decision, judge
 from gpusolve.registration.ranking import Ranked, in_order, others_than, weighed
 from gpusolve.registration.rivals import leader_of, screened, with_leaders_refined
 from gpusolve.registration.weakness import find_weakness
-from gpusolve.runtime import joined
+from gpusolve.runtime import joined, on_device
 from gpusolve.solver import stop_code
 from gpusolve.status import Status
 

@@ -6,11 +6,10 @@ import numpy as np
 import torch
 
 from gpusolve.neighbors import PointSet
-from gpusolve.registration.assembly import message_table
 from gpusolve.registration.case import Case, Found
 from gpusolve.registration.points import LEAST_POINTS
 from gpusolve.runtime import constant
-from gpusolve.solver import stop_code
+from gpusolve.solver import message_table, stop_code
 from gpusolve.status import Status
 
 _SHARED = {

@@ -5,8 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpusolve.registration.case import Case, Found
-from gpusolve.registration.constraints import on_device
-from gpusolve.runtime import Records, as_record, constant, load, zeroed_records
+from gpusolve.runtime import Records, as_record, constant, load, on_device, zeroed_records
 
 _LEAST_SEPARATION = 0.05  # of two distinct poses: radians, plus the centroid's shift in spreads
 _FEW_CONTRADICTED = 0.1  # of the matched facets

@@ -8,12 +8,12 @@ import torch
 
 from gpusolve.neighbors.ordering import rows_record
 from gpusolve.registration.assembly import Note
-from gpusolve.registration.constraints import Constraints, addresses, on_device
+from gpusolve.registration.constraints import Constraints
 from gpusolve.registration.gradients.rests import keep_rests
 from gpusolve.registration.options import SolveOptions
 from gpusolve.registration.rigid_fit import RigidFit, part_count
 from gpusolve.registration.weakness import find_weakness
-from gpusolve.runtime import Records, constant, load, record, zeroed_records
+from gpusolve.runtime import Records, addresses, constant, joined, load, on_device, record, zeroed_records
 
 _ITERATIONS_PER_LOOK = 2  # all that the linear loss needs
 _TOLERANCE = 1e-12
@@ -30,6 +30,10 @@ class RowFits(NamedTuple):
     rests: Any  # None without gradients
 
 
+def row_type(options: SolveOptions) -> torch.dtype:
+    return torch.float32 if options.precision == "single" else torch.float64
+
+
 def row_members(arrays: Arrays) -> dict[str, Any]:
     """The members of an AlignInput that describe the arrays."""
     rows = {name: rows_record(array[0]) for name, array in arrays.items()}
@@ -41,7 +45,7 @@ def _solve(
 ) -> tuple[RowFits, Any]:
     """The fits, and their Firmness records on the device."""
     (items, count, _), device = arrays["source"].shape, arrays["source"].device
-    dtype = torch.float32 if options.precision == "single" else torch.float64
+    dtype = row_type(options)
     macros: dict[str, Any] = {"Real": dtype, "kScaled": int(constraints.is_scaled)}
     starting = load("registration/align_start.h", device, **macros)
     kernels = load("registration/align.h", device, Factor="PointToPoint", **macros)
@@ -99,7 +103,7 @@ def _fit_chunk(arrays: Arrays, constraints: Constraints, options: SolveOptions) 
     if len(weak):
         records, chosen = firmness.read_array(), torch.from_numpy(weak).to(fits.residuals.device)
         weaknesses = [find_weakness(records[item], constraints, item) for item in weak.tolist()]
-        subspaces = np.concatenate([weakness.subspace for weakness in weaknesses])
+        subspaces = joined([weakness.subspace for weakness in weaknesses])
         again, _ = _solve(
             {n: a[chosen] for n, a in arrays.items()}, constraints.take(weak), options, subspaces
         )
@@ -121,8 +125,8 @@ def fit_rows(arrays: Arrays, constraints: Constraints, options: SolveOptions) ->
     ]
     reports, summaries, residuals, notes, rests = zip(*chunks, strict=True)
     return RowFits(
-        np.concatenate(reports),
-        np.concatenate(summaries),
+        joined(reports),
+        joined(summaries),
         torch.cat(residuals),
         {cut.start + item: note for cut, own in zip(cuts, notes, strict=True) for item, note in own.items()},
         torch.cat(rests) if options.has_gradients else None,

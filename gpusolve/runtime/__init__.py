@@ -16,10 +16,12 @@ from gpusolve.runtime.devices import CPU, DeviceLike, choose_device, describe, h
 from gpusolve.runtime.module import C_TYPES, Replay, load, seconds_spent_building
 from gpusolve.runtime.records import (
     Records,
+    addresses,
     as_record,
     as_records,
     copy_records,
     joined,
+    on_device,
     record,
     records_in,
     size_of,
@@ -45,6 +47,7 @@ __all__ = [
     "DeviceLike",
     "Records",
     "Replay",
+    "addresses",
     "as_array",
     "as_record",
     "as_records",
@@ -62,6 +65,7 @@ __all__ = [
     "joined",
     "load",
     "mailbox",
+    "on_device",
     "receive",
     "record",
     "record_type",

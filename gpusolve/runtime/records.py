@@ -10,7 +10,7 @@ import torch
 
 from gpusolve.runtime.devices import target_for
 from gpusolve.runtime.sources import record_type
-from gpusolve.runtime.transfer import room_to_read
+from gpusolve.runtime.transfer import room_to_read, send
 
 
 def _as_member(value: Any) -> Any:
@@ -66,6 +66,15 @@ def as_records(value: Any) -> np.ndarray:
 def as_record(values: Any, name: str) -> Any:
     """A copy of a structured scalar or array of one, whose members are quicker to read."""
     return record_type(name).from_buffer_copy(values.tobytes())
+
+
+def on_device(records: np.ndarray, device: torch.device) -> torch.Tensor:
+    """A copy of a structured array, for kernels to read."""
+    return send(torch.from_numpy(records.view(np.uint8).copy()), device)
+
+
+def addresses(records: torch.Tensor, name: str) -> np.ndarray:
+    return records.data_ptr() + np.arange(0, records.nbytes, size_of(name), dtype=np.uint64)
 
 
 class Records:

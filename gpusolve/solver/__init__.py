@@ -7,6 +7,7 @@ from gpusolve.solver.lm import (
     STATUSES,
     LevenbergMarquardt,
     Rules,
+    message_table,
     stop_code,
 )
 from gpusolve.solver.losses import Arctan, Cauchy, GemanMcClure, Huber, Loss, SoftL1, Tukey, as_loss
@@ -53,6 +54,7 @@ __all__ = [
     "TraceError",
     "Tukey",
     "as_loss",
+    "message_table",
     "stop_code",
     "where",
 ]

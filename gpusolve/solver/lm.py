@@ -20,6 +20,11 @@ STATUSES = np.array([STATUS_OF_CODE.get(code) for code in range(max(STATUS_OF_CO
 LEAST_DAMPING_OF_QR = 1e-32  # where J itself is factorised, and not J^T J
 
 
+def message_table(messages: dict[Status, str]) -> np.ndarray:
+    """The messages by stop code."""
+    return np.array([messages.get(status) for status in STATUSES], dtype=object)
+
+
 class Rules(NamedTuple):
     """The members of the record StepRules. The defaults solve as far as FP64 allows."""
 

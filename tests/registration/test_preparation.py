@@ -13,7 +13,7 @@ from gpusolve.registration.cloud_list import CloudList
 from gpusolve.registration.points import RawCloud, check_points
 from gpusolve.registration.surface import SurfaceBuilder, prepare_surface
 from gpusolve.registration.surface_batch import bytes_to_prepare, prepare_surfaces
-from gpusolve.runtime import choose_device, record_type, target_for
+from gpusolve.runtime import as_record, choose_device, target_for
 from tests.scenes import room
 
 FP32 = torch.float32
@@ -50,8 +50,8 @@ def contents(record, summary, rows, where):
 
 
 def of_item(batch, item, where):
-    record = record_type("Surface").from_buffer_copy(batch.records[item].tobytes())
-    summary = record_type("SurfaceSummary").from_buffer_copy(batch.summaries[item].tobytes())
+    record = as_record(batch.records[item], "Surface")
+    summary = as_record(batch.summaries[item], "SurfaceSummary")
     return contents(record, summary, batch.points["count"][item], where)
 
 

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from gpusolve.registration.constraints import Constraints, on_device
+from gpusolve.registration.constraints import Constraints
 from gpusolve.registration.options import SolveOptions
 from gpusolve.registration.rigid_fit import TILE, part_count
 from gpusolve.registration.surface import SURFEL_SIZE
-from gpusolve.runtime import constant, load, record
+from gpusolve.runtime import constant, load, on_device, record
 
 _SLOPE_SUMS = constant("registration/gradients/equations.h", "kSlopeSums")
 _BALANCES = constant("registration/gradients/balances.h", "kBalances")

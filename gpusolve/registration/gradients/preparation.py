@@ -6,11 +6,10 @@ import numpy as np
 import torch
 
 from gpusolve.neighbors.ordering import rows_record
-from gpusolve.registration.constraints import on_device
 from gpusolve.registration.gradients.adjoint import Adjoint
 from gpusolve.registration.ragged import starts_of
 from gpusolve.registration.surface import SURFEL_SIZE
-from gpusolve.runtime import constant, copy_records, load, record, zeroed_records
+from gpusolve.runtime import constant, copy_records, load, on_device, record, zeroed_records
 
 _HEADER = "registration/gradients/preparation.h"
 _NEIGHBORS = constant("registration/scatter.h", "kNeighbors")

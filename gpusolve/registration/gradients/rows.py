@@ -6,15 +6,15 @@ import numpy as np
 import torch
 
 from gpusolve.registration.assembly import CONVERGED
-from gpusolve.registration.constraints import Constraints, on_device
+from gpusolve.registration.constraints import Constraints
 from gpusolve.registration.gradients.adjoint import Adjoint, depends_on_centroid, newton_steps
 from gpusolve.registration.gradients.function import Tensors, attach, tracked
 from gpusolve.registration.options import SolveOptions
 from gpusolve.registration.points import in_space, relative_weights
 from gpusolve.registration.result import Registration
-from gpusolve.registration.row_fits import RowFits, row_members
+from gpusolve.registration.row_fits import RowFits, row_members, row_type
 from gpusolve.registration.surface import SURFEL_SIZE
-from gpusolve.runtime import Array, as_records, as_tensor, load, record
+from gpusolve.runtime import Array, as_records, as_tensor, load, on_device, record
 
 
 def with_gradients(
@@ -27,7 +27,7 @@ def with_gradients(
     """`given` has the caller's source, target and weights."""
     (items, count), rests = fits.residuals.shape, fits.rests
     solved = np.flatnonzero(fits.reports["outcome"]["stop"] == CONVERGED)
-    dtype = torch.float32 if options.precision == "single" else torch.float64
+    dtype = row_type(options)
     macros = {"Real": dtype, "kScaled": int(constraints.is_scaled), "Factor": "PointToPoint"}
     ignores_noise = options.loss.name == "linear" and constraints.priors is None
 

@@ -9,7 +9,6 @@ import torch
 from gpusolve.registration.assembly import CONVERGED
 from gpusolve.registration.case import Found, Pairs
 from gpusolve.registration.cloud_list import CloudList
-from gpusolve.registration.constraints import on_device
 from gpusolve.registration.gradients.adjoint import Adjoint, depends_on_centroid, newton_steps
 from gpusolve.registration.gradients.function import Tensors, attach
 from gpusolve.registration.gradients.preparation import Clouds, Prepared, Rows
@@ -19,7 +18,7 @@ from gpusolve.registration.points import in_space
 from gpusolve.registration.ragged import starts_of
 from gpusolve.registration.result import Registration
 from gpusolve.registration.task import Task
-from gpusolve.runtime import copy_records
+from gpusolve.runtime import copy_records, on_device
 
 
 class _Chunk(NamedTuple):
