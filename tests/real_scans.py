@@ -44,6 +44,16 @@ def scan_2d():
     )
 
 
+def _bunny_poses():
+    return json.loads((DATA / "bunny/T_world_scan.json").read_text())
+
+
+def bunny_scans():
+    """The ten scans, and their (10, 4, 4) poses T_world_scan."""
+    poses = _bunny_poses()
+    return list(read(*(f"bunny/{name}" for name in poses))), np.array(list(poses.values()))
+
+
 def bunny_pairs(least=0.5, below=np.inf):
     """By their names, the pairs in which that share of the source lies within 1 mm of the target.
 
@@ -54,8 +64,8 @@ def bunny_pairs(least=0.5, below=np.inf):
 
 @functools.cache
 def _bunny_overlaps():
-    poses = json.loads((DATA / "bunny/T_world_scan.json").read_text())
-    scans = {name: read(f"bunny/{name}")[0] for name in poses}
+    poses = _bunny_poses()
+    scans = dict(zip(poses, bunny_scans()[0], strict=True))
     trees, pairs = {name: cKDTree(scan) for name, scan in scans.items()}, []
     for a, b in itertools.combinations(poses, 2):
         truth = np.linalg.solve(poses[b], poses[a])
