@@ -15,3 +15,4 @@ class Status(StrEnum):
     NUMERICAL_FAILURE = "numerical_failure"
     MAX_TIME = "max_time"
     STOPPED = "stopped"
+    DISCONNECTED = "disconnected"

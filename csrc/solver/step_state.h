@@ -4,7 +4,7 @@
 // Why an item stopped; the names are those of gpusolve.Status.
 constexpr int kRunning = 0, kConverged = 1, kMaxIterations = 2, kNoCorrespondences = 3;
 constexpr int kDegenerate = 4, kPoorFit = 5, kNumericalFailure = 6, kMaxTime = 7, kStopped = 8;
-constexpr int kAmbiguous = 9;
+constexpr int kAmbiguous = 9, kDisconnected = 10;
 
 GS_RECORD StepRules {
   Index max_iterations;

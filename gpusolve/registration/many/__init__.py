@@ -1,0 +1,5 @@
+"""Many scans into one frame."""
+
+from gpusolve.registration.many.result import Edge, Edges, MultiRegistration
+
+__all__ = ["Edge", "Edges", "MultiRegistration"]
