@@ -12,6 +12,7 @@ from gpusolve.runtime.arrays import (
     to_home,
 )
 from gpusolve.runtime.cache import BuildError
+from gpusolve.runtime.channel import TeamError
 from gpusolve.runtime.devices import CPU, DeviceLike, choose_device, describe, has_compiler, target_for
 from gpusolve.runtime.module import C_TYPES, Replay, load, seconds_spent_building
 from gpusolve.runtime.records import (
@@ -28,6 +29,7 @@ from gpusolve.runtime.records import (
     zeroed_records,
 )
 from gpusolve.runtime.sources import constant, record_type
+from gpusolve.runtime.team import Distributed, Team, is_under_torchrun
 from gpusolve.runtime.transfer import (
     MOST_BYTES_FOR_ONE_THREAD,
     clear,
@@ -45,8 +47,11 @@ __all__ = [
     "Array",
     "BuildError",
     "DeviceLike",
+    "Distributed",
     "Records",
     "Replay",
+    "Team",
+    "TeamError",
     "addresses",
     "as_array",
     "as_record",
@@ -62,6 +67,7 @@ __all__ = [
     "has_compiler",
     "home_of",
     "is_shareable",
+    "is_under_torchrun",
     "joined",
     "load",
     "mailbox",

@@ -37,7 +37,7 @@ def has_compiler() -> bool:
 
 
 @cache
-def _gpu_count() -> int:
+def gpu_count() -> int:
     return torch.cuda.device_count() if torch.cuda.is_available() else 0
 
 
@@ -45,10 +45,10 @@ def _named(device: str | torch.device) -> torch.device:
     kind, _, number = str(device).partition(":")
     if check_choice("device", kind, ("cpu", "cuda")) == "cpu":
         return CPU
-    if not _gpu_count():
+    if not gpu_count():
         raise ValueError(f"device is '{device}', but torch {torch.__version__} finds no CUDA device.")
-    if number and not (number.isdecimal() and int(number) < _gpu_count()):
-        raise ValueError(f"device is '{device}', but the CUDA devices are numbered 0 to {_gpu_count() - 1}.")
+    if number and not (number.isdecimal() and int(number) < gpu_count()):
+        raise ValueError(f"device is '{device}', but the CUDA devices are numbered 0 to {gpu_count() - 1}.")
     return torch.device("cuda", int(number) if number else torch.cuda.current_device())
 
 
@@ -68,13 +68,13 @@ def choose_device(
     if places and places != {CPU}:
         return places.pop()
     wants_gpu = (gains_from_gpu and not places) or not has_compiler()
-    return _named("cuda") if wants_gpu and _gpu_count() else CPU
+    return _named("cuda") if wants_gpu and gpu_count() else CPU
 
 
 def describe() -> dict[str, Any]:
     """The devices, compilers and cache, as plain values."""
     compiler = find_compiler()
-    cards = [torch.cuda.get_device_properties(index) for index in range(_gpu_count())]
+    cards = [torch.cuda.get_device_properties(index) for index in range(gpu_count())]
     sizes = [path.stat().st_size for path in cache_folder().glob(f"*{SUFFIX}")]
     return {
         "torch": str(torch.__version__),
