@@ -100,6 +100,7 @@ VARIANTS = {
         {**fit, "Factor": factor} for fit, factor in zip(POSES, ("Gicp", "PointToPoint"), strict=True)
     ],
     "registration/weighing.h": POINTS,
+    "registration/many/likeness.h": POINTS,
     "registration/normals.h": POINTS,
     "registration/search/consistency.h": PLAIN,
     "registration/search/keypoints.h": POINTS,
