@@ -10,6 +10,7 @@ PLANAR_MOTIONS = ("x", "y", "yaw")
 LINEAR_SOLVERS = ("auto", "cholesky", "cg")
 PROBLEM_SOLVERS = ("auto", "cholesky", "qr", "sparse", "schur", "schur_cg", "cg", "multilevel")
 PRECISIONS = ("mixed", "double", "single")
+TRAJECTORY_FORMATS = ("json", "tum", "kitti", "npy")
 
 
 def check_choice(name: str, value: object, valid: Collection[str]) -> str:

@@ -5,20 +5,29 @@ from gpusolve.io.bal import BundleFile, read_bal, write_bal
 from gpusolve.io.cloud_file import CloudFile
 from gpusolve.io.formats import check_destination, read_cloud, write_cloud
 from gpusolve.io.g2o import GraphFile, read_g2o, write_g2o
+from gpusolve.io.merged import merge_clouds, write_merged
+from gpusolve.io.scan_files import find_scans
+from gpusolve.io.trajectory import Trajectory, read_trajectory, write_trajectory
 
 __all__ = [
     "BundleFile",
     "CloudFile",
     "GraphFile",
+    "Trajectory",
     "check_destination",
+    "find_scans",
+    "merge_clouds",
     "read_bal",
     "read_cloud",
     "read_covariance",
     "read_deviations",
     "read_g2o",
     "read_pose",
+    "read_trajectory",
     "read_weights",
     "write_bal",
     "write_cloud",
     "write_g2o",
+    "write_merged",
+    "write_trajectory",
 ]

@@ -63,7 +63,8 @@ class CloudFile:
         linear = matrix[:size, :size]
         with np.errstate(invalid="ignore"):
             rotation = linear / np.linalg.norm(linear[0])  # a similarity scales every row alike
-            points = self.points @ linear.T + matrix[:size, size]
+            points = np.matmul(self.points, linear.T, out=np.empty_like(self.points, np.float64))
+            points += matrix[:size, size]
             fields = _with_rotated_normals(self.fields, rotation)
             elements = {name: _with_rotated_normals(table, rotation) for name, table in self.elements.items()}
         if self.points.dtype == np.float32 and fits_float32(points):

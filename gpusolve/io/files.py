@@ -32,7 +32,7 @@ def _through_archive(path: Path, stream: BinaryIO, mode: str) -> Any:
 
 
 @contextmanager
-def named_errors(path: Path) -> Iterator[None]:
+def named_errors(path: PathLike) -> Iterator[None]:
     """Put the file's name before any ValueError, so that readers and writers state only the cause."""
     try:
         yield
@@ -70,6 +70,13 @@ def read_text(path: Path) -> str:
             if getattr(error, "errno", None):  # the system's fault, not the archive's
                 raise
             raise ValueError(f"this is not a whole {path.suffix} archive ({error}).") from None
+
+
+def refuse_inputs(output: Path, inputs: list[Path], option: str = "--output") -> None:
+    """Raise a ValueError if the output is one of the inputs, under whatever name."""
+    for path in inputs if output.exists() else ():
+        if path.exists() and output.samefile(path):
+            raise ValueError(f"{option} {output} is the input {path}. Choose another name.")
 
 
 def check_writable(path: Path) -> None:

@@ -59,19 +59,23 @@ def write_cloud(path: PathLike, cloud: CloudFile | ArrayLike) -> None:
     file = Path(path)
     file_format = _format_of(file)
     with named_errors(file):
-        checked = _checked(cloud if isinstance(cloud, CloudFile) else CloudFile(np.asarray(cloud)))
+        checked = checked_cloud(cloud)
         with replacing(file) as stream:
             left_out = file_format.write(stream, checked)
             if not file_format.holds_elements:
                 left_out += [
                     name for name, table in checked.elements.items() if any(map(len, table.values()))
                 ]
-            if left_out:
-                warnings.warn(
-                    f"{file}: {file.suffix} cannot hold {', '.join(map(repr, left_out))}, which the file "
-                    "therefore lacks. Faces and lists need .ply; text and 64-bit integers need .csv or .npy.",
-                    stacklevel=2,
-                )
+            warn_of_left_out(file, left_out)
+
+
+def warn_of_left_out(path: Path, names: list[str]) -> None:
+    if names:
+        warnings.warn(
+            f"{path}: {path.suffix} cannot hold {', '.join(map(repr, names))}, which the file "
+            "therefore lacks. Faces and lists need .ply; text and 64-bit integers need .csv or .npy.",
+            stacklevel=3,
+        )
 
 
 def check_destination(path: PathLike) -> None:
@@ -89,7 +93,9 @@ def _format_of(path: Path) -> Format:
     return FORMATS[extension]
 
 
-def _checked(cloud: CloudFile) -> CloudFile:
+def checked_cloud(given: CloudFile | ArrayLike) -> CloudFile:
+    """The cloud with floating-point coordinates, and fields that are as long as those."""
+    cloud = given if isinstance(given, CloudFile) else CloudFile(np.asarray(given))
     points = np.asarray(cloud.points)
     if points.ndim != 2 or points.shape[1] not in (2, 3) or points.dtype.kind not in "iuf":
         raise ValueError(f"points must be (N, 3) or (N, 2) numbers, not {points.shape} of {points.dtype}.")

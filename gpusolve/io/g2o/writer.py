@@ -30,7 +30,7 @@ def write_g2o(path: PathLike, graph: GraphFile) -> None:
 
 def _lines(graph: GraphFile, space: Space) -> list[str]:
     lines = graph.text.removesuffix("\n").split("\n") if graph.text else []
-    if lines and (edited := _edited(lines, graph, space)):
+    if any(line.partition("#")[0].strip() for line in lines) and (edited := _edited(lines, graph, space)):
         return edited
     return [
         *("#" + line.partition("#")[2] for line in lines if "#" in line),

@@ -52,7 +52,7 @@ def write(stream: BinaryIO, cloud: CloudFile) -> list[str]:
         earlier = {each.name: each for each in declared.get(name, [])}
         columns: Columns = {}
         for title, column in tables[name].items():
-            if described := _describe("_".join(title.split()), column, earlier.get(title)):
+            if described := describe("_".join(title.split()), column, earlier.get(title)):
                 element.properties.append(described)
                 columns[described.name] = column
             else:
@@ -68,7 +68,7 @@ def write(stream: BinaryIO, cloud: CloudFile) -> list[str]:
     return left_out
 
 
-def _describe(name: str, column: np.ndarray, earlier: Property | None) -> Property | None:
+def describe(name: str, column: np.ndarray, earlier: Property | None) -> Property | None:
     """The property that holds this column exactly, if there is one, with the earlier types if they do."""
     values, length_type = column, None
     if column.ndim == 2 or (

@@ -1,0 +1,66 @@
+"""The columns of a merged cloud: every field of any scan, in a type that holds all its values."""
+
+import warnings
+from collections import Counter
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.dtypes import StringDType
+
+from gpusolve.io.cloud_file import Columns
+from gpusolve.io.merged.pieces import SCAN_FIELD, Piece
+
+
+class Fields:
+    """Learns the columns from one piece after another."""
+
+    def __init__(self, pieces: Iterable[Piece] = ()) -> None:
+        self.types: dict[str, np.dtype] = {}
+        self._pieces = 0
+        self._holders: Counter[str] = Counter()
+        self._left_out: dict[str, None] = {}
+        for piece in pieces:
+            self.add(piece)
+
+    def add(self, piece: Piece) -> None:
+        types = self.types | {
+            name: _common(self.types.get(name, column.dtype), column.dtype)
+            for name, column in piece.columns.items()
+        }
+        self.types = dict(sorted(types.items(), key=lambda item: item[0] == SCAN_FIELD))
+        self._pieces += 1
+        self._holders.update(list(piece.columns))
+        self._left_out |= dict.fromkeys(piece.left_out)
+
+    def filled(self, piece: Piece) -> Columns:
+        """All the columns. One that the piece lacks is NaN, or else zero or empty text."""
+        return {
+            name: (piece.columns[name] if name in piece.columns else _blank(piece.count, dtype)).astype(
+                dtype, copy=False
+            )
+            for name, dtype in self.types.items()
+        }
+
+    def warn(self) -> None:
+        """Of what was filled in, and what was left out."""
+        if partial := [name for name in self.types if self._holders[name] < self._pieces]:
+            warnings.warn(
+                f"Only some of the scans have {', '.join(map(repr, partial))}. The others' points get NaN, "
+                "or 0 in a field of whole numbers.",
+                stacklevel=3,
+            )
+        if self._left_out:
+            warnings.warn(
+                f"The merged cloud lacks the scans' {', '.join(map(repr, self._left_out))}: it holds points, "
+                "without faces or lists of differing lengths.",
+                stacklevel=3,
+            )
+
+
+def _blank(count: int, dtype: np.dtype) -> np.ndarray:
+    return np.full(count, np.nan, dtype) if dtype.kind == "f" else np.zeros(count, dtype)
+
+
+def _common(first: np.dtype, second: np.dtype) -> np.dtype:
+    is_text = first.kind in "STU" or second.kind in "STU"
+    return StringDType() if is_text else np.promote_types(first, second)
