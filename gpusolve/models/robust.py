@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from gpusolve.models.graph import Graph
+from gpusolve.models.graph import Graph, Space
 from gpusolve.models.optimizer import GraphProblem
 from gpusolve.models.parts import label_parts
 from gpusolve.runtime import DeviceLike
@@ -26,6 +26,13 @@ _HARDEST = 1e4  # the surrogate then differs from the truncated cost within 0.01
 _STEPS = 2  # for each round: the weights change before more would pay
 _FIRST_STRICTNESS = 4.0  # half as many standard deviations
 _FAINT = 1e-6
+
+
+def threshold_for(space: Space) -> float:
+    """The chi-squared past which an edge is taken for false."""
+    from scipy.special import chdtri  # takes a tenth of a second to import
+
+    return chdtri(space.freedom, 1 - _CONFIDENCE)
 
 
 def _weights(ratios: np.ndarray, hardness: float) -> np.ndarray:
@@ -63,10 +70,8 @@ class _Search:
     """`graph` has all the edges, and the present poses."""
 
     def __init__(self, graph: Graph, trusted: np.ndarray, device: DeviceLike, watch: Watch) -> None:
-        from scipy.special import chdtri  # takes a tenth of a second to import
-
         self.graph, self.trusted, self.device, self.watch = graph, trusted, device, watch
-        self.threshold = chdtri(graph.space.freedom, 1 - _CONFIDENCE)
+        self.threshold = threshold_for(graph.space)
         self.whole = GraphProblem(graph, device)
         # This names any invalid information while the edges still have the user's numbers.
         self.whole.problem.solve("cg", device=device, max_iterations=0)

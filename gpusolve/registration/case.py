@@ -23,7 +23,7 @@ class Pairs(NamedTuple):
     dtype: torch.dtype
     sources: np.ndarray  # a SurfaceSummary for each
     targets: np.ndarray
-    clouds: Callable[[int], tuple[RawCloud, RawCloud]]
+    clouds: Callable[[int], tuple[RawCloud, RawCloud]] | None = None  # for messages
 
 
 class Found(NamedTuple):

@@ -1,5 +1,6 @@
 """Settles the pairs whose first solve left doubt: holds their weak motions, and searches for better poses."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -114,21 +115,27 @@ def _note_on(case: Case, decision: Decision) -> Note:
     return note if found.weakness is None else note._replace(weak_directions=found.weakness.directions)
 
 
-def decide_all(pairs: Pairs, solves: Solves) -> tuple[dict[int, Note], dict[int, Found]]:
-    """Make the reports of the first solves final. Returns the notes, and the solves that took their place."""
-    reports = solves.reports
+def decisions(pairs: Pairs, solves: Solves) -> Iterator[tuple[Case, Decision]]:
+    """Of the pairs whose first solves left doubt."""
+    reports, proposals = solves.reports, dict[Any, Any]()
     doubtful = (
         range(len(reports)) if pairs.task.always_searches else np.flatnonzero(reports["is_doubtful"]).tolist()
     )
-    notes, replaced, proposals = dict[int, Note](), dict[int, Found](), dict[Any, Any]()
     for first in range(0, len(doubtful), _MOST_CASES):
         cases = {
             item: Case(pairs, item, solves.inputs[item : item + 1].copy(), proposals)
             for item in doubtful[first : first + _MOST_CASES]
         }
         waiting = {item: _decide(case, Found(solves, item)) for item, case in cases.items()}
-        for item, decision in _run_together(pairs, waiting).items():
-            notes[item] = _note_on(cases[item], decision)  # a runner-up may be the report that is replaced
-            reports[item], replaced[item] = decision.found.report, decision.found
-            reports["outcome"]["stop"][item] = stop_code(decision.status)
+        yield from ((cases[item], decision) for item, decision in _run_together(pairs, waiting).items())
+
+
+def decide_all(pairs: Pairs, solves: Solves) -> tuple[dict[int, Note], dict[int, Found]]:
+    """Make the reports of the first solves final. Returns the notes, and the solves that took their place."""
+    reports, notes, replaced = solves.reports, dict[int, Note](), dict[int, Found]()
+    for case, decision in decisions(pairs, solves):
+        item = case.item
+        notes[item] = _note_on(case, decision)  # a runner-up may be the report that is replaced
+        reports[item], replaced[item] = decision.found.report, decision.found
+        reports["outcome"]["stop"][item] = stop_code(decision.status)
     return notes, replaced

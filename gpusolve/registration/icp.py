@@ -28,6 +28,19 @@ _MOST_STEPS, _MOST_TRAVEL = 20, 0.5  # of a solve from a start that the caller d
 NEW_MEMORY = 1  # as an input's `residuals`: wanted, and not yet placed
 
 
+def evaluation_kernels(
+    name: str, method: str, dtype: torch.dtype, is_scaled: bool, device: torch.device
+) -> Any:
+    """Those of a header that goes through the matches."""
+    macros = {"kScaled": int(is_scaled), "kDimension": 3, "kBlocksAtOnce": _BLOCKS_AT_ONCE[dtype]}
+    return load(f"registration/{name}.h", device, Factor=FACTORS[method], Real=dtype, **macros)
+
+
+def widest_part(items: int) -> int:
+    """The most points of each item that its blocks take at one time."""
+    return TILE * min(max(_BLOCKS_IN_ALL // items, _LEAST_BLOCKS), MOST_PARTS)
+
+
 class Icp:
     """Launches for `items` solves, which suit sources of about `capacity` surfels and serve any."""
 
@@ -42,12 +55,9 @@ class Icp:
         linear_solver: str,
         precision: str,
     ) -> None:
-        macros: dict[str, Any] = {"Real": dtype, "kScaled": int(is_scaled), "kDimension": 3}
-        starting = load("registration/icp_start.h", device, **macros)
-        macros["kBlocksAtOnce"] = _BLOCKS_AT_ONCE[dtype]
+        starting = load("registration/icp_start.h", device, Real=dtype, kScaled=int(is_scaled), kDimension=3)
         kernels, verdict = (
-            load(f"registration/{name}.h", device, Factor=FACTORS[method], **macros)
-            for name in ("icp", "verdict")
+            evaluation_kernels(name, method, dtype, is_scaled, device) for name in ("icp", "verdict")
         )
         self.fit = fit = RigidFit(items, dtype, device, is_scaled, linear_solver, precision)
         self.inputs, reports = Records("IcpInput", device, items), Records("Report", device, items)
@@ -103,7 +113,7 @@ def bytes_to_solve(surfels: Any, residuals: Any) -> Any:
     return 2 * _LINK_BYTES * surfels + _PART_BYTES * (surfels // TILE + 1) + (residuals + 3) // 4 * 16
 
 
-def _place(inputs: np.ndarray, device: torch.device) -> torch.Tensor:
+def place(inputs: np.ndarray, device: torch.device) -> torch.Tensor:
     """Allocate each solve's links, partial sums and residuals, and point its input at them."""
     # NumPy's calls would cost a single pair more than its kernels do.
     is_single = len(inputs) == 1
@@ -125,11 +135,12 @@ def solve_all(task: Task, inputs: np.ndarray, dtype: torch.dtype, needs_evidence
     """Solve up to MOST_ITEMS inputs."""
     count, options, device = len(inputs), task.options, task.device
     items = 1 << (count - 1).bit_length()
-    memory = _place(inputs, device)
-    widest = TILE * min(max(_BLOCKS_IN_ALL // items, _LEAST_BLOCKS), MOST_PARTS)
+    memory = place(inputs, device)
     kind = task.method, task.constraints.is_scaled, options.linear_solver, options.precision
     with Lease(device) as lease:
-        icp = lease.take(Icp, min(max(inputs["room"].tolist()), widest), items, dtype, device, *kind)
+        icp = lease.take(
+            Icp, min(max(inputs["room"].tolist()), widest_part(items)), items, dtype, device, *kind
+        )
         icp.inputs.write_array(
             inputs if count == items else joined([inputs, zeroed_records("IcpInput", items - count)])
         )

@@ -63,6 +63,7 @@ def _gap(source: torch.Tensor, target: torch.Tensor, pose: np.ndarray, device: t
 
 def _no_matches(case: Case, found: Found) -> str:
     fit, needed = found.report["outcome"]["fit"], constant("registration/pair.h", "kLeastMatches")
+    assert case.pairs.clouds is not None
     source, target = case.pairs.clouds(case.item)
     gap = _gap(
         source.points, target.points, case.task.constraints.take([case.item]).starts[0], case.task.device

@@ -22,6 +22,10 @@ def part_count(points: int) -> int:
     return min(-(-points // TILE), MOST_PARTS)
 
 
+def new_aims(items: int, dtype: torch.dtype, device: torch.device) -> torch.Tensor:
+    return torch.empty((items, constant("registration/sums.h", "kAimSize")), dtype=dtype, device=device)
+
+
 class RigidFit:
     """One pose for each of `items` pairs."""
 
@@ -43,9 +47,7 @@ class RigidFit:
             "Pairs",
             frames=Records("Frame", device, items),
             fits=Records("Fit", device, 2 * items),
-            aims=torch.empty(
-                (items, constant("registration/sums.h", "kAimSize")), dtype=dtype, device=device
-            ),
+            aims=new_aims(items, dtype, device),
         )
 
     def solving(

@@ -31,15 +31,18 @@ class SurfaceBatch(NamedTuple):
 
 
 def _early_sizes(rows: Sizes) -> dict[str, Sizes]:
-    """The bytes in the members of a Surface that do not depend on the number of surfels."""
+    """The bytes in the members of a Surface whose size is fixed, for each of some clouds."""
     return {
-        "survey": size_of("Survey"),
+        "survey": size_of("Survey") + 0 * rows,
         "voxel_size": 8,
         "traits": size_of("SurfaceTraits"),
-        "surfel_of_row": 4 * rows,
         "crowds": 8 * MOST_WITNESSES,
         "top": TOP_SIZE,
     }
+
+
+def _row_sizes(rows: Sizes) -> dict[str, Sizes]:
+    return {"surfel_of_row": 4 * rows}
 
 
 def _late_sizes(counts: Sizes, dtype: torch.dtype) -> dict[str, Sizes]:
@@ -50,7 +53,8 @@ def bytes_to_prepare(rows: Sizes, dtype: torch.dtype) -> Sizes:
     """A bound on the memory that a cloud of `rows` points takes on the device, with copies of its inputs."""
     workspace = ordering_sizes(rows, 3), thinning_sizes(rows, dtype, has_normals=True, has_weights=True)
     inputs = 7 * 8 * rows + size_of("SurfaceJob") + size_of("SurfaceSummary")
-    return inputs + sum(map(arena_bytes, (*workspace, _early_sizes(rows), _late_sizes(rows, dtype))))
+    surface = _early_sizes(rows), _row_sizes(rows), _late_sizes(rows, dtype)
+    return inputs + sum(map(arena_bytes, (*workspace, *surface)))
 
 
 def _of_similar_size(members: np.ndarray, rows: np.ndarray) -> Iterator[np.ndarray]:
@@ -76,6 +80,7 @@ def _prepare_raw(
     dtype: torch.dtype,
     device: torch.device,
     batch: SurfaceBatch,
+    row_memory: list[Any],
 ) -> None:
     """Prepare the items `at`, whose points are in `batch`, and fill in their other records."""
     points, rows = batch.points.take(at), clouds.rows[at]
@@ -91,6 +96,7 @@ def _prepare_raw(
             copy_records(records["weights"], ..., weights.records.take(members))
             records["voxel_size"], records["is_planar"] = voxel_sizes[at[members]], clouds.is_planar
             batch.memory.append(_allocate(_early_sizes(rows[members]), records["surface"], device))
+            row_memory.append(_allocate(_row_sizes(rows[members]), records["surface"], device))
             jobs.send()
             jobs.find_voxels()
             groups.append((at[members], jobs))
@@ -105,17 +111,23 @@ def _prepare_raw(
 
 
 def prepare_surfaces(
-    clouds: CloudList, voxel_size: float | None, dtype: torch.dtype, device: torch.device
+    clouds: CloudList,
+    voxel_size: float | None,
+    dtype: torch.dtype,
+    device: torch.device,
+    keeps_rows: bool = True,
 ) -> SurfaceBatch:
     """Each cloud's surface, with the bits that it has when prepared alone. A repeated cloud is prepared once.
 
     With no `voxel_size`, a Cloud keeps its own, and the others get theirs from the data. No cloud is
     checked: its summary shows whether it is of use. The last launches may still be under way.
+    Unless it `keeps_rows`, the batch's `points` and each `surfel_of_row` must not be read.
     """
     _, firsts, copies = np.unique(clouds.parts, return_index=True, return_inverse=True)
     distinct, count = clouds.take(firsts), len(firsts)
-    points = distinct.points.placed(distinct.parts, device)
-    batch = SurfaceBatch(zeroed_records("Surface", count), zeroed_records("SurfaceSummary", count), *points)
+    points, row_memory = distinct.points.placed(distinct.parts, device)
+    records, summaries = zeroed_records("Surface", count), zeroed_records("SurfaceSummary", count)
+    batch = SurfaceBatch(records, summaries, points, row_memory if keeps_rows else [])
     voxel_sizes, is_raw = np.full(count, -1.0 if voxel_size is None else voxel_size), np.ones(count, bool)
     for item in range(count if clouds.clouds else 0):
         if (cloud := distinct.cloud(item)) is None:
@@ -126,7 +138,7 @@ def prepare_surfaces(
             _reuse(cloud.surface(size, dtype, device), batch, item)
             is_raw[item] = False
     if is_raw.any():
-        _prepare_raw(distinct, np.flatnonzero(is_raw), voxel_sizes, dtype, device, batch)
+        _prepare_raw(distinct, np.flatnonzero(is_raw), voxel_sizes, dtype, device, batch, row_memory)
     return SurfaceBatch(
         batch.records.take(copies), batch.summaries.take(copies), batch.points.take(copies), batch.memory
     )

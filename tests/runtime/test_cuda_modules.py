@@ -15,6 +15,7 @@ PLAIN = [{}]
 REAL = [{"Real": "float"}, {"Real": "double"}]
 POINTS = [{**real, "kDimension": 3} for real in REAL]
 POSES = [{**points, "kScaled": scaled} for scaled, points in enumerate(POINTS)]
+RIGID = [{**points, "kScaled": 0} for points in POINTS]
 ANY_POINTS = [*POINTS, {"Real": "float", "kDimension": 1}, {"Real": "double", "kDimension": 8}]
 KEYS = [{"kDimension": dimension, "kKeyWords": words} for dimension, words in ((1, 1), (3, 1), (8, 2))]
 METRICS = [
@@ -100,7 +101,10 @@ VARIANTS = {
         {**fit, "Factor": factor} for fit, factor in zip(POSES, ("Gicp", "PointToPoint"), strict=True)
     ],
     "registration/weighing.h": POINTS,
+    "registration/many/joint.h": RIGID,
     "registration/many/likeness.h": POINTS,
+    "registration/many/markers.h": RIGID,
+    "registration/many/ties.h": RIGID,
     "registration/normals.h": POINTS,
     "registration/search/consistency.h": PLAIN,
     "registration/search/keypoints.h": POINTS,

@@ -23,7 +23,7 @@ class Edge(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Edges:
-    """The pairs that were tried, as a column for each field of `Edge`. Indexing and iterating give `Edge`s."""
+    """The pairs that were tried, a column for each field of `Edge`. Indexing and iterating give those."""
 
     source: Array
     target: Array

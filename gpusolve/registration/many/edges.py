@@ -1,0 +1,64 @@
+"""The pairs that were tried, as the caller sees them."""
+
+import numpy as np
+
+from gpusolve.models.graph import SPATIAL
+from gpusolve.registration.many.graph import ScanGraph, ends_of
+from gpusolve.registration.many.scans import Scans
+from gpusolve.registration.poses import in_plane
+from gpusolve.solver import message_table
+from gpusolve.status import Status
+
+_NO_FIT = "no pose was found at which the surfaces coincide"
+_REASONS = message_table(
+    dict.fromkeys(Status, _NO_FIT)
+    | {
+        Status.CONVERGED: "its pose was in doubt, and the other pairs do not confirm it",
+        Status.DEGENERATE: "the scans can slide on each other",
+        Status.AMBIGUOUS: "another pose fits about as well",
+        Status.MAX_ITERATIONS: "its pose was still moving",
+    }
+)
+_CYCLE = "it disagrees with the other pairs around a cycle"
+_IN_PLANE, _PLANAR_FACTORS = [0, 1, 5], np.array([1, 1, 0.5])  # g2o's 2D error has the whole angle
+
+
+def _about_origin(information: np.ndarray, centroids: np.ndarray) -> np.ndarray:
+    """For an error that turns about the source's own origin, and not its centroid."""
+    change = np.tile(np.eye(6), (len(centroids), 1, 1))
+    change[:, :3, 3:] = 2 * np.cross(centroids[:, None], np.eye(3))
+    moved = change.mT @ information.reshape(-1, 6, 6) @ change
+    return (moved + moved.mT) / 2
+
+
+def edges_of(scans: Scans, graph: ScanGraph, kept: np.ndarray, misfits: np.ndarray) -> dict[str, np.ndarray]:
+    """The columns of `Edges`, in the order of the scans. `kept` are the ties that have `misfits`."""
+    left = np.flatnonzero(~np.isin(graph.keys(ends_of(graph.ties)), graph.keys(ends_of(kept))))
+    rejected = graph.ties.take(left)
+    ends = np.r_[ends_of(kept), ends_of(rejected)]
+    poses = np.tile(np.eye(4), (len(ends), 1, 1))
+    poses[: len(kept)] = scans.between(
+        ends_of(kept), SPATIAL.manifold.element(misfits["edge"]["measurement"])
+    )
+    poses[len(kept) :, :3] = rejected["found"]["rows"].reshape(-1, 3, 4)
+    information = np.r_[misfits["edge"]["information"], rejected["edge"]["information"]]
+    information = _about_origin(information, scans.summaries["centroid"][ends[:, 1]])
+    if scans.is_planar:
+        poses = in_plane(poses)
+        information = information[:, _IN_PLANE][:, :, _IN_PLANE] * np.outer(_PLANAR_FACTORS, _PLANAR_FACTORS)
+    with np.errstate(invalid="ignore"):
+        errors = np.sqrt(misfits["cost"] / misfits["weight"])
+    columns = {
+        "source": scans.numbers[ends[:, 1]],
+        "target": scans.numbers[ends[:, 0]],
+        "T_target_source": poses,
+        "information": information,
+        "overlap": np.r_[kept["overlap"], rejected["overlap"]],
+        "rmse": np.r_[errors, np.where(rejected["overlap"] > 0, rejected["noise"], np.nan)],
+        "kept": np.arange(len(ends)) < len(kept),
+        "reason": np.r_[
+            [""] * len(kept), np.where(graph.is_rejected[left], _CYCLE, _REASONS[rejected["stop"]])
+        ].astype(object),
+    }
+    order = np.argsort(graph.keys(ends))
+    return {name: column[order] for name, column in columns.items()}
