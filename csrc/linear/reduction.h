@@ -57,6 +57,16 @@ void gather_eliminated(Block block, Normal normal, Segments uses, int is_first_p
   });
 }
 
+// Ends a gather whose sums have been added up over several ranks.
+GS_KERNEL(256)
+void note_columns(Block block, Normal normal, const double* gradient, const double* squared_norms,
+                  Index count) {
+  block.for_each(count, [&](Index i) {
+    const double scale = note_column(normal, i, gradient[i], squared_norms[i]);
+    if (i < normal.jacobian.nodes * kTile) normal.right_side[i] = -gradient[i] * scale;
+  });
+}
+
 // Also finds the pulls of the residuals themselves, for the right side.
 GS_KERNEL(64)
 void factor_eliminated(Block block, Normal normal) {

@@ -4,6 +4,7 @@ from gpusolve.linear.dense import DampedSystem, make_dense_solver
 from gpusolve.linear.normal import NormalEquations
 from gpusolve.linear.qr import spectrum
 from gpusolve.linear.selection import is_cheap_to_factor, make_solver, ordering_for
+from gpusolve.linear.shared_normal import SharedNormalEquations
 from gpusolve.linear.sparse_cholesky import SparseCholesky
 from gpusolve.linear.structure import Columns, Nodes, Rows, Structure
 from gpusolve.linear.system import SOLVED, LinearSolver
@@ -16,6 +17,7 @@ __all__ = [
     "Nodes",
     "NormalEquations",
     "Rows",
+    "SharedNormalEquations",
     "SparseCholesky",
     "Structure",
     "is_cheap_to_factor",

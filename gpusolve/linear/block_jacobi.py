@@ -49,6 +49,7 @@ class BlockJacobi:
         launch_sums(
             self.matrix.kernels.assemble, self._pattern, normal.strips, normal.record, tiles, is_one_sided
         )
+        normal.structure.team.add_up(tiles)
 
     def prepare(self) -> None:
         self.assemble(self.matrix.tiles, False)

@@ -74,14 +74,20 @@ class NormalEquations:
 
     def gather(self) -> None:
         """Find the gradient and the scales from a new Jacobian. Scales may then be set to zero."""
-        launch_sums(self._kernels.gather_kept, self._uses, self.strips, self.record)
+        self._gather(self.record)
+
+    def _gather(self, into: Any) -> None:
+        launch_sums(self._kernels.gather_kept, self._uses, self.strips, into)
         if self._eliminated_uses:
-            launch_sums(self._kernels.gather_eliminated, self._eliminated_uses, 1, self.record)
+            launch_sums(self._kernels.gather_eliminated, self._eliminated_uses, 1, into)
 
     def eliminate(self) -> None:
         """Take in the damping, once after each `gather`."""
+        self._eliminate(self.record)
+
+    def _eliminate(self, damped: Any) -> None:
         if self._eliminated_uses:
-            self._kernels.factor_eliminated(self._eliminated_uses.count, self.record)
+            self._kernels.factor_eliminated(self._eliminated_uses.count, damped)
             launch_sums(
                 self._kernels.pull_back,
                 self._uses,

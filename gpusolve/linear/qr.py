@@ -29,6 +29,7 @@ def spectrum(normal: NormalEquations, dtype: torch.dtype = torch.float64) -> Spe
     normal.densify(columns)
     columns[-1] = normal.residuals
     triangle = torch.linalg.qr(columns.to(dtype).mT, mode="r").R.cpu().double()
+    triangle = torch.cat(normal.structure.team.collect(triangle))  # stacked, they have the whole's spectrum
     left, values, right = (x.numpy() for x in torch.linalg.svd(triangle[:, :-1], full_matrices=False))
     kept = values > _ROUNDING * torch.finfo(dtype).eps * values[0]
     return Spectrum(values[kept], right[kept], left[:, kept].T @ triangle[:, -1].numpy())

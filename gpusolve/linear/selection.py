@@ -39,7 +39,7 @@ def _is_gpu(structure: Structure) -> bool:
 
 def _budget(structure: Structure) -> int:
     pattern = structure.pattern(is_whole=False)
-    return _FREE_PRODUCTS + _PRODUCTS_PER_TILE * max(len(pattern.keys), structure.uses // 8)
+    return _FREE_PRODUCTS + _PRODUCTS_PER_TILE * max(len(pattern.keys), structure.total_uses // 8)
 
 
 def ordering_for(structure: Structure, *, is_limited: bool = False) -> Ordering | None:

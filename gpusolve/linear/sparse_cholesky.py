@@ -54,6 +54,7 @@ class SparseCholesky(LinearSolver):
         launch_sums(
             self._kernels.assemble, self._pattern, self._normal.strips, self._normal.record, self._factor
         )
+        self._normal.structure.team.add_up(self._memory)
         self._is_factored = False
 
     def solve(self, tolerance: float) -> None:

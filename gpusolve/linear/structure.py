@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 import torch
 
 from gpusolve.linear.segments import Segments, by_key, by_node
-from gpusolve.runtime import check_fits, load, record
+from gpusolve.runtime import Team, check_fits, load, record
 
 T = TypeVar("T")
 _BYTES_PER_PAIR = 56  # while they are sorted
@@ -42,7 +42,10 @@ class Pattern(NamedTuple):
 
 
 class Structure:
-    """`analyses` keeps what depends only on which nodes each residual block uses, and may be shared."""
+    """`analyses` keeps what depends only on which nodes each residual block uses, and may be shared.
+
+    `rows` are this rank's of the team. Patterns and totals cover those of all ranks.
+    """
 
     def __init__(
         self,
@@ -51,9 +54,10 @@ class Structure:
         rows: Sequence[Rows],
         device: torch.device,
         analyses: dict[Any, Any],
+        team: Team,
     ) -> None:
         self.kept, self.eliminated, self.device, self._analyses = kept, eliminated, device, analyses
-        self._kernels = load("linear/structure.h", device)
+        self.team, self._kernels = team, load("linear/structure.h", device)
         self.kinds: list[Any] = []
         self.uses = self.rows = self.jacobian_rows = eliminated_uses = 0
         for blocks, size, arguments in rows:
@@ -69,6 +73,7 @@ class Structure:
             eliminated_uses += blocks * has_partners
         if max(self.rows, self.jacobian_rows) >= 2**31:
             raise ValueError("The Jacobian has over 2^31 rows of blocks. Split the problem.")
+        self.total_uses, self.total_rows = team.total(self.uses), team.total(self.rows)
 
         def integers(*shape: int) -> torch.Tensor:
             return torch.empty(shape, dtype=torch.int32, device=device)
@@ -126,7 +131,8 @@ class Structure:
 
     def reduced_pair_count(self) -> int:
         """The products that forming the Schur complement takes."""
-        return self.analysis("pairs", lambda: self.analysis("cliques", lambda: self._cliques(True))[2])
+        own = self.analysis("pairs", lambda: self.analysis("cliques", lambda: self._cliques(True))[2])
+        return self.team.total(own)
 
     def pattern(self, *, is_whole: bool) -> Pattern:
         """The lower triangle of the Schur complement; or the whole matrix, without the elimination's fill."""
@@ -144,4 +150,11 @@ class Structure:
         self._kernels.list_pairs(max(self.uses, 1), self._record, cliques, ends, 1 + is_whole, keys, pairs)
         del cliques, ends
         keys, segments = by_key(keys, nodes**2)
-        return Pattern(keys, Segments(segments.starts, pairs[segments.terms]))
+        pattern = Pattern(keys, Segments(segments.starts, pairs[segments.terms]))
+        return self._with_all_tiles(pattern) if self.team.is_distributed else pattern
+
+    def _with_all_tiles(self, own: Pattern) -> Pattern:
+        """Those that only other ranks add to have no pairs here."""
+        keys = torch.cat(self.team.collect(own.keys.cpu())).to(self.device).unique()
+        starts = own.pairs.starts[torch.searchsorted(own.keys, keys)]
+        return Pattern(keys, Segments(torch.cat([starts, own.pairs.starts[-1:]]), own.pairs.terms))

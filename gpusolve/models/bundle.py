@@ -7,7 +7,7 @@ from typing import Any
 from gpusolve.bad_rows import refuse_rows
 from gpusolve.models.inputs import as_indices, check_shape, placement
 from gpusolve.models.solution import Solution, outcome
-from gpusolve.runtime import Array, as_tensor, to_home
+from gpusolve.runtime import Array, as_tensor, collective, to_home
 from gpusolve.solver import SO3, Loss, Problem
 
 
@@ -25,6 +25,7 @@ def reprojection(camera: Any, point: Any, pixel: Any) -> Any:
     return camera[6] * (1 + squared * (camera[7] + squared * camera[8])) * plane - pixel
 
 
+@collective
 def bundle_adjust(
     cameras: Array,
     points: Array,

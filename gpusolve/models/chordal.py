@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from gpusolve.models.graph import SPATIAL, Graph
+from gpusolve.models.inputs import Where
 from gpusolve.models.signs import consistent_signs
 from gpusolve.runtime import DeviceLike
 from gpusolve.solver import SO2, SO3, Problem
@@ -89,30 +90,31 @@ def _project(rows: np.ndarray, device: DeviceLike) -> np.ndarray:
     return _usable(problem.add_residuals(_nearest_quaternion, problem.add_parameters(rows)).evaluate(device))
 
 
-def _by_matrices(problem: Problem, graph: Graph, anchors: np.ndarray, device: DeviceLike) -> np.ndarray:
+def _by_matrices(problem: Problem, graph: Graph, anchors: np.ndarray, where: Where) -> np.ndarray:
     """Where they shrink too far, those that have not become anchors too, and the rest are solved again."""
-    dimension, options = graph.space.dimension, {"device": device, "linear_tolerance": _MATRIX_TOLERANCE}
+    dimension, options = graph.space.dimension, {**where, "linear_tolerance": _MATRIX_TOLERANCE}
     group, rotations, least = SO2() if dimension == 2 else SO3(), graph.poses[:, dimension:], _TOO_SMALL
     for _ in range(_MOST_STAGES):
         values = group.element(rotations[anchors]).matrix()[:, :-1]
         rows = _relax(problem, graph, anchors, values, _matrix_mismatch, graph.measured, **options)
-        rotations, squares = _project(rows, device), np.einsum("ij,ij->i", rows, rows) / (dimension - 1)
+        rotations = _project(rows, where["device"])
+        squares = np.einsum("ij,ij->i", rows, rows) / (dimension - 1)
         if squares.min() >= least**2:
             break
         problem, anchors, least = Problem(), np.flatnonzero(squares >= _SOUND**2), _SOUND
     return rotations
 
 
-def chordal_rotations(problem: Problem, graph: Graph, anchors: np.ndarray, device: DeviceLike) -> np.ndarray:
+def chordal_rotations(problem: Problem, graph: Graph, anchors: np.ndarray, where: Where) -> np.ndarray:
     """The rotation columns of each pose, found in the empty `problem`. Quaternions have any length."""
     if graph.space is SPATIAL and len(anchors) == 1:
         measured = graph.measurements[:, 3:]
         if (signs := consistent_signs(len(graph.poses), graph.edges, measured)) is not None:
             values, options = (
                 graph.poses[anchors, 3:],
-                {"device": device, "linear_tolerance": _QUATERNION_TOLERANCE},
+                {**where, "linear_tolerance": _QUATERNION_TOLERANCE},
             )
             return _usable(
                 _relax(problem, graph, anchors, values, _quaternion_mismatch, measured, signs, **options)
             )
-    return _by_matrices(problem, graph, anchors, device)
+    return _by_matrices(problem, graph, anchors, where)

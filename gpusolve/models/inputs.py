@@ -1,14 +1,21 @@
 """Checks that name a model's own arguments, which `Problem` does not know."""
 
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 import torch
 
 from gpusolve.bad_rows import refuse_rows
-from gpusolve.runtime import Array, as_array, as_tensor, choose_device, home_of
+from gpusolve.runtime import Array, DeviceLike, Distributed, as_array, as_tensor, choose_device, home_of
 
 _FUNCTION_TOLERANCE = 1e-6  # as in Ceres
+
+
+class Where(TypedDict):
+    """The options that every solve of one call shares."""
+
+    device: DeviceLike
+    distributed: Distributed
 
 
 def placement(options: dict[str, Any], *inputs: Array) -> tuple[torch.device | None, dict[str, Any]]:

@@ -9,12 +9,12 @@ import torch
 from gpusolve.bad_rows import refuse_rows
 from gpusolve.choices import check_choice
 from gpusolve.models.graph import read_graph
-from gpusolve.models.inputs import as_mask, placement
+from gpusolve.models.inputs import Where, as_mask, placement
 from gpusolve.models.optimizer import GraphProblem
 from gpusolve.models.parts import is_odometry
 from gpusolve.models.robust import Watch, consistent_edges
 from gpusolve.models.solution import Solution, outcome
-from gpusolve.runtime import Array, to_home
+from gpusolve.runtime import Array, collective, to_home
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +31,7 @@ class PoseGraphSolution(Solution):
     start: str  # "given" or "chordal"
 
 
+@collective
 def solve_pose_graph(
     poses: Array | None,
     edges: Array,
@@ -55,24 +56,25 @@ def solve_pose_graph(
     `fixed` poses do not move, and a connected part with none is held at its first. `robust=True` first
     rejects the edges that disagree with the rest, other than the `trusted` ones: by default, those between
     consecutive poses. `fixed` and `trusted` are masks or lists of rows. `solve_options` are those of
-    `Problem.solve`; `device`, `max_time` and `progress` cover the robust search too.
+    `Problem.solve`; `device`, `distributed`, `max_time` and `progress` cover the robust search too.
     """
     home, options = placement(solve_options, poses, edges, measurements, information)
-    graph, device = read_graph(poses, edges, measurements, information, fixed), options.get("device")
+    graph = read_graph(poses, edges, measurements, information, fixed)
+    where = Where(device=options.get("device"), distributed=options.get("distributed", False))
     if check_choice("start", start, ("auto", "given")) == "given":
         refuse_rows("poses", ~graph.known, "is missing, so start cannot be 'given'")
     rejected, note = np.empty(0, np.int64), ""
     if robust:
         count = len(graph.edges)
         trusted = is_odometry(graph.edges) if trusted is None else as_mask(trusted, "trusted", count, "edges")
-        kept = consistent_edges(graph, trusted, device, watch := Watch(options))
+        kept = consistent_edges(graph, trusted, where, watch := Watch(options))
         options["max_time"] = watch.time_left()
         graph, rejected = graph.with_edges(kept), np.flatnonzero(~kept)
         note = f" Rejected {len(rejected)} of the {count - trusted.sum()} edges that were not trusted."
     elif trusted is not None:
         raise ValueError("trusted has no effect unless robust=True.")
 
-    model = GraphProblem(graph, device)
+    model = GraphProblem(graph, where)
     start, given_cost = model.choose_start(start)
     # Any damping would hold back the bending of long chains, whose curvature is tiny.
     options.setdefault("initial_damping", 0)

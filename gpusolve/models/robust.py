@@ -16,9 +16,10 @@ from typing import Any
 import numpy as np
 
 from gpusolve.models.graph import Graph, Space
+from gpusolve.models.inputs import Where
 from gpusolve.models.optimizer import GraphProblem
 from gpusolve.models.parts import label_parts
-from gpusolve.runtime import DeviceLike
+from gpusolve.runtime import Team
 
 _CONFIDENCE = 0.999  # that an edge whose information is right stays under the threshold
 _HARDENING = 1.4  # for each round, as in the paper
@@ -44,8 +45,9 @@ class Watch:
     """The user's `progress` and `max_time`, for the search."""
 
     def __init__(self, options: dict[str, Any]) -> None:
+        self._team = Team.of(options.get("distributed", False))
         self._progress, self._limit, self._start = (
-            options.get("progress"),
+            options.get("progress") and not self._team.rank,
             options.get("max_time"),
             time.perf_counter(),
         )
@@ -63,18 +65,18 @@ class Watch:
                 file=sys.stderr,
                 flush=True,
             )
-        return self.time_left() == 0
+        return any(self._team.collect(self.time_left() == 0))
 
 
 class _Search:
     """`graph` has all the edges, and the present poses."""
 
-    def __init__(self, graph: Graph, trusted: np.ndarray, device: DeviceLike, watch: Watch) -> None:
-        self.graph, self.trusted, self.device, self.watch = graph, trusted, device, watch
+    def __init__(self, graph: Graph, trusted: np.ndarray, where: Where, watch: Watch) -> None:
+        self.graph, self.trusted, self.where, self.watch = graph, trusted, where, watch
         self.threshold = threshold_for(graph.space)
-        self.whole = GraphProblem(graph, device)
+        self.whole = GraphProblem(graph, where)
         # This names any invalid information while the edges still have the user's numbers.
-        self.whole.problem.solve("cg", device=device, max_iterations=0)
+        self.whole.problem.solve("cg", max_iterations=0, **where)
         # Other edges only place the pieces that the trusted ones leave apart.
         pieces = label_parts(len(graph.poses), graph.edges[trusted])[graph.edges]
         model = self._weighted(np.where(trusted, 1, _FAINT * (pieces[:, 0] != pieces[:, 1])))
@@ -85,12 +87,12 @@ class _Search:
         """Edges of no weight are left out, since false closures fill a sparse factor in."""
         graph = self.graph.with_edges(weights > 0)
         information = weights[weights > 0, None, None] * graph.information
-        return GraphProblem(replace(graph, information=information), self.device)
+        return GraphProblem(replace(graph, information=information), self.where)
 
     def _adopt(self, model: GraphProblem) -> None:
         self.whole.poses.value = poses = model.poses.value
         self.graph = replace(self.graph, poses=poses)
-        self.ratios = self.whole.errors.chi_squared(self.device) / self.threshold
+        self.ratios = self.whole.errors.chi_squared(self.where["device"]) / self.threshold
 
     def harden(self, believed: np.ndarray, strictness: float = 1.0) -> tuple[np.ndarray, float]:
         """Take the other edges from the convex surrogate to the truncated cost.
@@ -109,16 +111,16 @@ class _Search:
             if self.watch(hardness, int((weights == 0).sum())):
                 break
             model = self._weighted(weights)
-            model.problem.solve(device=self.device, max_iterations=_STEPS, initial_damping=0)
+            model.problem.solve(max_iterations=_STEPS, initial_damping=0, **self.where)
             self._adopt(model)
             hardness *= _HARDENING
         kept = self.trusted | (self.ratios <= 1)
         return kept, np.where(kept, self.ratios, 1).sum()
 
 
-def consistent_edges(graph: Graph, trusted: np.ndarray, device: DeviceLike, watch: Watch) -> np.ndarray:
+def consistent_edges(graph: Graph, trusted: np.ndarray, where: Where, watch: Watch) -> np.ndarray:
     """A mask of the edges to keep, the trusted ones among them."""
-    search = _Search(graph, trusted, device, watch)
+    search = _Search(graph, trusted, where, watch)
     kept, cost = search.harden(trusted, _FIRST_STRICTNESS)
     while not kept.all():
         found, found_cost = search.harden(kept)

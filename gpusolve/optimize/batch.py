@@ -15,11 +15,12 @@ from gpusolve.optimize.curve_data import default_start, parameter_count
 from gpusolve.optimize.item_by_item import result_size
 from gpusolve.optimize.settings import Box
 from gpusolve.optimize.task import Task, home_among, with_keywords, with_spread_parameters
-from gpusolve.runtime import CPU, DeviceLike, as_tensor
+from gpusolve.runtime import CPU, DeviceLike, Distributed, Team, as_tensor, collective
 
 _MOST_PREDICTORS = 64
 
 
+@collective
 def curve_fit_batch(
     f: Callable[..., Any],
     xdata: Any,
@@ -69,6 +70,7 @@ def curve_fit_batch(
     return solve_batch(task, batch, box, _options(absolute_sigma=absolute_sigma, **options))
 
 
+@collective
 def least_squares_batch(
     fun: Callable[..., Any],
     x0: Any,
@@ -85,8 +87,9 @@ def least_squares_batch(
     all else is shared. With nan_policy="omit", the residuals that are NaN at the start are left out.
 
     `options` are `loss`, `f_scale`, `x_scale`, `ftol`, `xtol`, `gtol` and `max_nfev`, as in `least_squares`;
-    `device` and `precision`; `progress`, which is True for a bar or a function of (done, total); and
-    `chunk_size`, the items that are solved at a time. See docs/fitting.md.
+    `device` and `precision`; `progress`, which is True for a bar or a function of (done, total);
+    `chunk_size`, the items that are solved at a time; and `distributed`, which shares them among ranks. See
+    docs/fitting.md and docs/distributed.md.
     """
     start = as_tensor(x0, "x0")
     if not start.ndim or not start.shape[-1]:
@@ -140,6 +143,7 @@ def _options(
     precision: str = "mixed",
     progress: Progress = False,
     chunk_size: int | None = None,
+    distributed: Distributed = False,
     **unknown: Any,
 ) -> Options:
     if unknown:
@@ -147,11 +151,13 @@ def _options(
     if not (chunk_size is None or (isinstance(chunk_size, int) and chunk_size > 0)):
         raise ValueError(f"chunk_size must be None or a whole number above 0, not {chunk_size!r}.")
     settings = checks.settings_of("trf", ftol, xtol, gtol, max_nfev, loss, f_scale)
+    team = Team.of(distributed)
     return Options(
         settings._replace(absolute_sigma=bool(absolute_sigma)),
         x_scale,
         device,
         precision,
-        progress,
+        False if progress is True and team.rank else progress,
         chunk_size,
+        team,
     )

@@ -18,7 +18,7 @@ from gpusolve.optimize.item_by_item import ItemByItem
 from gpusolve.optimize.outcome import Outcome
 from gpusolve.optimize.settings import Box, Settings
 from gpusolve.optimize.task import Task, has_tracked
-from gpusolve.runtime import CPU, DeviceLike, check_fits, choose_device, receive, to_home
+from gpusolve.runtime import CPU, DeviceLike, Team, check_fits, choose_device, receive, to_home
 
 _ARRAYS = ("x", "covariance", "cost", "success", "iterations", "rank", "_codes")
 _LEAST_ENTRIES_FOR_A_GPU = 1 << 15  # of all Jacobians; below, copying takes longer than the CPU does
@@ -31,6 +31,7 @@ class Options(NamedTuple):
     precision: str
     progress: Progress
     chunk_size: int | None
+    team: Team
 
 
 def solve_batch(
@@ -42,23 +43,30 @@ def solve_batch(
     if (units := units_of(options.x_scale, n)) is not None:
         box = box._replace(units=torch.tensor(units, device=home)[None])
     check_fits(8 * items * (n + 2) ** 2, home, "The results", "Solve a part of the batch at a time.")
-    outcome = Outcome.empty(items, n, home)
+    team, own = options.team, range(items)[options.team.own]
+    outcome = Outcome.empty(len(own), n, home)
     samples = task.traced_for_items(n, options.precision) if items and not callable(settings.loss) else None
     if samples:
         gains_from_gpu = items * samples.residual_count * n >= _LEAST_ENTRIES_FOR_A_GPU
         device, derivatives = samples.device_for(options.device, task.home, gains_from_gpu), "traced"
         is_strict = has_tracked(samples.tensors, *box)
         strict = options._replace(settings=settings._replace(is_strict=is_strict))
-        samples = _solve_in_chunks(samples, box, strict, outcome, device, omits_nan)
+        if is_tracked := task.home is not None and is_strict and torch.is_grad_enabled():
+            team.refuse_gradients()
+        if team.is_distributed:
+            samples, box = samples.only(team.own), box.map(partial(rows_of, rows=team.own))
+        if own:
+            samples = _solve_in_chunks(samples, box, strict, outcome, device, omits_nan)
         predict, observed, sigma = predictor_of(samples), samples.observed, samples.sigma
-        is_tracked = task.home is not None and is_strict and torch.is_grad_enabled()
     else:
         choose_device(options.device, (), False)
-        calls = ItemByItem(task, box, settings, omits_nan)
-        for rows in chunks(items, 1, options.progress):
-            calls.solve(rows.start, outcome)
-        device, derivatives = calls.device, calls.derivatives
+        calls = ItemByItem(task, box, settings, omits_nan, team)
+        for rows in chunks(len(own), 1, options.progress):
+            calls.solve(own[rows.start], outcome, rows.start)
+        calls.raise_if_all_raised(items)
+        device, derivatives = calls.device, team.agreed(calls.derivatives)
         predict, observed, sigma, is_tracked = calls.predictor(outcome)
+    outcome = Outcome(*(team.gather(part, items) for part in outcome))
     x, cost, success = outcome.x, outcome.cost, outcome.stop == codes.CONVERGED
     if is_tracked:
         given = {"observed": observed, "sigma": sigma, "lower": box.lower, "upper": box.upper}

@@ -19,7 +19,7 @@ from gpusolve.optimize.single import Request, solve_called
 from gpusolve.optimize.task import Task, leaves
 from gpusolve.optimize.tracing import Data
 from gpusolve.optimize.tracing.unrolling import nested
-from gpusolve.runtime import CPU
+from gpusolve.runtime import CPU, Team
 
 
 def _row(tensor: Any, item: int) -> Any:
@@ -49,27 +49,36 @@ def _unbegun(box: Box, stop: int) -> Solution:
 
 
 class ItemByItem:
-    def __init__(self, task: Task, box: Box, settings: Settings, omits_nan: bool) -> None:
+    def __init__(self, task: Task, box: Box, settings: Settings, omits_nan: bool, team: Team) -> None:
         self._task, self._box, self._settings, self._omits_nan = task, box, settings, omits_nan
         self._callers: dict[int, Caller] = {}  # kept only if gradients may be asked for
         self._missing: dict[int, np.ndarray] = {}
-        self.device, self.derivatives, self._errors = CPU, "differences", 0
+        self.device, self.derivatives, self._team = CPU, "differences", team
+        self._errors = 0
+        self._last_error: Exception | None = None
+        tensors = [each.values if isinstance(each, Data) else each for each in leaves(task.arguments)]
+        self._is_asked = requires_grad(tensors, task.observed, task.sigma, box.lower, box.upper)
+        if self._is_asked:
+            team.refuse_gradients()
 
     @np.errstate(all="ignore")
-    def solve(self, item: int, into: Outcome) -> None:
-        """An error fails its item alone, unless every item has one."""
+    def solve(self, item: int, into: Outcome, row: int) -> None:
+        """An error fails its item alone."""
         box = self._box.map(lambda part: _row(part, item).numpy(force=True))
         try:
             found = self._solution(item, box)
-        except called.OUT_OF_DOMAIN:
-            self._errors += 1
-            if self._errors == len(into.x):
-                raise
+        except called.OUT_OF_DOMAIN as error:
+            self._errors, self._last_error = self._errors + 1, error
             found = _unbegun(box, codes.NUMERICAL_FAILURE)
         if found.stop != codes.CONVERGED:
             found = found._replace(covariance=np.nan, rank=found.rank or 0)
         for part, value in zip(into, found, strict=False):
-            part[item] = torch.from_numpy(value) if isinstance(value, np.ndarray) else value
+            part[row] = torch.from_numpy(value) if isinstance(value, np.ndarray) else value
+
+    def raise_if_all_raised(self, items: int) -> None:
+        """The fault is then the function's, and not the data's."""
+        if self._team.total(self._errors) == items and self._last_error:
+            raise self._last_error
 
     def _solution(self, item: int, box: Box) -> Solution:
         whole = self._task
@@ -101,9 +110,7 @@ class ItemByItem:
 
     def predictor(self, outcome: Outcome) -> tuple[Any, Any, Any, bool]:
         """For `with_gradients`: the model, the observations and the sigmas, and whether any is tracked."""
-        task, callers = self._task, self._callers
-        tensors = [each.values if isinstance(each, Data) else each for each in leaves(task.arguments)]
-        is_asked = requires_grad(tensors, task.observed, task.sigma, self._box.lower, self._box.upper)
+        task, callers, is_asked = self._task, self._callers, self._is_asked
         if not callers:
             return None, None, None, False
         if not all(caller.with_tensors for caller in callers.values()):
@@ -111,6 +118,7 @@ class ItemByItem:
                 raise refuse_gradients()
             return None, None, None, False
         first = next(iter(callers))  # it stands in for the items whose function raised
+        first_row = first // self._team.size
         masks = [self._missing.get(item, self._missing[first]) for item in range(len(outcome.x))]
         is_missing = torch.from_numpy(np.array(masks)).to(outcome.x.device)
 
@@ -121,8 +129,9 @@ class ItemByItem:
             ]
             return torch.stack(values).expand(-1, is_missing.shape[1])
 
-        if not (is_asked or predict(outcome.x[[first]], torch.tensor([first])).requires_grad):
+        if not (is_asked or predict(outcome.x[[first_row]], torch.tensor([first])).requires_grad):
             return None, None, None, False
+        self._team.refuse_gradients()  # those of tensors that the function holds
         check_differentiable(
             predict, outcome.x, outcome.stop == codes.CONVERGED, lower=self._box.lower, upper=self._box.upper
         )

@@ -14,8 +14,18 @@ from gpusolve.registration.messages import ALIGN_MESSAGES
 from gpusolve.registration.options import SolveOptions
 from gpusolve.registration.points import check_points, check_weights, in_space
 from gpusolve.registration.result import Registration
-from gpusolve.registration.row_fits import fit_rows
-from gpusolve.runtime import Array, DeviceLike, choose_device, home_of, send, to_home
+from gpusolve.registration.row_fits import fit_rows, gather_fits
+from gpusolve.runtime import (
+    Array,
+    DeviceLike,
+    Distributed,
+    Team,
+    choose_device,
+    collective,
+    home_of,
+    send,
+    to_home,
+)
 from gpusolve.solver import STATUSES, Loss
 from gpusolve.status import Status
 
@@ -27,9 +37,10 @@ def _warn_if_coarse(arrays: dict[str, torch.Tensor], summaries: Any) -> None:
         if arrays[name].dtype == torch.float32:
             offsets, details = summaries[f"{name}_offset"], summaries["spread"] / 1000
             worst = np.argmax(np.divide(offsets, details, out=np.zeros(len(details)), where=details > 0))
-            warn_if_coarse(name, arrays[name], offsets[worst], details[worst], depth=4)
+            warn_if_coarse(name, arrays[name], offsets[worst], details[worst], depth=5)
 
 
+@collective
 def align(
     source: Array,
     target: Array,
@@ -45,6 +56,7 @@ def align(
     lock: Lock = (),
     prior: PriorLike = None,
     device: DeviceLike = None,
+    distributed: Distributed = False,
 ) -> Registration:
     """The pose that takes row i of `source` nearest to row i of `target`, for all i.
 
@@ -52,7 +64,7 @@ def align(
     shared by the batch. Rows with NaN or infinite values are left out. The linear loss gives the global
     optimum, in closed form. If some rows are mismatched, choose a robust loss: it withstands up to half of
     them. The keywords are those of `register`. No start is needed, so `init` only gives the motions that are
-    locked or weak their values.
+    locked or weak their values. `distributed` shares a batch's items among ranks: see docs/distributed.md.
     """
     options = SolveOptions.checked(loss, loss_scale, max_iterations, linear_solver, precision)
     arrays = {
@@ -73,16 +85,22 @@ def align(
         arrays["weights"] = check_weights(weights, longer[:-1], (count,))
     constraints = Constraints.checked(init, scale, lock, prior, longer[-1] == 2, items if is_batch else None)
     chosen = choose_device(device, map(home_of, (source, target, weights)), items * count >= _GPU_FROM_POINTS)
+    team, own_items, own_constraints = Team.of(distributed), items, constraints
+    if needs_gradient(source, target, weights):
+        team.refuse_gradients()
+        options = options._replace(has_gradients=True)
+    if team.is_distributed:
+        own_items, own_constraints = len(team.share(items)), constraints.take(team.own)
+        arrays = {n: a[team.own] if a.ndim == 3 - (n == "weights") else a for n, a in arrays.items()}
     arrays = {
-        name: send(a, chosen).expand(items, count)
+        name: send(a, chosen).expand(own_items, count)
         if name == "weights"
-        else in_space(send(a, chosen)).expand(items, count, 3)
+        else in_space(send(a, chosen)).expand(own_items, count, 3)
         for name, a in arrays.items()
     }
 
-    if needs_gradient(source, target, weights):
-        options = options._replace(has_gradients=True)
-    reports, summaries, residuals, notes, _ = fits = fit_rows(arrays, constraints, options)
+    fits = fit_rows(arrays, own_constraints, options)
+    reports, summaries, residuals, notes, _ = gather_fits(team, fits, items) if team.is_distributed else fits
     _warn_if_coarse(arrays, summaries)
     if not is_batch and STATUSES[stop := reports["outcome"]["stop"][0]] is Status.NO_CORRESPONDENCES:
         raise ValueError(ALIGN_MESSAGES[stop])

@@ -18,8 +18,11 @@ from gpusolve.registration.task import Keywords, Task
 from gpusolve.runtime import (
     Array,
     DeviceLike,
+    Distributed,
+    Team,
     as_tensor,
     choose_device,
+    collective,
 )
 from gpusolve.solver import Loss
 
@@ -41,6 +44,7 @@ def _item_count(sources: CloudList, targets: CloudList, init: Array, prior: Prio
     return max([1, *(shape[0] for shape in shapes if len(shape) == 3)])
 
 
+@collective
 def register_batch(
     sources: Any,
     targets: Any,
@@ -63,6 +67,7 @@ def register_batch(
     target_weights: Any = None,
     residuals: bool = False,
     device: DeviceLike = None,
+    distributed: Distributed = False,
 ) -> Registration:
     """`register` for many pairs. Each item gets the result that it would get alone, and its own status.
 
@@ -72,13 +77,16 @@ def register_batch(
         init, prior: as for `register`, for all items; or with a leading B, for each.
         source_weights, target_weights: in the form of their clouds.
         residuals: whether the result has `residuals` and `inliers`, as a list of arrays.
+        distributed: True or a process group, to share the items among its ranks. See docs/distributed.md.
 
     The other keywords are those of `register`.
     """
     options = SolveOptions.checked(loss, loss_scale, max_iterations, linear_solver, precision)
     lists = CloudList.of("sources", sources, source_weights), CloudList.of("targets", targets, target_weights)
     options = options._replace(has_gradients=any(map(has_gradients, lists)))
-    items = _item_count(*lists, init, prior)
+    team, items = Team.of(distributed), _item_count(*lists, init, prior)
+    if options.has_gradients:
+        team.refuse_gradients()
     rows = [np.broadcast_to(each.rows, items) for each in lists]
     places = [place for each in lists if each.home is not None for place in each.places]
     chosen = choose_device(
@@ -92,7 +100,10 @@ def register_batch(
     )
 
     batch = ChunkedSolve(task, *lists, items, residuals)
-    batch.run(np.arange(items), Preparation(task.voxel_size, task.voxel_size, working_type(precision)))
+    if len(own := team.share(items)):
+        batch.run(own, Preparation(task.voxel_size, task.voxel_size, working_type(precision)))
+    if team.is_distributed:
+        batch.gather(team)
     result = assemble(
         batch.reports,
         batch.notes,

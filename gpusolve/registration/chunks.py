@@ -14,6 +14,7 @@ from gpusolve.registration.decision import decide_all
 from gpusolve.registration.gradients.tape import Tape
 from gpusolve.registration.icp import MOST_ITEMS, bytes_to_solve, new_inputs, solve_all
 from gpusolve.registration.points import RawCloud
+from gpusolve.registration.sharing import gather_notes, gather_ragged
 from gpusolve.registration.suiting import Preparation, may_need_another, suited
 from gpusolve.registration.surface_batch import (
     SurfaceBatch,
@@ -23,6 +24,7 @@ from gpusolve.registration.surface_batch import (
 )
 from gpusolve.registration.task import Task
 from gpusolve.runtime import (
+    Team,
     as_record,
     copy_records,
     free_bytes,
@@ -103,6 +105,16 @@ class ChunkedSolve:
         for chunk in self._chunks(items, used):
             for better, members in self._run_chunk(chunk, used, is_final).items():
                 self.run(np.array(members), better, is_final=True)
+
+    def gather(self, team: Team) -> None:
+        """Fill in the items that the other ranks have run."""
+        items = len(self.reports)
+        self.reports, self.notes = team.gather(self.reports[team.own], items), gather_notes(team, self.notes)
+        self.voxel_sizes, self.usable_rows = (
+            team.gather(each.T[team.own], items).T for each in (self.voxel_sizes, self.usable_rows)
+        )
+        if self.residuals is not None:
+            self.residuals = gather_ragged(team, self.residuals, self.home)
 
     def _chunks(self, items: np.ndarray, used: Preparation) -> Iterator[np.ndarray]:
         """An item that is too large to fit is tried alone."""

@@ -62,6 +62,10 @@ class Cloud:
     def __len__(self) -> int:
         return len(self.raw.points)
 
+    def essentials(self) -> object:
+        """What the ranks of a team compare."""
+        return self.raw[:3], self.voxel_size
+
     def __getstate__(self) -> dict[str, Any]:
         state = {name: value for name, value in vars(self).items() if name != "surface"}
         return {**state, "raw": self.raw._replace(given=None)}  # a history cannot be copied

@@ -12,8 +12,19 @@ from gpusolve.registration.constraints import Constraints
 from gpusolve.registration.gradients.rests import keep_rests
 from gpusolve.registration.options import SolveOptions
 from gpusolve.registration.rigid_fit import RigidFit, part_count
+from gpusolve.registration.sharing import gather_notes
 from gpusolve.registration.weakness import find_weakness
-from gpusolve.runtime import Records, addresses, constant, joined, load, on_device, record, zeroed_records
+from gpusolve.runtime import (
+    Records,
+    Team,
+    addresses,
+    constant,
+    joined,
+    load,
+    on_device,
+    record,
+    zeroed_records,
+)
 
 _ITERATIONS_PER_LOOK = 2  # all that the linear loss needs
 _TOLERANCE = 1e-12
@@ -117,6 +128,9 @@ def _fit_chunk(arrays: Arrays, constraints: Constraints, options: SolveOptions) 
 
 
 def fit_rows(arrays: Arrays, constraints: Constraints, options: SolveOptions) -> RowFits:
+    if not len(arrays["source"]):  # a rank's share may be empty
+        records = zeroed_records("Report", 0), zeroed_records("AlignSummary", 0)
+        return RowFits(*records, arrays["source"][..., 0].float(), {}, None)
     if len(arrays["source"]) <= _MOST_ITEMS:
         return _fit_chunk(arrays, constraints, options)
     cuts = [slice(first, first + _MOST_ITEMS) for first in range(0, len(arrays["source"]), _MOST_ITEMS)]
@@ -130,4 +144,16 @@ def fit_rows(arrays: Arrays, constraints: Constraints, options: SolveOptions) ->
         torch.cat(residuals),
         {cut.start + item: note for cut, own in zip(cuts, notes, strict=True) for item, note in own.items()},
         torch.cat(rests) if options.has_gradients else None,
+    )
+
+
+def gather_fits(team: Team, fits: RowFits, items: int) -> RowFits:
+    """Those of the whole batch, from those of each rank's share."""
+    own = team.share(items)
+    return RowFits(
+        team.gather(fits.reports, items),
+        team.gather(fits.summaries, items),
+        team.gather(fits.residuals, items),
+        gather_notes(team, {int(own[at]): note for at, note in fits.notes.items()}),
+        None,
     )

@@ -13,8 +13,9 @@ from gpusolve.runtime.arrays import (
 )
 from gpusolve.runtime.cache import BuildError
 from gpusolve.runtime.channel import TeamError
+from gpusolve.runtime.collective import collective
 from gpusolve.runtime.devices import CPU, DeviceLike, choose_device, describe, has_compiler, target_for
-from gpusolve.runtime.module import C_TYPES, Replay, load, seconds_spent_building
+from gpusolve.runtime.module import C_TYPES, Replay, in_order, load, seconds_spent_building
 from gpusolve.runtime.records import (
     Records,
     addresses,
@@ -60,12 +61,14 @@ __all__ = [
     "check_fits",
     "choose_device",
     "clear",
+    "collective",
     "constant",
     "copy_records",
     "describe",
     "free_bytes",
     "has_compiler",
     "home_of",
+    "in_order",
     "is_shareable",
     "is_under_torchrun",
     "joined",

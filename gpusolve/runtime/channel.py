@@ -55,10 +55,22 @@ class Channel:
             return self._exchange(step, value)
 
     def add_up(self, tensor: torch.Tensor, group: "dist.ProcessGroup") -> None:
+        with self._step_for("a sum", tensor):
+            (group if tensor.is_cuda else self._gloo).allreduce([tensor]).wait()
+
+    def stack(self, tensor: torch.Tensor, group: "dist.ProcessGroup") -> torch.Tensor:
+        """Each rank's tensor, along a new first axis."""
+        gathered = tensor.new_empty(self.size, *tensor.shape)
+        with self._step_for("a gather", tensor):
+            (group if tensor.is_cuda else self._gloo).allgather([list(gathered)], [tensor]).wait()
+        return gathered
+
+    @contextmanager
+    def _step_for(self, step: str, tensor: torch.Tensor) -> Iterator[None]:
         with _interrupts_deferred():
-            self._exchange(f"a sum of {tensor.numel()} {tensor.dtype} on {tensor.device.type}", None)
+            self._exchange(f"{step} of {tensor.numel()} {tensor.dtype} on {tensor.device.type}", None)
             with self._closing_on_error():
-                (group if tensor.is_cuda else self._gloo).allreduce([tensor]).wait()
+                yield
 
     def announce(self, error: BaseException) -> None:
         is_bad_input = isinstance(error, ValueError | FileNotFoundError)

@@ -9,12 +9,17 @@ from typing import Any
 import numpy as np
 import torch
 
-_SAMPLES = 1024  # of each array, so that the check costs nothing beside the solve
+# Of each array and each list, so that the check costs nothing beside the solve.
+_SAMPLED_ENTRIES, _SAMPLED_ITEMS = 1024, 64
+
+
+def _places(count: int, most: int) -> np.ndarray:
+    return np.linspace(0, count - 1, min(count, most), dtype=np.int64)
 
 
 def _sample(array: np.ndarray | torch.Tensor) -> np.ndarray:
     count = array.size if isinstance(array, np.ndarray) else array.numel()
-    places = np.linspace(0, count - 1, min(count, _SAMPLES), dtype=np.int64)
+    places = _places(count, _SAMPLED_ENTRIES)
     if isinstance(array, np.ndarray):
         return np.asarray(array).flat[places]
     return array.detach().take(torch.from_numpy(places).to(array.device)).cpu().double().numpy()
@@ -27,10 +32,12 @@ def _parts(value: Any) -> Iterator[str | bytes]:
         yield from _parts(sample.tolist()) if sample.dtype.kind in "OV" else [sample.tobytes()]
     elif isinstance(value, list | tuple):
         yield f"{len(value)} items"
-        for each in value:
-            yield from _parts(each)
+        for at in _places(len(value), _SAMPLED_ITEMS):
+            yield from _parts(value[at])
     elif isinstance(value, dict):
         yield from _parts(list(value.items()))
+    elif hasattr(type(value), "essentials"):
+        yield from _parts(value.essentials())
     elif dataclasses.is_dataclass(value) and not isinstance(value, type):
         yield type(value).__name__
         yield from _parts([getattr(value, field.name) for field in dataclasses.fields(value)])
@@ -42,7 +49,10 @@ def _parts(value: Any) -> Iterator[str | bytes]:
 
 
 def fingerprint(value: Any) -> bytes:
-    """Arrays count by their shape and a sample, containers by their contents, and other objects by name."""
+    """Arrays and lists count by their size and a sample.
+
+    An object counts by what its method `essentials` returns, or by its fields, or else by its name.
+    """
     digest = hashlib.sha256()
     for part in _parts(value):
         digest.update(part if isinstance(part, bytes) else f"{part},".encode())

@@ -19,7 +19,7 @@ C_TYPES = {torch.float32: "float", torch.float64: "double"}
 
 
 class _Recorder(threading.local):
-    launches: list[Launch] | None = None
+    launches: list[Launch | Callable[[], Any]] | None = None
     seconds_building = 0.0
 
 
@@ -78,6 +78,14 @@ class Kernel:
         return self._pack(*values)
 
 
+def in_order(call: Callable[[], Any]) -> None:
+    """Call it now; or, while a Replay is being made, each time that the Replay comes to this place."""
+    if _recorder.launches is None:
+        call()
+    else:
+        _recorder.launches.append(call)
+
+
 def seconds_spent_building() -> float:
     """How long this thread has waited for modules to be compiled and loaded, in all."""
     return _recorder.seconds_building
@@ -116,12 +124,13 @@ class Replay:
     """Repeats the launches that a function makes; after `plain_runs` times, as a CUDA graph on the GPU.
 
     The function runs once, when the object is made, with its launches noted and not run. So it may only
-    launch kernels. Sizes and settings that change between replays belong in device memory.
+    launch kernels, or use `in_order`, which rules out a graph. Sizes and settings that change between
+    replays belong in device memory.
     """
 
     def __init__(self, device: torch.device, launch_all: Callable[[], None], plain_runs: int = 1) -> None:
         self._target = target_for(device)
-        self._launches: list[Launch] = []
+        self._launches: list[Any] = []
         self._bundle: Callable[[], None] | None = None
         self._plain_runs = plain_runs
         outer, _recorder.launches = _recorder.launches, self._launches
@@ -129,15 +138,19 @@ class Replay:
             launch_all()
         finally:
             _recorder.launches = outer
+        self._has_calls = any(map(callable, self._launches))
 
     def __call__(self) -> None:
         if _recorder.launches is not None:
             _recorder.launches += self._launches
             return
-        if self._plain_runs:
+        if self._plain_runs > 0 or self._has_calls:
             self._plain_runs -= 1
             for launch in self._launches:
-                self._target.launch(launch.function, launch.block_size, launch.arguments)
+                if callable(launch):
+                    launch()
+                else:
+                    self._target.launch(launch.function, launch.block_size, launch.arguments)
             return
         if self._bundle is None:
             self._bundle = self._target.bundle(self._launches)

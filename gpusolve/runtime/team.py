@@ -3,6 +3,7 @@
 import atexit
 import os
 from contextlib import ExitStack, suppress
+from functools import partial
 from typing import Any, Self, TypeAlias, TypeVar
 from weakref import WeakKeyDictionary
 
@@ -13,9 +14,11 @@ import torch.distributed as dist
 from gpusolve.runtime.channel import Channel, TeamError
 from gpusolve.runtime.devices import DeviceLike, gpu_count
 from gpusolve.runtime.fingerprint import fingerprint
+from gpusolve.runtime.module import in_order
 
 Distributed: TypeAlias = "bool | dist.ProcessGroup"
 Value = TypeVar("Value")
+Rows = TypeVar("Rows", np.ndarray, torch.Tensor)
 
 _channels: "WeakKeyDictionary[dist.ProcessGroup, Channel]" = WeakKeyDictionary()
 
@@ -55,10 +58,11 @@ class Team:
     def __init__(self, group: "dist.ProcessGroup | None" = None, gpu: int | None = None) -> None:
         if group is not None and group not in _channels:
             _channels[group] = Channel(group)
-        self._group, self._gpu, self._devices = group, gpu, ExitStack()
+        self.group, self._gpu, self._devices = group, gpu, ExitStack()
         self._channel = None if group is None else _channels[group]
         self.rank, self.size = (0, 1) if group is None else (group.rank(), group.size())
         self.is_distributed = group is not None
+        self.own = slice(self.rank, None, self.size)  # the items of `share`, for a view of an array
 
     @classmethod
     def of(cls, distributed: Distributed, device: DeviceLike = None) -> Self:
@@ -102,36 +106,66 @@ class Team:
         """This rank's items, ascending. They are dealt in turn, as neighbours tend to cost the same."""
         return np.arange(self.rank, count, self.size)
 
+    def owns(self, items: np.ndarray) -> np.ndarray:
+        return items % self.size == self.rank
+
     def collect(self, value: Value) -> list[Value]:
         """Each rank's picklable value, in the order of the ranks."""
         return self._channel.exchange("a gather", value) if self._channel else [value]
 
-    def gather(self, values: np.ndarray, count: int) -> np.ndarray:
-        """All `count` rows in the order of the items, from each rank's rows of its share."""
-        if not self._channel:
+    def gather(self, values: Rows, count: int) -> Rows:
+        """All `count` rows in the order of the items, from each rank's rows of its share.
+
+        Tensors stay on their device. An empty share of an array need not have the rows' shape or type.
+        """
+        if not (self._channel and self.group):
             return values
-        parts = self.collect(values)[: max(count, 1)]  # an empty share need not have the rows' shape or type
-        whole = np.empty((count, *parts[0].shape[1:]), np.result_type(*parts))
+        if isinstance(values, torch.Tensor):
+            padded = values.new_zeros(-(-count // self.size), *values.shape[1:])
+            padded[: len(values)] = values
+            return self._channel.stack(padded, self.group).transpose(0, 1).flatten(0, 1)[:count]
+        parts: list[Any] = self.collect(values)[: max(count, 1)]
+        is_uniform = len({part.dtype for part in parts}) == 1  # promotion would drop a record's padding
+        whole = np.empty(
+            (count, *parts[0].shape[1:]), parts[0].dtype if is_uniform else np.result_type(*parts)
+        )
         for rank, part in enumerate(parts):
             whole[rank :: self.size] = part
         return whole
+
+    def total(self, count: int) -> int:
+        return sum(self.collect(count))
 
     def agreed(self, value: Value) -> Value:
         """Rank 0's picklable value."""
         return self.collect(None if self.rank else value)[0]  # type: ignore[return-value]
 
     def add_up(self, tensor: torch.Tensor) -> None:
-        """Replace a contiguous tensor by its sum over the ranks, which has the same bits on all."""
-        if self._channel and self._group is not None:
-            self._channel.add_up(tensor, self._group)
+        """Replace a contiguous tensor by its sum over the ranks, which has the same bits on all.
+
+        It may be part of a Replay.
+        """
+        if self._channel and self.group and tensor.numel():
+            in_order(partial(self._channel.add_up, tensor, self.group))
 
     def check_same(self, name: str, value: Any) -> None:
         """Refuse a value that differs between ranks. Of a large array, a sample is compared."""
+        self.check_all_same({name: value})
+
+    def check_all_same(self, values: dict[str, Any]) -> None:
         if not self._channel:
             return
-        digests = self._channel.exchange(f"the check of {name}", fingerprint(value))
-        if others := [rank for rank, digest in enumerate(digests) if digest != digests[0]]:
+        digests = self._channel.exchange("a check", {name: fingerprint(x) for name, x in values.items()})
+        for rank, other in enumerate(digests):
+            if names := sorted({name for name, _ in digests[0].items() ^ other.items()}):
+                raise ValueError(
+                    f"Ranks 0 and {rank} differ in {', '.join(names)}. With distributed=, all ranks share "
+                    "one problem and must pass the same arguments. Without it, each solves its own."
+                )
+
+    def refuse_gradients(self) -> None:
+        if self.is_distributed:
             raise ValueError(
-                f"Ranks 0 and {others[0]} differ in {name}. With distributed=, all ranks share one problem "
-                "and must pass the same arguments. Leave it out to solve a problem of its own on each."
+                "An input requires gradients, but those cannot pass between ranks. Detach it, or leave out "
+                "distributed= and give each rank its own items."
             )

@@ -18,7 +18,7 @@ def set_damping(plan: Plan, damping: float) -> None:
 
 
 def fits_densely(plan: Plan) -> bool:
-    return 0 < plan.unknowns * plan.normal.structure.rows <= _MOST_JACOBIAN_ENTRIES
+    return 0 < plan.unknowns * plan.normal.structure.total_rows <= _MOST_JACOBIAN_ENTRIES
 
 
 def hides_weak_directions(plan: Plan) -> Plan | None:
@@ -33,7 +33,7 @@ def hides_weak_directions(plan: Plan) -> Plan | None:
         return None
     least = _LEAST_CURVATURE[plan.precision]
     if plan.normal.structure.eliminated.number:
-        plan = Plan(plan.groups, plan.kinds, "cholesky", "double", plan.device)
+        plan = Plan(plan.groups, plan.kinds, "cholesky", "double", plan.device, plan.team)
     # The matrix less the least curvature is definite just if no direction is weaker than that.
     factor = plan.linear if isinstance(plan.linear, SparseCholesky) else plan.solver("cholesky", "double")
     set_damping(plan, -least)
@@ -42,6 +42,6 @@ def hides_weak_directions(plan: Plan) -> Plan | None:
     steps.reduce()
     factor.prepare()
     factor.solve(0)
-    if factor.outcomes.item() == SOLVED and torch.isfinite(factor.solution).all():
+    if plan.team.agreed(factor.outcomes.item() == SOLVED and bool(torch.isfinite(factor.solution).all())):
         return None
     return plan if (spectrum(plan.normal).values ** 2 < least).any() else None

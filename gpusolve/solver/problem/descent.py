@@ -74,7 +74,8 @@ class Descent:
             is_accepted = last is None or bool(state["accepted"] > last["accepted"])
             if not (is_accepted or state["is_venturing"]):
                 steps.go_back()
-            halted = self._note(float(state["cost"]), float(state["damping"]), is_accepted, steps)
+            own = self._note(float(state["cost"]), float(state["damping"]), is_accepted, steps)
+            halted = next(filter(None, plan.team.collect(own)), None)  # clocks and callbacks differ by rank
             if is_accepted and 0 < options.gradient_tolerance >= _largest_gradient(plan, steps):
                 halted = Status.CONVERGED
             return halted is not None

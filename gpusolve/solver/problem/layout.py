@@ -7,8 +7,10 @@ import numpy as np
 import torch
 
 from gpusolve.linear import Columns, Nodes, Rows, Structure
+from gpusolve.runtime import Team
 from gpusolve.solver.problem.parameters import Parameters
 from gpusolve.solver.problem.residuals import Residuals
+from gpusolve.solver.problem.shares import Share
 
 _WIDEST_NODE = 12  # a tile of any more columns does not fit in registers
 _TILE_OVERHEAD = 16  # what a tile's indices cost, in entries
@@ -58,6 +60,7 @@ class Layout:
         eliminated: Sequence[Parameters],
         device: torch.device,
         like: "Layout | None",
+        team: Team,
     ) -> None:
         free = [group for group in groups if group.free_count]
         kept_groups = set(free).difference(eliminated)
@@ -74,18 +77,23 @@ class Layout:
             self.columns[group] = Columns(counts[side], nodes_per_block, side, places)
             counts[side] += group.free_count * nodes_per_block
         uses = [[(group, indices) for group, indices in kind.uses if group.free_count] for kind in kinds]
-        self._links: list[Any] = [str(device), *counts]
+        self._links: list[Any] = [str(device), team.group, *counts]
         for kind, used in zip(kinds, uses, strict=True):
             self._links += [len(kind), len(used)]
             for group, indices in used:
                 self._links += [self.columns[group][:3], group.places and group.places.tensor, indices.tensor]
         self._analyses: dict[Any, Any] = like._analyses if like and self._is_linked_as(like) else {}
+        self._shares = [Share(kind, eliminated, team) for kind in kinds]
         rows = [
-            Rows(len(kind), kind.size, [(self.columns[group], indices.on(device)) for group, indices in used])
-            for kind, used in zip(kinds, uses, strict=True)
+            Rows(len(own), own.size, [(self.columns[g], at.on(device)) for g, at in own.uses if g.free_count])
+            for own in self.own_kinds()
         ]
         kept, rest = map(Nodes, counts, widths)
-        self.structure = Structure(kept, rest, rows, device, self._analyses)
+        self.structure = Structure(kept, rest, rows, device, self._analyses, team)
+
+    def own_kinds(self) -> list[Residuals]:
+        """The residual blocks that this rank evaluates."""
+        return [share.residuals() for share in self._shares]
 
     def _is_linked_as(self, other: "Layout") -> bool:
         return len(self._links) == len(other._links) and all(map(np.array_equal, self._links, other._links))

@@ -93,7 +93,7 @@ def minimize(plan: Plan, options: Options, clock: Clock) -> Summary:
         precision=options.precision,
         device=str(plan.device),
         unknowns=plan.unknowns,
-        residuals=plan.normal.structure.rows,
+        residuals=plan.normal.structure.total_rows,
         times={**times, "checks": max(total - sum(times.values()), 0), "total": total},
         steps=tuple(descent.history),
     )

@@ -8,12 +8,13 @@ import torch
 from gpusolve.linear import (
     LinearSolver,
     NormalEquations,
+    SharedNormalEquations,
     Structure,
     is_cheap_to_factor,
     make_solver,
     ordering_for,
 )
-from gpusolve.runtime import Records, clear, record_type
+from gpusolve.runtime import Records, Team, clear, record_type
 from gpusolve.solver.lm import LevenbergMarquardt
 from gpusolve.solver.problem.layout import Layout, eliminable
 from gpusolve.solver.problem.parameters import Parameters
@@ -58,7 +59,7 @@ def _automatic_layout(unknowns: int, eliminated: list[Parameters], lay_out: LayO
 def _is_cheap_to_form(structure: Structure) -> bool:
     return (
         not structure.eliminated.number
-        or structure.reduced_pair_count() <= _MOST_PAIRS_PER_USE * structure.uses
+        or structure.reduced_pair_count() <= _MOST_PAIRS_PER_USE * structure.total_uses
     )
 
 
@@ -72,13 +73,14 @@ class Plan:
         asked: str,
         precision: str,
         device: torch.device,
+        team: Team,
         like: Layout | None = None,
     ) -> None:
         self.groups, self.kinds, self.device, self.precision = list(groups), list(kinds), device, precision
-        self.unknowns, self._is_automatic = count_unknowns(groups), asked == "auto"
+        self.team, self.unknowns, self._is_automatic = team, count_unknowns(groups), asked == "auto"
         eliminated, lay_out = (
             eliminable(groups, kinds),
-            partial(Layout, groups, kinds, device=device, like=like),
+            partial(Layout, groups, kinds, device=device, like=like, team=team),
         )
         if self._is_automatic and self.unknowns > SMALL:
             self.name, self.layout = "auto", _automatic_layout(self.unknowns, eliminated, lay_out)
@@ -90,7 +92,7 @@ class Plan:
 
         self.lm = LevenbergMarquardt(1, device)
         damping = self.lm.states.data_ptr() + record_type("StepState").damping.offset
-        self.normal = NormalEquations(structure, damping)
+        self.normal = (SharedNormalEquations if team.is_distributed else NormalEquations)(structure, damping)
         if self.layout.is_padded():
             clear(self.normal.kept)
         if self.name == "auto":

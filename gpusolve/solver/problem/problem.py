@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from gpusolve.runtime import Array, DeviceLike, choose_device, to_home
+from gpusolve.runtime import Array, DeviceLike, Distributed, Team, choose_device, collective, to_home
 from gpusolve.solver.manifolds import Manifold
 from gpusolve.solver.problem.covariance import RankWarning, Uncertainty
 from gpusolve.solver.problem.descent import Clock
@@ -70,6 +70,7 @@ class Problem:
             self._kinds.append(kind)
         return kind
 
+    @collective
     def solve(
         self,
         linear_solver: str = "auto",
@@ -85,12 +86,14 @@ class Problem:
         initial_damping: float = 1e-4,
         callback: Callable[[Iteration], Any] | None = None,
         progress: bool = False,
+        distributed: Distributed = False,
     ) -> Summary:
         """Move the parameters to a minimum by Levenberg-Marquardt. docs/problems.md explains the options.
 
-        The parameters keep the best point that was found, whether or not the solve succeeds.
+        The parameters keep the best point that was found, whether or not the solve succeeds. `distributed`
+        shares the residual blocks among the ranks of a process group: see docs/distributed.md.
         """
-        clock = Clock()
+        clock, team = Clock(), Team.of(distributed)
         options = Options(
             linear_solver,
             precision,
@@ -102,19 +105,22 @@ class Problem:
             linear_tolerance,
             initial_damping,
             callback,
-            progress,
+            progress and not team.rank,
         )
         options.check()
         options = options._replace(callback=callback and self._guarded(callback))
         for group in self._groups:
             group.check_bounds("value")
         device = self._prepare(device)
-        key = (linear_solver, precision, device, self._shape())
-        if self._plan is None or key != self._plan_key:
+        team.check_same("the kind of device", device.type)
+        key = (linear_solver, precision, device, team.group, self._shape())
+        # Making a plan is collective, so one rank that lacks it makes all start afresh.
+        if any(team.collect(self._plan is None or key != self._plan_key)):
             self._plan = None  # its memory serves the next
             like, self._like = self._like._layout() if self._like else None, None
-            self._plan = Plan([*self._groups], self._kinds, linear_solver, precision, device, like)
+            self._plan = Plan([*self._groups], self._kinds, linear_solver, precision, device, team, like)
             self._plan_key = key
+        assert self._plan
         return minimize(self._plan, options, clock)
 
     def cost(self, device: DeviceLike = None) -> float:
@@ -147,6 +153,10 @@ class Problem:
     def check_derivatives(self, tolerance: float = 1e-5, device: DeviceLike = None) -> DerivativeCheck:
         """Compare every derivative with central differences, at the present values."""
         return check_derivatives(self._kinds, self._prepare(device), tolerance)
+
+    def essentials(self) -> object:
+        """What the ranks of a team compare."""
+        return self._contents()
 
     def _prepare(self, device: DeviceLike) -> torch.device:
         """Trace afresh, choose the device, and set the compilers going."""
@@ -188,6 +198,6 @@ class Problem:
         device = self._prepare(device)
         key = (device, self._contents())
         if self._uncertainty is None or self._uncertainty[0] != key:
-            plan = Plan([*self._groups], self._kinds, "sparse", "double", device, self._layout())
+            plan = Plan([*self._groups], self._kinds, "sparse", "double", device, Team(), self._layout())
             self._uncertainty = key, Uncertainty(plan)
         return self._uncertainty[1]

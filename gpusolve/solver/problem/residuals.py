@@ -3,9 +3,10 @@
 import inspect
 import math
 from collections.abc import Callable, Iterator, Sequence
+from copy import copy
 from functools import cache
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -153,6 +154,17 @@ class Residuals:
             raise ValueError(f"{name} must be data with rows of the shape {shape}, as before.")
         self._check_rows(position, operand)
         self.operands[position] = operand
+
+    def take(self, blocks: np.ndarray) -> Self:
+        """A copy with only these blocks."""
+        part = copy(self)
+        part.operands = [
+            each._replace(stored=each.stored.take(blocks)) if each.rows == len(self) else each
+            for each in self.operands
+        ]
+        part._count, part.weighting = len(blocks), self.weighting.take(blocks)
+        part.losses = self.losses.take(blocks)
+        return part
 
     def evaluate(self, device: DeviceLike = None) -> Array:
         """The plain residuals at the present values, (blocks, size)."""

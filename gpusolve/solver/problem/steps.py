@@ -1,14 +1,14 @@
 """Levenberg-Marquardt steps for a Problem, on a block-sparse Jacobian."""
 
 from collections.abc import Iterator, Sized
-from functools import cache
+from functools import cache, partial
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import torch
 
 from gpusolve.linear import LinearSolver
-from gpusolve.runtime import Records, Replay, constant, load, record
+from gpusolve.runtime import Records, Replay, constant, in_order, load, record
 from gpusolve.solver.manifolds import Manifold
 from gpusolve.solver.problem.bounds import ActiveSet, Bounded
 from gpusolve.solver.problem.parameters import Parameters
@@ -48,6 +48,7 @@ class SparseSteps:
 
     def __init__(self, plan: Plan, linear: LinearSolver) -> None:
         self._plan, self._linear, device = plan, linear, plan.device
+        self._kinds = kinds = plan.layout.own_kinds()
         self.trials = {g: (g.stored.copy_on if g.free_count else g.stored.on)(device) for g in plan.groups}
         self._points = {group: torch.empty_like(self.trials[group]) for group in plan.layout.columns}
         self._moving = {group: self._parameter_record(group) for group in plan.layout.columns}
@@ -59,15 +60,17 @@ class SparseSteps:
         self._active_set = ActiveSet(plan.normal, linear, bounded) if bounded else None
         self.stopwatch = Records("Stopwatch", device).clear()
         # One allocation holds the residual blocks' parts, the parameter blocks', and then the costs.
-        residual_parts, step_parts = sum(map(count_parts, plan.kinds)), sum(map(count_parts, self._points))
+        residual_parts, step_parts = sum(map(count_parts, kinds)), sum(map(count_parts, self._points))
         self._first_step_part = residual_parts * RESIDUAL_PARTS
         self._first_cost = self._first_step_part + step_parts * _STEP_PARTS
-        self._memory = plan.normal.residuals.new_empty(self._first_cost + 2 * sum(map(len, plan.kinds)))
+        self._memory = plan.normal.residuals.new_empty(self._first_cost + 2 * sum(map(len, kinds)))
+        # The ranks of a team add up their parts into one.
+        self._totals = self._memory.new_empty(RESIDUAL_PARTS) if plan.team.is_distributed else None
         self._parts = record(
             "Parts",
-            residual_count=residual_parts,
+            residual_count=residual_parts if self._totals is None else 1,
             step_count=step_parts,
-            residuals=self._memory,
+            residuals=self._memory if self._totals is None else self._totals,
             steps=_From(self._memory, self._first_step_part),
             unbounded_slope=self._active_set and self._active_set.unbounded_slope,
             outcome=linear.outcomes,
@@ -105,7 +108,7 @@ class SparseSteps:
 
     def _launch_linearize(self) -> None:
         plan, normal, first_part, first_cost = self._plan, self._plan.normal, 0, self._first_cost
-        for kind, rows in zip(plan.kinds, normal.structure.kinds, strict=True):
+        for kind, rows in zip(self._kinds, normal.structure.kinds, strict=True):
             kind.kernels(plan.device).linearize(
                 len(kind),
                 kind.record(plan.device, self._operand_members(kind, rows)),
@@ -121,6 +124,10 @@ class SparseSteps:
     def _launch_judge(self) -> None:
         lm = self._plan.lm
         self.linearize()
+        if self._totals is not None:
+            parts = self._memory[: self._first_step_part].view(-1, RESIDUAL_PARTS)
+            in_order(partial(torch.sum, parts, 0, out=self._totals))
+            self._plan.team.add_up(self._totals)
         load("solver/sparse_steps.h", lm.device).judge_trial(
             1, self._parts, lm.rules, lm.states, self.stopwatch
         )

@@ -17,6 +17,12 @@ class Stored:
             self._copy = send(self.tensor, device)
         return self._copy
 
+    def take(self, rows: np.ndarray) -> "Stored":
+        return Stored(self.tensor[torch.from_numpy(rows).to(self.tensor.device)])
+
+    def essentials(self) -> torch.Tensor:
+        return self.tensor
+
     def copy_on(self, device: torch.device) -> torch.Tensor:
         """In memory of its own."""
         if device in (self._copy.device, self.tensor.device):

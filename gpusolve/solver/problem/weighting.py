@@ -1,7 +1,8 @@
 """The information matrices and the losses of residual blocks."""
 
 from collections.abc import Sequence
-from typing import Any
+from copy import copy
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -22,6 +23,16 @@ class Information:
 
     def copy(self) -> Array:
         return None if self._stored is None else to_home(self._stored.tensor.clone(), self._home)
+
+    def take(self, blocks: np.ndarray) -> Self:
+        part = copy(self)
+        part._count, part._roots = len(blocks), None
+        if self._stored and self._stored.tensor.ndim in (1, 3) and len(self._stored.tensor) == self._count:
+            part._stored = self._stored.take(blocks)
+        return part
+
+    def essentials(self) -> object:
+        return self._stored
 
     def check_size(self, size: int, function: str) -> None:
         if self._stored is None:
@@ -84,6 +95,14 @@ class Losses:
         self.given = tuple(given)
         known = {key: _code_and_squared_scale(loss) for key, loss in {id(x): x for x in self.given}.items()}
         self._table = Stored(np.array([known[id(loss)] for loss in self.given], np.float64))
+
+    def take(self, blocks: np.ndarray) -> Self:
+        part = copy(self)
+        part._table = self._table and self._table.take(blocks)
+        return part
+
+    def essentials(self) -> object:
+        return self._shared, self._table
 
     def members(self, device: torch.device) -> dict[str, Any]:
         """Of the record ResidualBlocks."""
