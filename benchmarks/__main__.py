@@ -18,7 +18,7 @@ GROUPS = [
     "kernels",
     "first_call",
 ]
-GROUPS += ["poses", "planning", "graphs", "bundles", "problems", "fits", "large"]
+GROUPS += ["poses", "planning", "graphs", "bundles", "problems", "fits", "distributed", "large"]
 
 
 def _line(row: Row) -> str:

@@ -17,6 +17,8 @@ PATIENCE = 300  # seconds, after which a rank is taken to hang. A cold cache nee
 def _join(backend, folder, rank, size):
     os.environ.update(LOOPBACK)
     torch.set_num_threads(1)
+    if backend == "nccl":
+        torch.cuda.set_device(rank)
     dist.init_process_group(backend, init_method=f"file://{folder}/store", rank=rank, world_size=size)
 
 
