@@ -12,11 +12,13 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from gpusolve import io, kernels
     from gpusolve._register import register
+    from gpusolve._register_many import PlacedScans, register_many
     from gpusolve.kernels import transform_points
     from gpusolve.models import BundleSolution, PoseGraphSolution, bundle_adjust, solve_pose_graph
     from gpusolve.neighbors import DubinsPaths, PointSet, dubins_paths, metrics
     from gpusolve.optimize import BatchFit, curve_fit, curve_fit_batch, least_squares, least_squares_batch
     from gpusolve.registration import Cloud, Registration, align, register_batch
+    from gpusolve.registration.many import MultiRegistration
     from gpusolve.solver import (
         SE2,
         SE3,
@@ -60,7 +62,9 @@ __all__ = [
     "GemanMcClure",
     "Huber",
     "Iteration",
+    "MultiRegistration",
     "Parameters",
+    "PlacedScans",
     "PointSet",
     "PoseGraphSolution",
     "Problem",
@@ -87,6 +91,7 @@ __all__ = [
     "metrics",
     "register",
     "register_batch",
+    "register_many",
     "solve_pose_graph",
     "transform_points",
     "where",
@@ -94,7 +99,18 @@ __all__ = [
 
 _PACKAGES = ("io", "kernels")
 # Lightest first.
-_HOMES = ("status", "kernels", "neighbors", "solver", "registration", "_register", "models", "optimize")
+_HOMES = (
+    "status",
+    "kernels",
+    "neighbors",
+    "solver",
+    "registration",
+    "_register",
+    "models",
+    "registration.many",
+    "_register_many",
+    "optimize",
+)
 
 
 def __getattr__(name: str) -> Any:

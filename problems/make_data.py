@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from gpusolve.io import BundleFile, CloudFile, GraphFile, write_bal, write_cloud, write_g2o
+from gpusolve.io import BundleFile, CloudFile, GraphFile, write_bal, write_cloud, write_g2o, write_trajectory
 
 Generator = np.random.Generator
 
@@ -75,6 +75,26 @@ def make_site(folder: Path) -> None:
     )
     write_cloud(folder / "site_map.npy", terrain(random, 4000) + origin)
     np.savetxt(folder / "site_truth.txt", truth, "%.17g")
+
+
+def make_quarry(folder: Path) -> None:
+    """Six scans from round a field of heaps, each reaching 12 m, with 5 mm of noise, and rough poses."""
+    random = np.random.default_rng(9)
+    heaps, heights = random.uniform(-20, 20, (150, 2)), random.uniform(-1, 2, 150)
+    names, truth, rough = [f"station_{number}.ply" for number in range(1, 7)], [], []
+    (folder / "quarry").mkdir(exist_ok=True)
+    for name, angle in zip(names, np.radians(range(0, 360, 60)), strict=True):
+        station = (7 * np.cos(angle), 7 * np.sin(angle), 2)
+        around = 12 * np.sqrt(random.random(3000)) * np.exp(2j * np.pi * random.random(3000))
+        ground = np.column_stack([around.real, around.imag]) + station[:2]
+        height = np.exp(-((ground[:, None] - heaps) ** 2).sum(axis=2) / 4) @ heights
+        points = np.column_stack([ground, height + random.normal(0, 0.005, 3000)])
+        truth.append(pose((0, 0, 1), random.uniform(0, 360), station))
+        error = pose(random.normal(size=3), 2, random.normal(0, 0.2, 3))
+        rough.append(truth[-1] @ error if rough else truth[-1])
+        write_cloud(folder / "quarry" / name, before(truth[-1], points).astype(np.float32))
+    write_trajectory(folder / "quarry_rough.tum", rough, names)
+    write_trajectory(folder / "quarry_truth.json", truth, names)
 
 
 def make_markers(folder: Path) -> None:
@@ -184,7 +204,7 @@ def make_statue(folder: Path) -> None:
 if __name__ == "__main__":
     destination = Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).parent
     (destination / "data").mkdir(parents=True, exist_ok=True)
-    for make in (make_room, make_site, make_markers, make_corridor, make_decay):
+    for make in (make_room, make_site, make_quarry, make_markers, make_corridor, make_decay):
         make(destination / "data")
     for make in (make_ramp, make_roundabout, make_statue):
         make(destination)

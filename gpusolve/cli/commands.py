@@ -7,37 +7,30 @@ import typer
 from typer import Argument, Option
 
 from gpusolve import __version__
-from gpusolve.choices import LINEAR_SOLVERS, LOSSES, METHODS, MOTIONS, PRECISIONS, PROBLEM_SOLVERS
+from gpusolve.choices import LOSSES, MOTIONS, PROBLEM_SOLVERS
+from gpusolve.cli.option_types import (
+    Device,
+    Graph,
+    Json,
+    LinearSolver,
+    Loss,
+    LossScale,
+    MaxDistance,
+    MaxIterations,
+    Method,
+    Output,
+    Poses,
+    PosesFormat,
+    Precision,
+    Residuals,
+    Seed,
+    Thin,
+    VoxelSize,
+    Weights,
+)
 from gpusolve.cli.outcome import Outcome
 
 app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
-
-Json = Annotated[bool, Option("--json", help="Print one JSON object, and nothing else, on standard output.")]
-Output = Annotated[
-    Path | None,
-    Option(
-        "--output",
-        "-o",
-        readable=False,
-        help="Write the moved source or the solved problem here, if the solve succeeds.",
-    ),
-]
-Residuals = Annotated[
-    Path | None,
-    Option(
-        readable=False,
-        help="Write the moved source with each residual and inlier flag here, if the solve succeeds.",
-    ),
-]
-Weights = Annotated[
-    str | None,
-    Option(metavar="PATH|FIELD", help="A file with a number for each point, or a field such as intensity."),
-]
-Device = Annotated[
-    str | None, Option(help="cpu, cuda or cuda:N. By default, the GPU if the job gains from it.")
-]
-MaxIterations = Annotated[int | None, Option(help="Give up after this many.")]
-Precision = Annotated[str | None, Option(help=f"{', '.join(PRECISIONS)}.")]
 
 
 def _given(options: dict[str, Any]) -> dict[str, Any]:
@@ -79,7 +72,7 @@ def register(
             "By default: the identity, and a search if that fails.",
         ),
     ] = None,
-    seed: Annotated[int | None, Option(help="Of the search.")] = None,
+    seed: Seed = None,
     challenge: Annotated[
         bool | None,
         Option(help="Compare a refined pose that is in doubt with those of a search. On by default."),
@@ -105,19 +98,13 @@ def register(
     ] = None,
     source_weights: Weights = None,
     target_weights: Weights = None,
-    method: Annotated[str | None, Option(help=f"{', '.join(METHODS)}.")] = None,
-    voxel_size: Annotated[
-        float | None, Option(help="0 keeps every point. By default, from the data.")
-    ] = None,
-    max_distance: Annotated[
-        float | None, Option(help="The longest match. By default, from the data.")
-    ] = None,
-    loss: Annotated[str | None, Option(help=f"{', '.join(LOSSES)}.")] = None,
-    loss_scale: Annotated[
-        float | None, Option(help="Where outliers begin. By default, from the data.")
-    ] = None,
+    method: Method = None,
+    voxel_size: VoxelSize = None,
+    max_distance: MaxDistance = None,
+    loss: Loss = None,
+    loss_scale: LossScale = None,
     max_iterations: MaxIterations = None,
-    linear_solver: Annotated[str | None, Option(help=f"{', '.join(LINEAR_SOLVERS)}.")] = None,
+    linear_solver: LinearSolver = None,
     precision: Precision = None,
     device: Device = None,
     output: Output = None,
@@ -156,6 +143,77 @@ def register(
 
 
 @app.command()
+def merge(
+    scans: Annotated[
+        list[Path],
+        Argument(
+            metavar="SCAN|FOLDER",
+            readable=False,
+            help="Clouds, in the order given; or a folder or a quoted pattern, in natural order.",
+        ),
+    ],
+    init: Annotated[
+        str | None, Option(metavar="PATH", help="Rough poses: JSON by name, TUM, KITTI, .npy or .g2o.")
+    ] = None,
+    anchor: Annotated[
+        str | None, Option(metavar="NAME", help="The scan that fixes the frame. By default, the first.")
+    ] = None,
+    sequence: Annotated[
+        bool | None, Option(help="Whether each scan overlaps the next. By default, from the data.")
+    ] = None,
+    pairs: Annotated[
+        list[str] | None, Option(metavar="NAME,NAME", help="A further pair to try. Repeatable.")
+    ] = None,
+    refine: Annotated[
+        bool | None, Option(help="Refine all poses jointly on the points. On by default.")
+    ] = None,
+    seed: Seed = None,
+    method: Method = None,
+    voxel_size: VoxelSize = None,
+    max_distance: MaxDistance = None,
+    loss: Loss = None,
+    loss_scale: LossScale = None,
+    max_iterations: MaxIterations = None,
+    linear_solver: LinearSolver = None,
+    precision: Precision = None,
+    device: Device = None,
+    output: Output = None,
+    thin: Thin = None,
+    poses: Poses = None,
+    poses_format: PosesFormat = None,
+    graph: Graph = None,
+    progress: Annotated[
+        bool | None, Option(help="Print progress on standard error. By default, in long runs.")
+    ] = None,
+    json: Json = False,
+) -> Outcome:
+    """Bring many scans into one frame. Those that are placed are written, even if others are not."""
+    from gpusolve.cli.keywords import check_options
+    from gpusolve.cli.merges import Merge, MergeOutputs, run_merge
+
+    options = {
+        "init": init,
+        "anchor": anchor,
+        "sequence": sequence,
+        "pairs": [[name.strip() for name in pair.split(",")] for pair in pairs] if pairs else None,
+        "refine": refine,
+        "seed": seed,
+        "method": method,
+        "voxel_size": voxel_size,
+        "max_distance": max_distance,
+        "loss": loss,
+        "loss_scale": loss_scale,
+        "max_iterations": max_iterations,
+        "linear_solver": linear_solver,
+        "precision": precision,
+        "progress": progress,
+        "device": device,
+    }
+    job = Merge(scans, check_options("register_many", _given(options)))
+    return run_merge(job, MergeOutputs(output, thin, poses, poses_format, graph))
+
+
+@app.command()
 def solve(
     file: Annotated[
         Path,
@@ -181,6 +239,10 @@ def solve(
     device: Device = None,
     output: Output = None,
     residuals: Residuals = None,
+    thin: Thin = None,
+    poses: Poses = None,
+    poses_format: PosesFormat = None,
+    graph: Graph = None,
     json: Json = False,
     verbose: Annotated[
         bool, Option("--verbose", "-v", help="g2o, BAL: print progress and a report on standard error.")
@@ -191,6 +253,7 @@ def solve(
     from gpusolve.cli.fits import solve_fit
     from gpusolve.cli.jobs import Job, run
     from gpusolve.cli.keywords import check_options
+    from gpusolve.cli.merges import Merge, MergeOutputs, run_merge
     from gpusolve.cli.models import solve_bundle, solve_graph
     from gpusolve.cli.problem_file import read_problem
 
@@ -208,15 +271,24 @@ def solve(
         "verbose": verbose or None,
     }
     given = _given(options)
-    kind = kind_of(file, given | _given({"residuals": residuals}))
+    of_merge: dict[str, Any] = _given(
+        {"thin": thin, "poses": poses, "poses_format": poses_format, "graph": graph}
+    )
+    kind = kind_of(file, given | of_merge | _given({"residuals": residuals}))
     if kind is GRAPH:
         return solve_graph(file, output, **given)
     if kind is BUNDLE:
         return solve_bundle(file, output, **given)
     job = read_problem(file)
+    if residuals is not None and not isinstance(job, Job):
+        other = "a set of many scans" if isinstance(job, Merge) else "a curve fit"
+        raise ValueError(f"{file}: --residuals applies to register and align, and this is {other}.")
+    if isinstance(job, Merge):
+        job.options.update(check_options("register_many", given))
+        return run_merge(job, MergeOutputs(output, **of_merge))
+    for option in of_merge:
+        raise ValueError(f"{file}: --{option.replace('_', '-')} applies only to the kind register_many.")
     if not isinstance(job, Job):
-        if residuals is not None:
-            raise ValueError(f"{file}: --residuals applies to register and align, and this is a curve fit.")
         return solve_fit(job, output, **given)
     job.options.update(check_options(job.kind, given))
     return run(job, output, residuals)

@@ -17,7 +17,9 @@ class FileKind:
 _SHARED = ("device", "precision", "linear_solver", "max_iterations")
 _MODELS = (*_SHARED, "max_time", "function_tolerance", "verbose")
 
-PROBLEM = FileKind("a problem file", (".toml",), (*_SHARED, "residuals"))
+PROBLEM = FileKind(
+    "a problem file", (".toml",), (*_SHARED, "residuals", "thin", "poses", "poses_format", "graph")
+)
 GRAPH = FileKind("a g2o pose graph", (".g2o",), (*_MODELS, "robust", "repair_information"))
 BUNDLE = FileKind("a BAL file", (".bal", ".txt"), (*_MODELS, "loss", "loss_scale"))
 KINDS = (PROBLEM, GRAPH, BUNDLE)
@@ -31,7 +33,7 @@ def kind_of(path: Path, options: Collection[str]) -> FileKind:
             known = ", ".join(f"{each.name} in {' or '.join(each.suffixes)}" for each in KINDS)
             raise ValueError(
                 f"the name does not say what to solve. End {known}; then .gz or .bz2 if it is compressed. "
-                "For two clouds, use 'gpusolve register'."
+                "For two clouds, use 'gpusolve register'; for many, 'gpusolve merge'."
             )
         for option in options:
             if option not in kind.options:

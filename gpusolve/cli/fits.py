@@ -12,9 +12,9 @@ from gpusolve.cli.fit_file import Fit, write_fit
 from gpusolve.cli.fit_samples import Samples, read_samples
 from gpusolve.cli.keywords import check_options
 from gpusolve.cli.outcome import Outcome, plain
-from gpusolve.cli.output import conclude, refuse_inputs
+from gpusolve.cli.output import conclude
 from gpusolve.cli.summary import summarize_fit
-from gpusolve.io.files import check_writable, named_errors, plain_suffix
+from gpusolve.io.files import check_writable, named_errors, plain_suffix, refuse_inputs
 
 
 @np.errstate(all="ignore")  # a formula that overflows is refused at the start, or rejected as a step

@@ -7,9 +7,10 @@ from typing import Any
 import gpusolve
 from gpusolve.cli.option_files import named_paths, read_options
 from gpusolve.cli.outcome import Outcome, plain
-from gpusolve.cli.output import conclude, refuse_inputs
+from gpusolve.cli.output import conclude
 from gpusolve.cli.summary import summarize_registration
 from gpusolve.io import CloudFile, check_destination, read_cloud, write_cloud
+from gpusolve.io.files import refuse_inputs
 
 _BY_ROW = ("inliers", "residuals")  # they may run to millions, so they go to a file and not into the JSON
 

@@ -104,6 +104,19 @@ def _prior(name: str, value: Any) -> Prior:
     return Prior(**parts)
 
 
+def _poses(name: str, value: Any) -> Path | dict[str, Any] | np.ndarray:
+    """A trajectory's path, a table of poses by the scans' names, or a list of poses."""
+    if isinstance(value, dict):
+        return value
+    return _array_or_path("a pose for each scan", [(None, 4, 4), (None, 3, 3)], name, value)
+
+
+def _pairs(name: str, value: Any) -> list[list[int | str]]:
+    if type(value) is not list or any(type(pair) is not list or len(pair) != 2 for pair in value):
+        raise _wrong_type(name, 'pairs of scans: [["a.ply", "b.ply"]], or --pairs a.ply,b.ply', value)
+    return [[_scan(name, scan) for scan in pair] for pair in value]
+
+
 def _x_scale(name: str, value: Any) -> Any:
     if value == "jac" or all(
         type(each) in (int, float) for each in (value if type(value) is list else [value])
@@ -116,6 +129,7 @@ check_number = partial(_of_type, (int, float), "a number without quotes")
 check_flag = partial(_of_type, (bool,), "true or false, without quotes")
 check_text = partial(_of_type, (str,), "text in quotes")
 _count = partial(_of_type, (int,), "a whole number without quotes")
+_scan = partial(_of_type, (str, int), "a scan's name in quotes, or its index")
 _EVERY_KIND: dict[str, Check] = {
     "precision": partial(check_choice, valid=PRECISIONS),
     "device": partial(_of_type, (str,), 'a name such as "cpu" or "cuda"'),
@@ -128,13 +142,16 @@ _SOLVER: dict[str, Check] = {
     **_EVERY_KIND,
 }
 _CONSTRAINTS: dict[str, Check] = {"scale": check_flag, "lock": _motions, "prior": _prior}
+_MATCHING: dict[str, Check] = {
+    "method": partial(check_choice, valid=METHODS),
+    "voxel_size": check_number,
+    "max_distance": check_number,
+    "seed": _count,
+}
 KEYWORDS: dict[str, dict[str, Check]] = {
     "register": {
         "init": _start,
-        "method": partial(check_choice, valid=METHODS),
-        "voxel_size": check_number,
-        "max_distance": check_number,
-        "seed": _count,
+        **_MATCHING,
         "challenge": check_flag,
         "source_weights": _list,
         "target_weights": _list,
@@ -142,6 +159,14 @@ KEYWORDS: dict[str, dict[str, Check]] = {
         **_SOLVER,
     },
     "align": {"weights": _list, "init": _pose, **_CONSTRAINTS, **_SOLVER},
+    "register_many": {
+        "init": _poses,
+        "anchor": _scan,
+        "pairs": _pairs,
+        **dict.fromkeys(("sequence", "refine", "progress"), check_flag),
+        **_MATCHING,
+        **_SOLVER,
+    },
     "curve_fit": {
         "absolute_sigma": check_flag,
         "nan_policy": partial(check_choice, valid=("omit", "raise")),

@@ -12,10 +12,10 @@ from gpusolve.choices import LOSSES, PRECISIONS, PROBLEM_SOLVERS, check_choice
 from gpusolve.cli.file_kinds import BUNDLE, GRAPH, KINDS, FileKind
 from gpusolve.cli.graph_ids import in_file_ids, rename_rows
 from gpusolve.cli.outcome import Outcome, plain
-from gpusolve.cli.output import conclude, refuse_inputs
+from gpusolve.cli.output import conclude
 from gpusolve.cli.summary import summarize_bundle, summarize_graph
 from gpusolve.io import GraphFile, read_bal, read_g2o, write_bal, write_g2o
-from gpusolve.io.files import check_writable, named_errors, plain_suffix
+from gpusolve.io.files import check_writable, named_errors, plain_suffix, refuse_inputs
 from gpusolve.io.formats import FORMATS
 
 _CHOICES = {"precision": PRECISIONS, "linear_solver": PROBLEM_SOLVERS, "loss": LOSSES}

@@ -1,17 +1,10 @@
-"""--output: checked before the solve, and written only if that succeeds."""
+"""Outputs, which are written only if the solve gave something of use."""
 
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from gpusolve.cli.outcome import BAD_INPUT, NOT_SOLVED, SOLVED, Outcome, describe_error
-
-
-def refuse_inputs(output: Path, inputs: list[Path], option: str = "--output") -> None:
-    """Raise a ValueError if the output is one of the inputs, under whatever name."""
-    for path in inputs:
-        if output.exists() and path.exists() and output.samefile(path):
-            raise ValueError(f"{option} {output} is the input {path}. Choose another name.")
 
 
 def conclude(
@@ -21,13 +14,17 @@ def conclude(
     write: Callable[[Path], None],
     not_written: str,
     key: str = "output",
+    is_usable: bool = False,
 ) -> Outcome:
-    """The outcome of a solve, once `write` has saved it. If that fails, the result is still printed."""
+    """The outcome of a solve, once `write` has saved it. If that fails, the result is still printed.
+
+    `is_usable` has it saved even though the solve did not succeed.
+    """
     record = record | {key: None}
     exit_status = SOLVED if record["success"] else NOT_SOLVED
     if output is None:
         return Outcome(exit_status, record, details)
-    if record["success"]:
+    if record["success"] or is_usable:
         try:
             write(output)
             record[key] = str(output)

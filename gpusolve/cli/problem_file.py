@@ -8,6 +8,7 @@ from gpusolve.choices import check_choice
 from gpusolve.cli.fit_file import Fit, read_fit
 from gpusolve.cli.jobs import Job
 from gpusolve.cli.keywords import KEYWORDS, check_options, check_path
+from gpusolve.cli.merges import Merge
 from gpusolve.io.files import read_text, reading
 
 # The required and the optional keys of each kind.
@@ -15,19 +16,25 @@ _CLOUDS = (("source", "target"), ())
 _KEYS = {
     "register": _CLOUDS,
     "align": _CLOUDS,
+    "register_many": (("scans",), ()),
     "curve_fit": (("data", "formula", "y", "parameters"), ("sigma", "columns")),
 }
 
 
-def read_problem(path: Path) -> Job | Fit:
+def read_problem(path: Path) -> Job | Merge | Fit:
     """The job that a TOML file describes, whose paths are taken from the file's folder."""
     with reading(path):
         document = _parse(read_text(path))
         kind = _check_keys(document)
         if kind == "curve_fit":
             return read_fit(path, document)
-        source, target = (path.parent / check_path(name, document[name]) for name in ("source", "target"))
         options = check_options(kind, document.get("options", {}))
+        if kind == "register_many":
+            places = document["scans"] if isinstance(document["scans"], list) else [document["scans"]]
+            if not places:
+                raise ValueError("scans is empty.")
+            return Merge([path.parent / check_path("scans", place) for place in places], options, path)
+        source, target = (path.parent / check_path(name, document[name]) for name in ("source", "target"))
     return Job(kind, source, target, options, problem_file=path)
 
 

@@ -1,5 +1,6 @@
 """The lines that follow the verdict on the terminal."""
 
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from gpusolve.cli.motions import describe_deviations, describe_directions, motio
 from gpusolve.io import BundleFile, GraphFile
 
 _LISTED = 20  # of a longer list, the rest is only in the JSON
+_LISTED_PAIRS = 5
 
 
 def summarize_registration(record: dict[str, Any], source: np.ndarray) -> list[tuple[str, str]]:
@@ -28,11 +30,39 @@ def summarize_registration(record: dict[str, Any], source: np.ndarray) -> list[t
         ("inliers", f"{record['inlier_count']} of {len(source)} rows"),
         ("iterations", str(record["iterations"])),
         ("device", record["device"]),
-        ("settings", "\n".join(f"{name} = {_value(value)}" for name, value in record["settings"].items())),
+        ("settings", _settings(record)),
     ]
     if dropped := [f"{count} of the {cloud}" for cloud, count in record["dropped"].items() if count]:
         details.append(("invalid rows", ", ".join(dropped)))
     return details
+
+
+def summarize_merge(record: dict[str, Any]) -> list[tuple[str, str]]:
+    """Labels and values for a `MultiRegistration`, with scans named as their files."""
+    names, edges = record["names"], record["edges"]
+    placed = f"{sum(record['placed'])} of {len(names)} scans, anchored at {names[record['anchor']]}"
+    details = [("placed", placed)]
+    sizes = Counter(record["parts"])
+    left_out = [
+        record["faults"].get(str(scan)) or f"{names[scan]}: {_why_apart(part, sizes[part])}"
+        for scan, part in enumerate(record["parts"])
+        if not record["placed"][scan]
+    ]
+    if left_out:
+        details.append(("left out", _listing(f"{len(left_out)} of the scans", left_out)))
+    if loose := [name for name, is_loose in zip(names, record["loose"], strict=True) if is_loose]:
+        details.append(("loose", _listing(f"{len(loose)} of the scans can slide or turn", loose)))
+    # Most pairs fail only because they do not overlap. Those that overlap most are the ones to look at.
+    rejected = sorted((edge for edge in edges if not edge["kept"]), key=lambda edge: -(edge["overlap"] or 0))
+    details.append(("edges", f"{len(edges) - len(rejected)} kept of the {len(edges)} pairs that were tried"))
+    if rejected:
+        named = [f"{names[edge['source']]} -> {names[edge['target']]}: {edge['reason']}" for edge in rejected]
+        details.append(("rejected", _listing(f"{len(rejected)} of the pairs", named, _LISTED_PAIRS)))
+    return [
+        *details,
+        *((name, _value(record[name])) for name in ("graph_rmse", "rmse", "iterations", "device")),
+        ("settings", _settings(record)),
+    ]
 
 
 def summarize_graph(record: dict[str, Any], graph: GraphFile, robust: bool) -> list[tuple[str, str]]:
@@ -89,9 +119,21 @@ def _summarize_solve(record: dict[str, Any]) -> list[tuple[str, str]]:
     ]
 
 
-def _listing(heading: str, items: list[str]) -> str:
-    rest = [f"and {len(items) - _LISTED} more, which --json lists"] if len(items) > _LISTED else []
-    return "\n".join([heading, *items[:_LISTED], *rest])
+def _why_apart(part: int, size: int) -> str:
+    return (
+        "it connects to no other scan"
+        if size == 1
+        else f"in part {part}, whose {size} scans connect only to each other"
+    )
+
+
+def _settings(record: dict[str, Any]) -> str:
+    return "\n".join(f"{name} = {_value(value)}" for name, value in record["settings"].items())
+
+
+def _listing(heading: str, items: list[str], most: int = _LISTED) -> str:
+    rest = [f"and {len(items) - most} more, which --json lists"] if len(items) > most else []
+    return "\n".join([heading, *items[:most], *rest])
 
 
 def _ids(ids: list[int]) -> str:

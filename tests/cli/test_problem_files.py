@@ -11,10 +11,12 @@ import pytest
 import gpusolve as gs
 from gpusolve.cli.commands import register
 from gpusolve.cli.keywords import KEYWORDS
-from gpusolve.io import read_cloud, read_pose, read_weights
+from gpusolve.io import read_cloud, read_pose, read_trajectory, read_weights
 
 EXAMPLES = sorted(
-    path for path in (Path(__file__).parents[2] / "problems").glob("*.toml") if path.stem != "decay"
+    path
+    for path in (Path(__file__).parents[2] / "problems").glob("*.toml")
+    if path.stem not in ("decay", "quarry")
 )
 TOLERANCES = {"room": 0.003, "site": 0.03, "markers": 0.01, "corridor": 0.005}
 FILES = 'source = "markers_source.csv"\ntarget = "markers_target.csv"\n'
@@ -34,12 +36,15 @@ def test_every_example_finds_its_true_pose(gpusolve, device, example):
 
 def test_the_script_makes_the_examples_data(problems, tmp_path):
     subprocess.run([sys.executable, "-m", "problems.make_data", tmp_path], cwd=problems.parent, check=True)
-    stored = sorted((problems / "data").iterdir())
-    assert [path.name for path in stored] == sorted(path.name for path in (tmp_path / "data").iterdir())
+    made, stored = (
+        {path.relative_to(each) for path in each.glob("data/**/*.*")} for each in (tmp_path, problems)
+    )
+    assert made == stored
     assert (tmp_path / "data/decay.csv").read_text() == (problems / "data/decay.csv").read_text()
-    for path in set(stored) - {problems / "data/decay.csv"}:
-        read = np.loadtxt if path.suffix == ".txt" else lambda file: read_cloud(file).points
-        np.testing.assert_allclose(read(tmp_path / "data" / path.name), read(path), rtol=0, atol=1e-5)
+    readers = {".txt": np.loadtxt, ".tum": np.loadtxt, ".json": lambda file: read_trajectory(file).poses}
+    for path in stored - {Path("data/decay.csv")}:
+        read = readers.get(path.suffix, lambda file: read_cloud(file).points)
+        np.testing.assert_allclose(read(tmp_path / path), read(problems / path), rtol=0, atol=1e-5)
     for name in ("ramp.g2o", "roundabout.g2o", "statue.bal"):
         made, kept = (re.findall(r"\s(-?\d\S*)", (each / name).read_text()) for each in (tmp_path, problems))
         np.testing.assert_allclose(np.array(made, float), np.array(kept, float), rtol=0, atol=2e-5)

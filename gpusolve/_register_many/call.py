@@ -1,0 +1,78 @@
+"""The public call."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import fields
+from typing import Any
+
+from gpusolve._register_many.given import GivenScans
+from gpusolve._register_many.result import PlacedScans
+from gpusolve.io import Trajectory
+from gpusolve.io.files import PathLike
+from gpusolve.io.merged import Progress
+from gpusolve.registration.many import ManyKeywords, register_scans
+from gpusolve.runtime import Array, DeviceLike
+from gpusolve.solver import Loss
+
+
+def register_many(
+    scans: Sequence[Any] | Array | PathLike,
+    init: Array | Mapping[str, Array] | Trajectory | PathLike = None,
+    *,
+    anchor: int | PathLike | None = None,
+    sequence: bool | None = None,
+    pairs: Array = None,
+    refine: bool = True,
+    method: str = "gicp",
+    voxel_size: float | None = None,
+    max_distance: float | None = None,
+    loss: Loss | str | None = "geman_mcclure",
+    loss_scale: float | None = None,
+    max_iterations: int = 200,
+    linear_solver: str = "auto",
+    precision: str = "mixed",
+    seed: int = 0,
+    progress: bool | Progress = False,
+    distributed: Any = False,
+    device: DeviceLike = None,
+) -> PlacedScans:
+    """The poses that bring many scans into one frame, and which of them can be used.
+
+    Args:
+        scans: a folder, or a pattern such as "scans/*.ply", taken in natural order; a list of arrays,
+            tensors, `Cloud`s, `CloudFile`s and paths; (B, N, 3); or (points, offsets). Files are read a few
+            at a time. One that cannot be read is named in `faults`, and the others are placed.
+        init: each scan's rough `T_world_scan`: (n, 4, 4) or (n, 3, 3), with NaN for a scan that has none; a
+            dict by the scans' names; or the path of a trajectory.
+        anchor: the index or name of the scan that fixes the frame. None is the first.
+        sequence: whether each scan overlaps the next. None finds out.
+        pairs: further pairs to try, (k, 2), by index or name.
+        refine: whether to refine all poses jointly on the points, after the pose graph.
+        method, voxel_size, max_distance, loss, loss_scale, max_iterations, linear_solver, precision, seed:
+            as in `register`.
+        progress: True prints on standard error. A function is called with the stage, and how much of how
+            much is done.
+        distributed: whether the processes of `torch.distributed` share the work.
+        device: None runs where tensors lie, and otherwise on the GPU if there is one and it pays.
+    """
+    given = GivenScans(scans)
+    keywords = ManyKeywords(
+        init=given.poses_of(init),
+        anchor=given.index_of("anchor", anchor),
+        sequence=sequence,
+        pairs=given.pairs_of(pairs),
+        refine=refine,
+        method=method,
+        voxel_size=voxel_size,
+        max_distance=max_distance,
+        loss=loss,
+        loss_scale=loss_scale,
+        max_iterations=max_iterations,
+        linear_solver=linear_solver,
+        precision=precision,
+        seed=seed,
+        progress=progress,
+        distributed=distributed,
+        device=device,
+    )
+    result = register_scans(given.items, keywords)
+    return PlacedScans(**{each.name: getattr(result, each.name) for each in fields(result)}, _scans=given)
