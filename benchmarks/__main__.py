@@ -11,6 +11,7 @@ GROUPS = [
     "registration",
     "no_guess",
     "batches",
+    "many",
     "accuracy",
     "interfaces",
     "align",

@@ -6,8 +6,9 @@ Each set is a list of (points, 3) scans in their scanners' frames, and their (co
 import numpy as np
 from scipy.spatial import cKDTree
 
+from gpusolve.io.trajectory.poses import in_space
 from tests.scanner import Scanner, boxes
-from tests.scenes import make_pose, pose_error, thrown
+from tests.scenes import make_pose, move, pose_error, thrown
 
 OUTDOORS = Scanner(reach=20.0, height=2.0, fan=0.2, noise=0.005)
 INDOORS = Scanner(reach=8.0, height=1.4, fan=0.5, noise=0.002, ceiling=3.0)
@@ -125,6 +126,15 @@ def corridor_loop(count=60, points=20_000, seed=0, dtype=np.float64):
     return *INDOORS.survey(np.concatenate([*building, furniture]), stations, points, rng, dtype), is_bare
 
 
+def headed(scans, truth):
+    """As from a vehicle: each scan's x axis points along the path."""
+    steps = np.gradient(truth[:, :2, 3], axis=0)
+    places = zip(np.arctan2(steps[:, 1], steps[:, 0]), truth[:, :3, 3], strict=True)
+    poses = np.stack([make_pose([0, 0, heading], place) for heading, place in places])
+    moved = map(move, np.linalg.solve(poses, truth), scans)
+    return [scan.astype(scans[0].dtype) for scan in moved], poses
+
+
 def _jolt(rng, degrees, distance):
     axis, direction = (v / np.linalg.norm(v) for v in rng.normal(size=(2, 3)))
     return make_pose(np.radians(degrees) * axis, distance * direction)
@@ -151,5 +161,6 @@ def shuffled(scans, truth, rng):
 
 def errors(found, truth, scans):
     """For each scan, relative to the first: the angle in degrees, and the distance of its centroid."""
-    found, truth = (np.linalg.solve(poses[0], poses) for poses in (np.asarray(found), truth))
+    found, truth = (in_space(np.linalg.solve(poses[0], poses)) for poses in (np.asarray(found), truth))
+    scans = [np.pad(scan, ((0, 0), (0, 3 - scan.shape[1]))) for scan in scans]
     return np.transpose([pose_error(*each) for each in zip(found, truth, scans, strict=True)])

@@ -185,8 +185,11 @@ def merge(
     progress: Annotated[
         bool | None, Option(help="Print progress on standard error. By default, in long runs.")
     ] = None,
+    distributed: Annotated[
+        bool, Option("--distributed", help="Share the work among the processes of torchrun.")
+    ] = False,
     json: Json = False,
-) -> Outcome:
+) -> Outcome | None:
     """Bring many scans into one frame. Those that are placed are written, even if others are not."""
     from gpusolve.cli.keywords import check_options
     from gpusolve.cli.merges import Merge, MergeOutputs, run_merge
@@ -207,6 +210,7 @@ def merge(
         "linear_solver": linear_solver,
         "precision": precision,
         "progress": progress,
+        "distributed": distributed or None,
         "device": device,
     }
     job = Merge(scans, check_options("register_many", _given(options)))
@@ -247,7 +251,7 @@ def solve(
     verbose: Annotated[
         bool, Option("--verbose", "-v", help="g2o, BAL: print progress and a report on standard error.")
     ] = False,
-) -> Outcome:
+) -> Outcome | None:
     """Solve the registration, curve fit, pose graph or bundle adjustment in FILE."""
     from gpusolve.cli.file_kinds import BUNDLE, GRAPH, kind_of
     from gpusolve.cli.fits import solve_fit

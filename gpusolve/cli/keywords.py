@@ -163,7 +163,7 @@ KEYWORDS: dict[str, dict[str, Check]] = {
         "init": _poses,
         "anchor": _scan,
         "pairs": _pairs,
-        **dict.fromkeys(("sequence", "refine", "progress"), check_flag),
+        **dict.fromkeys(("sequence", "refine", "progress", "distributed"), check_flag),
         **_MATCHING,
         **_SOLVER,
     },

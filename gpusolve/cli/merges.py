@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from importlib import import_module
 from itertools import combinations
 from pathlib import Path
 from time import monotonic
@@ -17,6 +18,7 @@ from gpusolve.io.files import check_writable, plain_suffix, refuse_inputs
 from gpusolve.io.merged import check_merged_destination
 from gpusolve.io.scan_files import gather_scans
 from gpusolve.io.trajectory import check_trajectory_destination
+from gpusolve.status import Status
 
 _QUIET_SECONDS = 2.0
 
@@ -62,8 +64,11 @@ class MergeOutputs:
                 raise ValueError(f"--graph {self.graph} would be a g2o pose graph. End it in .g2o.")
 
 
-def run_merge(merge: Merge, outputs: MergeOutputs) -> Outcome:
-    """Place the scans, and write those that were placed even if others were not."""
+def run_merge(merge: Merge, outputs: MergeOutputs) -> Outcome | None:
+    """Place the scans, and write those that were placed even if others were not.
+
+    Of several ranks the first alone reports: torchrun would stop it as soon as another exited with an error.
+    """
     outputs.check()
     scans = gather_scans(merge.scans, list(outputs.paths.values()))
     options: dict[str, Any] = {"progress": _LongRunProgress()} | merge.options
@@ -75,10 +80,13 @@ def run_merge(merge: Merge, outputs: MergeOutputs) -> Outcome:
     for option, path in outputs.paths.items():
         refuse_inputs(path, inputs, option)
     result = gpusolve.register_many(scans, **options)
+    if options.get("distributed") and import_module("torch.distributed").get_rank():
+        return None
     record = _record(result)
     progress = options["progress"] if callable(options["progress"]) else None
-    # The scans that connect are of use without the rest. One alone has been placed against nothing.
-    is_usable = record["success"] or sum(record["placed"]) > 1
+    # The scans that connect are of use without the rest. One alone has been placed against nothing,
+    # and a map with rival pairs may be folded.
+    is_usable = record["success"] or (sum(record["placed"]) > 1 and result.status is not Status.AMBIGUOUS)
     writers: list[tuple[str, Path | None, str, Callable[[Path], None]]] = [
         (
             "poses_output",

@@ -168,7 +168,7 @@ def test_a_problem_file_with_its_poses_inline(gpusolve):
 
 
 def test_the_options_are_the_python_keywords(request):
-    keywords = set(inspect.signature(gs.register_many).parameters) - {"scans", "distributed"}
+    keywords = set(inspect.signature(gs.register_many).parameters) - {"scans"}
     assert keywords == set(KEYWORDS["register_many"]) <= set(inspect.signature(merge).parameters)
     page = (request.config.rootpath / "docs/command-line.md").read_text()
     assert keywords <= set(re.findall(r"`(\w+)`", page.split("## Many scans")[1].split("\n## ")[0]))

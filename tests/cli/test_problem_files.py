@@ -52,7 +52,8 @@ def test_the_script_makes_the_examples_data(problems, tmp_path):
 
 @pytest.mark.parametrize("kind", ["register", "align"])
 def test_the_options_are_the_python_keywords(kind, request):
-    assert set(KEYWORDS[kind]) == set(inspect.signature(getattr(gs, kind)).parameters) - {"source", "target"}
+    keywords = set(inspect.signature(getattr(gs, kind)).parameters)
+    assert set(KEYWORDS[kind]) == keywords - {"source", "target", "distributed"}  # that is for batches
     page = (request.config.rootpath / "docs/command-line.md").read_text()
     assert set(re.findall(rf"\| `(\w+)` \| (?:`{kind}`|both) \|", page)) == set(KEYWORDS[kind])
 

@@ -13,6 +13,7 @@ import numpy as np
 import torch
 
 from gpusolve.models.graph import SPATIAL, Graph
+from gpusolve.models.inputs import Where
 from gpusolve.models.optimizer import GraphProblem
 from gpusolve.registration.icp import bytes_to_solve, evaluation_kernels, place, widest_part
 from gpusolve.registration.many.cycles import graph_device
@@ -88,7 +89,8 @@ class _PointResiduals:
 
 
 def _rmse(misfits: np.ndarray, noises: np.ndarray) -> float:
-    return float(np.sqrt((misfits["cost"] / noises**2).sum() / (misfits["weight"] / noises**2).sum()))
+    """It rises and falls with the cost that is minimised, in which each pair is relative to its noise."""
+    return float(np.sqrt((misfits["cost"] / noises**2).sum() / misfits["weight"].sum() * (noises**2).mean()))
 
 
 def _reaches(strain: float, noises: np.ndarray) -> Iterator[float]:
@@ -113,9 +115,8 @@ def refine(
     residuals, noises, count = _PointResiduals(solver, ties), ties["noise"], len(poses)
     misfits, device = residuals.misfits(poses), graph_device(len(ties), solver.task.device)
     first_rmse, known, fixed = _rmse(misfits, noises), np.ones(count, bool), np.zeros(count, bool)
-    model = GraphProblem(
-        Graph(SPATIAL, poses, known, fixed, ends_of(ties), *arrays_of(misfits["edge"])), device
-    )
+    graph = Graph(SPATIAL, poses, known, fixed, ends_of(ties), *arrays_of(misfits["edge"]))
+    model = GraphProblem(graph, Where(device=device, distributed=False))
     solve = partial(
         model.problem.solve, _SOLVERS[linear_solver], solver.task.options.precision, device=device
     )

@@ -17,7 +17,7 @@ from gpusolve.registration.task import Keywords, Task
 from gpusolve.runtime import Array, DeviceLike, Distributed, as_array, as_tensor
 from gpusolve.solver import Loss
 
-Progress = Callable[[str, int, int], None]  # of a stage: its name, and how much of how much is done
+Progress = Callable[[str, int, int], object]  # of a stage: its name, and how much of how much is done
 _SECONDS_PER_LINE = 1.0
 
 

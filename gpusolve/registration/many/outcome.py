@@ -61,6 +61,13 @@ def _findings(
 ) -> list[tuple[Status, str]]:
     """All that stands in the way of success, the gravest first."""
     names, found = given.names, []
+    if len(rivals):
+        text = (
+            f"{' and '.join(names[end] for end in rivals[0])} fit each other, but not where the other pairs "
+            "put them, and either may be right: some places look alike. Give rough poses, or the scans in "
+            "the order in which they were taken."
+        )
+        found.append((Status.AMBIGUOUS, text))
     if (apart := parts.max()) > 0:
         groups = "; ".join(
             _listed(names, np.flatnonzero(parts == part)) for part in range(1, min(apart, _MOST_NAMED) + 1)
@@ -75,13 +82,6 @@ def _findings(
     if given.faults:
         broken = sorted(given.faults)
         found.append((Status.DISCONNECTED, f"Broken: {_listed(names, broken)}. {given.faults[broken[0]]}"))
-    if len(rivals):
-        text = (
-            f"{' and '.join(names[end] for end in rivals[0])} fit each other, but not where the other pairs "
-            "put them, and either may be right: some places look alike. Give rough poses, or the scans in "
-            "the order in which they were taken."
-        )
-        found.append((Status.AMBIGUOUS, text))
     if loose.any():
         text = (
             f"These can slide or turn, as in a bare corridor: {_listed(names, np.flatnonzero(loose))}. Their "
