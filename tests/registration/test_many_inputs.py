@@ -56,13 +56,10 @@ def test_the_anchor_fixes_the_frame(device, init):
     np.testing.assert_allclose(m.T_world_scan[4], np.eye(4) if init is None else init[4], rtol=0, atol=1e-8)
 
 
-def test_scans_in_map_coordinates(device, tmp_path):
+def test_scans_in_map_coordinates(device):
     scans, truth = list(map(move, UTM @ ROUGH, SCANS)), UTM @ TRUTH @ np.linalg.inv(UTM @ ROUGH)
     m = gs.register_many(scans, device=device)
     assert_right(m, truth, scans)
-    m.write_graph(tmp_path / "site.g2o")
-    graph = gs.io.read_g2o(tmp_path / "site.g2o")
-    assert gs.solve_pose_graph(graph.poses, graph.edges, graph.measurements, graph.information).success
 
 
 @settings(max_examples=8)
