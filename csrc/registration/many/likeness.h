@@ -4,7 +4,7 @@
 #include "registration/search/tallies.h"
 #include "registration/witnesses.h"
 
-constexpr int kPairsPerScan = 2048, kMatchesPerPair = 32, kTallyBits = 17;
+constexpr int kPairsPerScan = 4096, kMatchesPerPair = 16, kTallyBits = 17;
 
 // A scan's witnesses in GS_SHARED memory, to be drawn the more often, the rarer their plane is.
 struct Urn {
@@ -22,7 +22,7 @@ struct Urn {
       const auto scaled = [&](double x) { return float(clamp(x * per_unit, -1e9, 1e9)); };
       points.set(i, {scaled(surfel.point.x), scaled(surfel.point.y), scaled(surfel.point.z)});
       normals.set(i, {float(surfel.normal.x), float(surfel.normal.y), float(surfel.normal.z)});
-      starts[i] = 1 + int(1024 * surfel.flatness * worth_of(surfel, surface.crowds[i].possible, 1));
+      starts[i] = 1 + int(1024 * surfel.flatness * worth_of(surfel, surface.crowds[i].certain, 1));
     }
     block.sync();
     block.exclusive_sums(starts);
@@ -65,21 +65,23 @@ template <class Visit>
 GS_FUNCTION void for_each_vote(const PairFrame* sorted, Index count, Index rank, Visit visit) {
   constexpr float kCellsPerUnit = 2, kCellsPerRadian = 2.5f;
   const PairFrame own = fetch(sorted[rank]);
-  const Float3 centre = own.axes()(own.origin()) * -1.f, x_axis = own.axes()({1, 0, 0});
+  const Float3 centre = own.to_pair(own.origin()) * -1.f, x_axis = own.to_pair({1, 0, 0});
   const PairFrame* window = sorted + clamp<Index>(rank - kMatchesPerPair / 2, 0, count - kMatchesPerPair);
   unsigned hashes[kMatchesPerPair];
-  GS_LANES for (int i = 0; i < kMatchesPerPair; ++i) {
+  GS_INDEPENDENT for (int i = 0; i < kMatchesPerPair; ++i) {
     const PairFrame& other = window[i];
-    const Axes axes = other.axes();
-    const auto turned = [&](Float3 v) { return axes.first * v.x + axes.second * v.y + axes.normal * v.z; };
     const auto cell = [](Float3 v) {
       return unsigned(int(v.x + 64.5f) << 16 | int(v.y + 64.5f) << 8 | int(v.z + 64.5f));
     };
-    const unsigned place = cell((other.origin() + turned(centre)) * kCellsPerUnit);
-    hashes[i] = scrambled(scrambled(scrambled(place) + cell(turned(x_axis) * kCellsPerRadian)) + other.scan);
+    const unsigned place = cell((other.origin() + other.to_scan(centre)) * kCellsPerUnit);
+    hashes[i] =
+        scrambled(scrambled(scrambled(place) + cell(other.to_scan(x_axis) * kCellsPerRadian)) + other.scan);
   }
+  int repeats[kMatchesPerPair] = {};
+  GS_UNROLL for (int j = 0; j < kMatchesPerPair; ++j) GS_LANES
+    for (int i = 0; i < kMatchesPerPair; ++i) repeats[i] |= (hashes[i] == hashes[j]) & (i > j);
   for (int i = 0; i < kMatchesPerPair; ++i)
-    if (window[i].scan != own.scan && least(window[i].scan, own.scan) >= 0) visit(window[i].scan, hashes[i]);
+    if (!repeats[i] && least(window[i].scan, own.scan) >= 0) visit(window[i].scan, hashes[i]);
 }
 
 // For one scan in each item: minus the most votes for any one pose, against each of `scans`.

@@ -25,9 +25,14 @@ struct alignas(16) PairFrame {
 
   GS_FUNCTION Float3 origin() const { return middle.unpacked() * kFarthestMiddle; }
 
-  GS_FUNCTION Axes axes() const {
-    const Float3 x = first.unpacked(), y = second.unpacked();
-    return {x, y, cross(x, y)};
+  GS_FUNCTION Float3 third() const { return cross(first.unpacked(), second.unpacked()); }
+
+  // A vector from the scan's axes to the pair's, and back.
+  GS_FUNCTION Float3 to_pair(const Float3& v) const {
+    return {dot(first.unpacked(), v), dot(second.unpacked(), v), dot(third(), v)};
+  }
+  GS_FUNCTION Float3 to_scan(const Float3& v) const {
+    return first.unpacked() * v.x + second.unpacked() * v.y + third() * v.z;
   }
 };
 static_assert(sizeof(PairFrame) == 16, "gpusolve/registration/many/likeness.py allocates these");
