@@ -21,6 +21,7 @@ from tests.bundles import bundle
 from tests.graphs import sphere
 from tests.ranks import Ranks
 from tests.scenes import MOTION, room_pair
+from tests.surveys import roughened, yard
 
 _STEPS = {"max_iterations": 5, "function_tolerance": 0}  # so that all sizes take as many
 
@@ -34,6 +35,12 @@ def _pairs(part: int, device: str) -> Call:
         for side in zip(*pairs, strict=True)
     )
     return f"{count:,} pairs of 20,000 points", partial(gs.register_batch, sources, targets, init=MOTION)
+
+
+def _scans(part: int, device: str) -> Call:
+    scans, truth = yard((512 if device == "cuda" else 64) // part, 50_000, dtype=np.float32)
+    rough = roughened(truth, np.random.default_rng(0))
+    return f"{len(scans)} scans of 50,000 points", partial(gs.register_many, scans, rough)
 
 
 def _decay(x: Any, a: Any, b: Any, c: Any) -> Any:
@@ -99,7 +106,7 @@ def run(device: str) -> Iterator[Row]:
     backend, most = ("nccl", torch.cuda.device_count()) if device == "cuda" else ("gloo", os.cpu_count() or 1)
     for size in (size for size in (1, 2, 4, 8) if size <= most):
         with Ranks(size, backend) as ranks:
-            for make in (_pairs, _fits, _bundle, _graph):
+            for make in (_pairs, _scans, _fits, _bundle, _graph):
                 if size == 1:
                     # An eighth of the work is what each of eight ranks would do, without the messages.
                     for part in (1,) if make is _graph else (1, 8):

@@ -12,6 +12,7 @@ import gpusolve as gs
 from benchmarks.harness import Row, measure, median_time
 from benchmarks.search_peers import open3d_multiway
 from tests import real_scans, surveys
+from tests.scenes import move
 
 _SHUFFLES = 5
 _PEER_VOXEL_SIZES = (0.002, 0.003, 0.005)
@@ -21,6 +22,15 @@ def _worst(poses: list[np.ndarray], sets: list[tuple[list[np.ndarray], np.ndarra
     errors = [surveys.errors(found, truth, scans) for found, (scans, truth) in zip(poses, sets, strict=True)]
     degrees, distance = np.median(np.nanmax(errors, axis=2), axis=0)
     return f"worst scan {degrees:.2g}°, {1e3 * distance:.2g} mm"
+
+
+def _accuracy(poses: list[np.ndarray], sets: list[tuple[list[np.ndarray], np.ndarray]]) -> str:
+    """With the root mean square distance of all points from where the reference has them."""
+    misses = []
+    for found, (scans, truth) in zip(poses, sets, strict=True):
+        gaps = np.linalg.solve(found[0], found) - np.linalg.solve(truth[0], truth)
+        misses.append(np.sqrt(3 * np.mean(np.concatenate(list(map(move, gaps, scans))) ** 2)))
+    return f"{_worst(poses, sets)}, all points {1e3 * np.median(misses):.2g} mm"
 
 
 def _solve_all(solve: Callable[[Any], Any], sets: list[Any], device: str) -> tuple[list[Any], float]:
@@ -35,7 +45,7 @@ def _bunny(device: str) -> Iterator[Row]:
     sets = [surveys.shuffled(*real_scans.bunny_scans(), rng) for _ in range(_SHUFFLES)]
     results, seconds = _solve_all(partial(gs.register_many, device=device), sets, device)
     note = f"{sum(m.success for m in results)} of {len(sets)} succeed; "
-    note += _worst([m.T_world_scan for m in results], sets)
+    note += _accuracy([m.T_world_scan for m in results], sets)
     try:
         multiway = open3d_multiway()
     except ImportError as error:
@@ -45,7 +55,9 @@ def _bunny(device: str) -> Iterator[Row]:
     doubles = [([scan.astype(float) for scan in scans], truth) for scans, truth in sets]
     for size in _PEER_VOXEL_SIZES:
         poses, peer = _solve_all(partial(multiway, voxel_size=size), doubles, "cpu")
-        yield Row(work, seconds, "Open3D", peer, 0, f"{note}; the peer, at {size} m: {_worst(poses, sets)}")
+        yield Row(
+            work, seconds, "Open3D", peer, 0, f"{note}; the peer, at {size} m: {_accuracy(poses, sets)}"
+        )
 
 
 def _row(work: str, scans: list[np.ndarray], truth: np.ndarray, init: Any, device: str) -> Row:

@@ -7,6 +7,7 @@ ROOT = Path(__file__).parents[1]
 
 
 PAGES = ["registration", "fitting", "problems", "residuals", "models", "ceres", "neighbors", "kernels"]
+PAGES += ["many-scans"]
 
 
 @pytest.mark.parametrize("page", ["README.md", *(f"docs/{name}.md" for name in PAGES)])
