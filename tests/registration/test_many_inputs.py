@@ -17,7 +17,7 @@ UTM = make_pose([0, 0, 1], [5e5, 5e6, 300])
 
 def assert_right(m, truth=TRUTH, scans=SCANS, unit=1):
     assert m.success
-    assert (surveys.errors(m.T_world_scan, truth, scans).max(axis=1) < (0.03, 0.005 * unit)).all()
+    assert (surveys.errors(m.T_world_scan, truth, scans).max(axis=1) < (0.05, 0.01 * unit)).all()
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,7 @@ from gpusolve.solver.problem.residuals import LEAST_ROWS_FOR_THE_GPU
 
 _CLEARLY_CONSISTENT = 2  # chi-squared. A false edge spreads its error over a cycle, but not so thinly
 _MOST_STRAIN = 0.2
+_USUAL_GAP, _MOST_STRICTNESS = 0.15, 25  # so a tie is rejected at 20 times that gap, or at about _MOST_STRAIN
 
 
 def graph_device(edges: int, device: torch.device) -> torch.device:
@@ -57,15 +58,15 @@ def confirm(graph: ScanGraph, poses: np.ndarray) -> None:
     ties["is_trusted"][doubtful] = agree(ties.take(doubtful), poses)
 
 
-def _are_refuted(count: int, ties: np.ndarray) -> np.ndarray:
-    """Whether most of the triangles of firm ties that a tie is in fail to close."""
+def _triangles(count: int, ties: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each triangle of a tie and two firm ones: that tie, and the chi-squared of the gap."""
     firm = np.flatnonzero(ties["weak_count"] == 0)
     ends, measured = ends_of(ties), SPATIAL.manifold.element(ties["edge"]["measurement"])
     numbers = adjacency(count, ends[firm], firm + 1)
     from_target, from_source = numbers[ends[:, 0]], numbers[ends[:, 1]]
     first, second = (from_target * (from_source > 0)).tocoo(), ((from_target > 0) * from_source).tocoo()
     if not first.nnz:
-        return np.zeros(len(ties), bool)
+        return np.zeros(0, int), np.zeros(0)
     both_ways = np.stack([measured.inverse().values, measured.values], axis=1)
 
     def in_third(sides: np.ndarray) -> Any:
@@ -73,16 +74,21 @@ def _are_refuted(count: int, ties: np.ndarray) -> np.ndarray:
         return SPATIAL.manifold.element(both_ways[sides, (ends[sides, 0] == first.col).astype(int)])
 
     around = in_third(first.data - 1).inverse() @ in_third(second.data - 1)
-    fails = _chi_squared(ties["edge"].take(first.row), around) > 3 * threshold_for(SPATIAL)
-    return np.bincount(first.row, np.where(fails, 1, -1), len(ties)) > 0
+    return first.row, _chi_squared(ties["edge"].take(first.row), around)
 
 
-def _spanning_forest(count: int, ends: np.ndarray, is_refuted: np.ndarray) -> np.ndarray:
-    """Of the earliest ties: those from the caller's poses or order come before those from looks alone."""
+def _strictness(gaps: np.ndarray) -> float:
+    """A factor for the edges' information, which allows for distorted scans. Triangles show if these are."""
+    usual = float(np.quantile(gaps, 0.25)) if len(gaps) else np.inf
+    return max(_USUAL_GAP / max(usual, _USUAL_GAP / _MOST_STRICTNESS), 1)
+
+
+def _spanning_forest(count: int, ties: np.ndarray, support: np.ndarray) -> np.ndarray:
+    """Of the surest ties. Those from the caller's poses or order come before those from looks alone."""
     from scipy.sparse.csgraph import minimum_spanning_tree
 
-    order = np.argsort(is_refuted, kind="stable")
-    ranks = minimum_spanning_tree(adjacency(count, ends[order], np.arange(len(order)) + 1.0)).data
+    order = np.lexsort((-ties["facets"], -support, -ties["is_guided"], support < 0))
+    ranks = minimum_spanning_tree(adjacency(count, ends_of(ties)[order], np.arange(len(order)) + 1.0)).data
     return order[ranks.astype(np.int64) - 1]
 
 
@@ -94,19 +100,19 @@ def solve_graph(graph: ScanGraph, device: torch.device) -> tuple[np.ndarray, np.
         return poses, standings
     ties = graph.ties.take(trusted)
     ends, edges = ends_of(ties), ties["edge"]
+    sides, gaps = _triangles(count, ties)
+    edges["information"] *= (strictness := _strictness(gaps))
     model = np.full_like(poses, np.nan), ends, *arrays_of(edges)
     device = graph_device(len(ties), device)
     if not graph.is_rejected.any():
         poses = solve_pose_graph(*model, device=device).poses
         if _chi_squared(edges, relative_poses(poses, ends)).max() < _CLEARLY_CONSISTENT:
             return poses, standings
-    is_refuted = _are_refuted(count, ties)
-    forest = _spanning_forest(count, ends, is_refuted)
+    support = np.bincount(sides, np.where(strictness * gaps > 3 * threshold_for(SPATIAL), -1, 1), len(ties))
+    forest = _spanning_forest(count, ties, support)
     solution = solve_pose_graph(*model, robust=True, trusted=forest, device=device)
-    rejected = solution.rejected
-    guided = label_parts(count, ends[np.setdiff1d(np.flatnonzero(ties["is_guided"]), rejected)])[
-        ends[rejected]
-    ]
-    is_settled = is_refuted[rejected] | (guided[:, 0] == guided[:, 1])
-    standings[trusted[rejected]] = np.where(is_settled, REJECTED, RIVAL)
+    rejected, is_guided = solution.rejected, ties["is_guided"] != 0
+    guided = label_parts(count, ends[np.setdiff1d(np.flatnonzero(is_guided), rejected)])[ends[rejected]]
+    is_overruled = ~is_guided[rejected] & (guided[:, 0] == guided[:, 1])
+    standings[trusted[rejected]] = np.where(is_overruled | (support[rejected] < 0), REJECTED, RIVAL)
     return solution.poses, standings

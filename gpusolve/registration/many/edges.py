@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpusolve.models.graph import SPATIAL
-from gpusolve.registration.many.graph import ScanGraph, ends_of
+from gpusolve.registration.many.graph import ScanGraph, ends_of, poses_of
 from gpusolve.registration.many.scans import Scans
 from gpusolve.registration.poses import in_plane
 from gpusolve.solver import message_table
@@ -36,11 +36,8 @@ def edges_of(scans: Scans, graph: ScanGraph, kept: np.ndarray, misfits: np.ndarr
     left = np.flatnonzero(~np.isin(graph.keys(ends_of(graph.ties)), graph.keys(ends_of(kept))))
     rejected = graph.ties.take(left)
     ends = np.r_[ends_of(kept), ends_of(rejected)]
-    poses = np.tile(np.eye(4), (len(ends), 1, 1))
-    poses[: len(kept)] = scans.between(
-        ends_of(kept), SPATIAL.manifold.element(misfits["edge"]["measurement"])
-    )
-    poses[len(kept) :, :3] = rejected["found"]["rows"].reshape(-1, 3, 4)
+    measured = SPATIAL.manifold.element(misfits["edge"]["measurement"])
+    poses = np.r_[scans.between(ends_of(kept), measured), poses_of(rejected)]
     information = np.r_[misfits["edge"]["information"], rejected["edge"]["information"]]
     information = _about_origin(information, scans.summaries["centroid"][ends[:, 1]])
     if scans.is_planar:

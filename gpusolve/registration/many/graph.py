@@ -18,6 +18,13 @@ def ends_of(ties: np.ndarray) -> np.ndarray:
     return np.stack([ties["target"], ties["source"]], axis=1)
 
 
+def poses_of(ties: np.ndarray) -> np.ndarray:
+    """4x4, between the scans' own coordinates."""
+    poses = np.tile(np.eye(4), (len(ties), 1, 1))
+    poses[:, :3] = ties["found"]["rows"].reshape(-1, 3, 4)
+    return poses
+
+
 def arrays_of(edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The measurements and the information matrices of GraphEdge records."""
     return edges["measurement"], edges["information"].reshape(-1, 6, 6)

@@ -12,7 +12,7 @@ import numpy as np
 from gpusolve.models.graph import SPATIAL
 from gpusolve.registration.assembly import CONVERGED
 from gpusolve.registration.many.cycles import agree, confirm, relative_poses, solve_graph
-from gpusolve.registration.many.graph import ScanGraph, ends_of
+from gpusolve.registration.many.graph import REJECTED, RIVAL, ScanGraph, ends_of, poses_of
 from gpusolve.registration.many.keywords import Hints
 from gpusolve.registration.many.likeness import alike_scans
 from gpusolve.registration.many.nearby import Markers, Nearby, leading
@@ -23,6 +23,7 @@ _PARTNERS, _FEW_PARTNERS, _ALIKE_PARTNERS = 4, 2, 32  # of each scan
 # The searches that a part may lose before it is left alone, besides one for every two of its scans.
 _PATIENCE_NEARBY, _PATIENCE_ALIKE = 3, 24
 _SCANS_PER_LOOP_SEARCH = 4
+_AS_WELL = 0.9
 
 
 class Linker:
@@ -55,6 +56,7 @@ class Linker:
             self._search(self._unlike_earlier(self._distant_look_alikes()))
         if graph.is_held.sum() > edges:
             self._close_loops(np.zeros(graph.count, bool))
+        self._dismiss_rivals()
 
     def starts(self, ends: np.ndarray, poses: np.ndarray) -> np.ndarray:
         """Between the scans' own coordinates, from their poses in the graph."""
@@ -67,7 +69,7 @@ class Linker:
         labels = self.graph.parts()[pairs]
         return pairs[labels[:, 0] != labels[:, 1]]
 
-    def _add(self, ties: np.ndarray, is_guided: bool) -> np.ndarray:
+    def _add(self, ties: np.ndarray, is_guided: bool | np.ndarray) -> np.ndarray:
         ties["is_guided"] = is_guided
         self.graph.add(ties)
         return ties
@@ -148,12 +150,29 @@ class Linker:
             self._glance(pairs[np.sort(firsts[~np.isin(keys, self._glanced)])], self.poses)
             self._glanced, is_untried = np.r_[self._glanced, keys], np.zeros_like(is_untried)
             confirm(graph, self.poses)
+            self._hear_dissent()
             far = self._by_promise(far[graph.are_far(far)])
             ends = graph.oriented(self._unlike_earlier(far[leading(far, 1)]))
             self._add(self._solver.settle(ends, self.starts(ends, self.poses)), False)
             is_new = graph.is_held & ~np.isin(graph.keys(ends_of(graph.ties)), solved)
             if agree(graph.ties.take(np.flatnonzero(is_new)), self.poses).all():  # so no scan will move far
                 return self._solve() if is_new.any() else None
+
+    def _hear_dissent(self) -> None:
+        """Judge in full the near pairs that came to rest in doubt, and not where the graph has them."""
+        graph, ties = self.graph, self.graph.ties
+        keys = graph.keys(ends_of(ties))
+        dissents = (ties["stop"] == CONVERGED) & (ties["is_trusted"] == 0)
+        ties = ties.take(np.flatnonzero(dissents & np.isin(keys, graph.keys(self.nearby.ample()))))
+        self._add(self._solver.settle(ends_of(ties), poses_of(ties)), ties["is_guided"])
+
+    def _dismiss_rivals(self) -> None:
+        """A tie is no rival if its scans fit as well where the graph has them."""
+        ties = self.graph.ties
+        rivals = np.flatnonzero(ties["standing"] == RIVAL)
+        ends = ends_of(ties)[rivals]
+        facets = self._solver.inspect(ends, self.starts(ends, self.poses))["facets"]
+        ties["standing"][rivals[facets > _AS_WELL * ties["facets"][rivals]]] = REJECTED
 
     def _unlike_earlier(self, pairs: np.ndarray) -> np.ndarray:
         """One pair for each two neighbourhoods, over all calls."""

@@ -3,6 +3,7 @@
 import numpy as np
 
 from gpusolve.registration.assembly import DEGENERATE
+from gpusolve.registration.many.graph import poses_of
 from gpusolve.registration.many.pairs import PairSolver, turns_little
 
 _PROBES = 8
@@ -15,11 +16,10 @@ def _is_firm(ties: np.ndarray) -> np.ndarray:
 
 def _earlier_steps(ties: np.ndarray) -> np.ndarray:
     """For each tie, the pose of the last firm one before it, or else of the first."""
-    known, poses = np.flatnonzero(_is_firm(ties)), np.tile(np.eye(4), (len(ties), 1, 1))
-    if len(known):
-        models = known[(np.searchsorted(known, np.arange(len(ties))) - 1).clip(0)]
-        poses[:, :3] = ties["found"]["rows"][models].reshape(-1, 3, 4)
-    return poses
+    known = np.flatnonzero(_is_firm(ties))
+    if not len(known):
+        return np.tile(np.eye(4), (len(ties), 1, 1))
+    return poses_of(ties)[known[(np.searchsorted(known, np.arange(len(ties))) - 1).clip(0)]]
 
 
 def register_steps(
