@@ -47,6 +47,7 @@ class _Open3D:
     def __init__(self) -> None:
         import open3d
 
+        open3d.utility.set_verbosity_level(open3d.utility.VerbosityLevel.Error)
         self.library, self.steps = open3d, open3d.pipelines.registration
 
     def describe(self, points: np.ndarray, voxel_size: float) -> tuple:

@@ -55,9 +55,9 @@ def _site(stations, rng):
     return _strewn(_STRUCTURES, centres[_distances(centres, stations) < margin], rng)
 
 
-def yard(count, points, seed=0, dtype=np.float64):
-    """A square site, scanned back and forth. A scan overlaps as many others whatever the count."""
-    rng, side = np.random.default_rng(seed), int(np.ceil(np.sqrt(count)))
+def yard(count, points, seed=0, dtype=np.float64, side=None):
+    """A site, scanned back and forth in rows of `side`. A scan overlaps as many others whatever the count."""
+    rng, side = np.random.default_rng(seed), side or int(np.ceil(np.sqrt(count)))
     row, along = np.divmod(np.arange(count), side)
     stations = np.where(row % 2, side - 1 - along, along) + 1j * row
     stations = _YARD_STEP * (stations + rng.uniform(-0.15, 0.15, (count, 2)) @ [1, 1j])

@@ -7,7 +7,7 @@ import pytest
 
 import gpusolve as gs
 from tests import real_scans, surveys
-from tests.scenes import move, room_pair, thrown
+from tests.scenes import move, room, room_pair, thrown
 
 
 def worst(m, truth, scans, among=slice(None)):
@@ -52,10 +52,11 @@ def test_refinement_lowers_the_point_error(ring, device):
 
 
 def test_the_pairs_grow_with_the_scans_and_not_their_square(device):
-    scans, truth = surveys.yard(144, 2000)
+    scans, truth = surveys.yard(100, 5000)
     init = surveys.roughened(truth, np.random.default_rng(0))
     m = gs.register_many(scans, init, device=device)
     assert m.success and len(m.edges) < 15 * len(scans)
+    assert (worst(m, truth, scans) < (0.05, 0.02)).all()
 
 
 def test_a_corridor_neither_drifts_nor_bends_the_loop(device):
@@ -115,6 +116,37 @@ def test_a_replica_among_unordered_scans_is_no_success(ring_with_a_replica, devi
     scans, _ = surveys.shuffled(*ring_with_a_replica, np.random.default_rng(0))
     m = gs.register_many(scans, device=device)
     assert m.status == "ambiguous" and "look alike" in m.message
+
+
+def test_rough_poses_keep_places_that_look_alike_apart(ring_with_a_replica, device):
+    stretches = np.r_[12:19, 34:41]
+    scans, truth = [ring_with_a_replica[0][at] for at in stretches], ring_with_a_replica[1][stretches]
+    m = gs.register_many(scans, truth, device=device)
+    assert m.status == "disconnected" and m.parts.tolist() == [0] * 7 + [1] * 7
+    assert any("rough poses" in reason for reason in m.edges.reason)
+
+
+def test_the_scanner_s_own_rig_joins_no_other_site(device):
+    rng, (scans, truth) = np.random.default_rng(0), surveys.headed(*surveys.ring(16, 8000))
+    scans.append(surveys.yard(1, 8000, seed=9)[0][0])
+    scans = [np.r_[scan, 0.4 * room(rng, 2400)[0] - (1, 0.8, 2)] for scan in scans]
+    m = gs.register_many(scans, device=device)
+    assert m.placed.tolist() == [True] * 16 + [False]
+    assert (worst(m, truth, scans[:16]) < (0.05, 0.01)).all()
+
+
+def test_pairs_that_collapse_a_thin_wall_do_not_bend_a_strip(device):
+    """Such scans are so sparse that some pairs pass with the two sides of a wall laid on each other."""
+    scans, truth = surveys.yard(80, 4000, seed=1, side=40)
+    m = gs.register_many(scans, surveys.roughened(truth, np.random.default_rng(0)), device=device)
+    assert m.success and worst(m, truth, scans)[0] < 0.1
+
+
+def test_a_sequence_with_no_poses_gets_through_a_corridor(device):
+    scans, truth = surveys.headed(*surveys.corridor_loop(60, 5000)[:2])
+    m = gs.register_many(scans, device=device)
+    assert m.placed.all() and m.status == "degenerate" and m.loose.sum() < 15
+    assert (worst(m, truth, scans, ~m.loose) < (0.05, 0.02)).all()
 
 
 @pytest.mark.parametrize("place", [0, 3])

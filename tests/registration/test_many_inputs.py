@@ -73,11 +73,18 @@ def test_any_unit_order_and_share_of_poses(device, exponent, order, unknown):
     assert_right(gs.register_many(scans, init, device=device), truth, scans, unit)
 
 
-@pytest.mark.parametrize("jolt", [make_pose([0, 0, 2], [3, 1, 0]), make_pose([0, 0, 0], [500, 0, 0])])
-def test_a_wrong_rough_pose_is_mended(device, jolt):
+def test_a_wrong_rough_pose_is_mended_nearby_and_named_far_off(device):
     init = ROUGH.copy()
-    init[3] = init[3] @ jolt
+    init[3] = init[3] @ make_pose([0, 0, 2], [3, 1, 0])
     assert_right(gs.register_many(SCANS, init, device=device))
+    init[3, 0, 3] += 500
+    m = gs.register_many(SCANS, init, device=device)
+    assert np.flatnonzero(~m.placed) == [3] and "far from their rough poses" in m.message
+
+
+@pytest.mark.parametrize("positions", [ROUGH[:, :3, 3], np.zeros((6, 3))])
+def test_rough_poses_without_headings(device, positions):
+    assert_right(gs.register_many(SCANS, [make_pose([0, 0, 0], each) for each in positions], device=device))
 
 
 def test_the_edges_describe_their_pairs(device):

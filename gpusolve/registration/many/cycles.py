@@ -10,7 +10,16 @@ from gpusolve.models.graph import SPATIAL
 from gpusolve.models.parts import label_parts
 from gpusolve.models.robust import threshold_for
 from gpusolve.registration.assembly import CONVERGED
-from gpusolve.registration.many.graph import AGREES, REJECTED, RIVAL, ScanGraph, adjacency, arrays_of, ends_of
+from gpusolve.registration.many.graph import (
+    AGREES,
+    REJECTED,
+    RIVAL,
+    ScanGraph,
+    adjacency,
+    arrays_of,
+    ends_of,
+)
+from gpusolve.registration.many.scans import relative_poses
 from gpusolve.runtime import CPU, has_compiler
 from gpusolve.solver.problem.residuals import LEAST_ROWS_FOR_THE_GPU
 
@@ -29,11 +38,6 @@ def _chi_squared(edges: np.ndarray, relative: Any) -> np.ndarray:
     gaps = (SPATIAL.manifold.element(edges["measurement"]).inverse() @ relative).values
     errors = np.c_[gaps[:, :3], np.copysign(1, gaps[:, 3:4]) * gaps[:, 4:]]
     return np.einsum("ei,eij,ej->e", errors, edges["information"].reshape(-1, 6, 6), errors)
-
-
-def relative_poses(poses: np.ndarray, ends: np.ndarray) -> Any:
-    targets, sources = (SPATIAL.manifold.element(poses[numbers]) for numbers in ends.T)
-    return targets.inverse() @ sources
 
 
 def strains(ties: np.ndarray, poses: np.ndarray) -> np.ndarray:

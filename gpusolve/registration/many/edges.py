@@ -3,22 +3,21 @@
 import numpy as np
 
 from gpusolve.models.graph import SPATIAL
-from gpusolve.registration.many.graph import ScanGraph, ends_of, poses_of
+from gpusolve.registration.many.graph import FAR_FROM_POSES, UNCONFIRMED, ScanGraph, ends_of, poses_of
 from gpusolve.registration.many.scans import Scans
 from gpusolve.registration.poses import in_plane
-from gpusolve.solver import message_table
+from gpusolve.solver import stop_code
 from gpusolve.status import Status
 
 _NO_FIT = "no pose was found at which the surfaces coincide"
-_REASONS = message_table(
-    dict.fromkeys(Status, _NO_FIT)
-    | {
-        Status.CONVERGED: "its pose was in doubt, and the other pairs do not confirm it",
-        Status.DEGENERATE: "the scans can slide on each other",
-        Status.AMBIGUOUS: "another pose fits about as well",
-        Status.MAX_ITERATIONS: "its pose was still moving",
-    }
-)
+_REASONS = {
+    stop_code(Status.CONVERGED): "its pose was in doubt, and the other pairs do not confirm it",
+    stop_code(Status.DEGENERATE): "the scans can slide on each other",
+    stop_code(Status.AMBIGUOUS): "another pose fits about as well",
+    stop_code(Status.MAX_ITERATIONS): "its pose was still moving",
+    FAR_FROM_POSES: "it fits, but far from where the rough poses have it",
+    UNCONFIRMED: "it fits, but the other scans that would then overlap do not",
+}
 _CYCLE = "it disagrees with the other pairs around a cycle"
 _IN_PLANE, _PLANAR_FACTORS = [0, 1, 5], np.array([1, 1, 0.5])  # g2o's 2D error has the whole angle
 
@@ -45,6 +44,7 @@ def edges_of(scans: Scans, graph: ScanGraph, kept: np.ndarray, misfits: np.ndarr
         information = information[:, _IN_PLANE][:, :, _IN_PLANE] * np.outer(_PLANAR_FACTORS, _PLANAR_FACTORS)
     with np.errstate(invalid="ignore"):
         errors = np.sqrt(misfits["cost"] / misfits["weight"])
+    reasons = np.array([_REASONS.get(stop, _NO_FIT) for stop in rejected["stop"].tolist()], object)
     columns = {
         "source": scans.numbers[ends[:, 1]],
         "target": scans.numbers[ends[:, 0]],
@@ -53,9 +53,7 @@ def edges_of(scans: Scans, graph: ScanGraph, kept: np.ndarray, misfits: np.ndarr
         "overlap": np.r_[kept["overlap"], rejected["overlap"]],
         "rmse": np.r_[errors, np.where(rejected["overlap"] > 0, rejected["noise"], np.nan)],
         "kept": np.arange(len(ends)) < len(kept),
-        "reason": np.r_[
-            [""] * len(kept), np.where(graph.is_rejected[left], _CYCLE, _REASONS[rejected["stop"]])
-        ].astype(object),
+        "reason": np.r_[[""] * len(kept), np.where(graph.is_rejected[left], _CYCLE, reasons)].astype(object),
     }
     order = np.argsort(graph.keys(ends))
     return {name: column[order] for name, column in columns.items()}

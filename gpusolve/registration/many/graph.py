@@ -10,6 +10,7 @@ from gpusolve.runtime import joined, zeroed_records
 
 # A tie's standing. A rival is rejected too, but neither the caller's word nor its triangles speak against it.
 AGREES, REJECTED, RIVAL = range(3)
+FAR_FROM_POSES, UNCONFIRMED = -1, -2  # as the `stop` of a tie that the verdict passed, but is not trusted
 _LEAST_SIZE_OF_A_TARGET = 0.5  # of its source's
 
 
@@ -76,6 +77,12 @@ class ScanGraph:
 
     def parts(self, *, firm: bool = False) -> np.ndarray:
         return label_parts(self.count, self.edges(firm=firm))
+
+    def triangles_with(self, pairs: np.ndarray) -> np.ndarray:
+        """For each tie, the triangles that it makes with an edge and one of these pairs."""
+        edges, others = (adjacency(self.count, each, 1) for each in (self.edges(), pairs))
+        first, second = ends_of(self.ties).T
+        return (edges[first] * others[second] + others[first] * edges[second]).sum(axis=1)
 
     def surroundings(self) -> tuple[Any, Any]:
         """Sparse matrices of the scans within one firm edge of each, and within two."""

@@ -9,58 +9,61 @@ from functools import cached_property
 
 import numpy as np
 
-from gpusolve.models.graph import SPATIAL
 from gpusolve.registration.assembly import CONVERGED
-from gpusolve.registration.many.cycles import agree, confirm, relative_poses, solve_graph
-from gpusolve.registration.many.graph import REJECTED, RIVAL, ScanGraph, ends_of, poses_of
+from gpusolve.registration.many.audit import dismiss_rivals, drop_unconfirmed
+from gpusolve.registration.many.cycles import agree, confirm, solve_graph
+from gpusolve.registration.many.graph import ScanGraph, ends_of, poses_of
 from gpusolve.registration.many.keywords import Hints
 from gpusolve.registration.many.likeness import alike_scans
 from gpusolve.registration.many.nearby import Markers, Nearby, leading
 from gpusolve.registration.many.pairs import PairSolver
+from gpusolve.registration.many.rough import RoughPoses
 from gpusolve.registration.many.sequence import register_steps
 
 _PARTNERS, _FEW_PARTNERS, _ALIKE_PARTNERS = 4, 2, 32  # of each scan
 # The searches that a part may lose before it is left alone, besides one for every two of its scans.
 _PATIENCE_NEARBY, _PATIENCE_ALIKE = 3, 24
 _SCANS_PER_LOOP_SEARCH = 4
-_AS_WELL = 0.9
 
 
 class Linker:
     """`run` fills `graph`, and sets `poses` to its solution and `nearby` to the pairs that are near there."""
 
+    poses: np.ndarray
+    nearby: Nearby
+
     def __init__(self, solver: PairSolver, hints: Hints) -> None:
         self._solver, self._hints, self._scans = solver, hints, solver.scans
         self._agreed, self._device = solver.team.agreed, solver.task.device
         self.graph, self._markers = ScanGraph(solver.scans), Markers(solver.scans, solver.task.device)
-        self._rough = SPATIAL.manifold.rows(hints.poses @ self._scans.offsets())
+        self._given = RoughPoses(hints, self._scans)
+        self._rough = self._given.poses
         self._glanced = self._searched = np.zeros(0, np.int64)  # keys, of pairs that need not be again
         self._covered: dict[int, set[int]] = defaultdict(set)  # by a search for a loop
         self.is_sequence = bool(hints.sequence)
 
     def run(self) -> None:
-        hints, graph = self._hints, self.graph
-        if hints.has_pose.any():
+        hints, graph, has_pose = self._hints, self.graph, self._given.has_pose
+        if has_pose.any():
             self._follow_poses()
         if hints.sequence or (hints.sequence is None and graph.parts().any()):
             self._follow_order()
-        if graph.parts().any() and not hints.has_pose.any():  # they may be in one frame already
+        if graph.parts().any() and not has_pose.any():  # they may be in one frame already
             pairs = self._between_parts(self._near(self._rough, np.zeros(graph.count, int)).pairs)
             self._glance(pairs[leading(pairs, _FEW_PARTNERS)], self._rough)
         if graph.parts().any():
             self._join(np.r_[hints.pairs, self._alike[0]], None, _PATIENCE_ALIKE)
-        self._close_loops(~hints.has_pose)
+        self._close_loops(~self._given.is_borne_out)
         edges = graph.is_held.sum()
         self._search(hints.pairs)
-        if not hints.has_pose.all():
+        if not has_pose.all():
             self._search(self._unlike_earlier(self._distant_look_alikes()))
         if graph.is_held.sum() > edges:
             self._close_loops(np.zeros(graph.count, bool))
-        self._dismiss_rivals()
-
-    def starts(self, ends: np.ndarray, poses: np.ndarray) -> np.ndarray:
-        """Between the scans' own coordinates, from their poses in the graph."""
-        return self._scans.between(ends, relative_poses(poses, ends))
+        if drop_unconfirmed(graph, self._solver, self.poses, self.nearby.ample()):
+            self._solve()
+            self.nearby = self._near(self.poses, graph.parts())
+        dismiss_rivals(graph, self._solver, self.poses)
 
     def _near(self, poses: np.ndarray, frames: np.ndarray) -> Nearby:
         return self._agreed(self._markers.nearby(poses, frames))
@@ -69,14 +72,17 @@ class Linker:
         labels = self.graph.parts()[pairs]
         return pairs[labels[:, 0] != labels[:, 1]]
 
-    def _add(self, ties: np.ndarray, is_guided: bool | np.ndarray) -> np.ndarray:
+    def _add(self, ties: np.ndarray, is_guided: bool | np.ndarray) -> None:
         ties["is_guided"] = is_guided
+        if len(ties) and self._given.has_pose.any():
+            # A tie that closes a loop may be far from poses that have drifted. The cycles check that one.
+            parts = self.graph.parts()[ends_of(ties)]
+            self._given.veto(ties, (parts[:, 0] != parts[:, 1]) | (ties["is_guided"] != 0))
         self.graph.add(ties)
-        return ties
 
     def _glance(self, pairs: np.ndarray, poses: np.ndarray, is_guided: bool = False) -> None:
         ends = self.graph.oriented(pairs[~self.graph.is_trusted(pairs)])
-        self._add(self._solver.glance(ends, self.starts(ends, poses)), is_guided)
+        self._add(self._solver.glance(ends, self._scans.starts(ends, poses)), is_guided)
 
     def _search(self, pairs: np.ndarray) -> None:
         """With no start, so once is enough."""
@@ -94,11 +100,11 @@ class Linker:
         return np.r_[pairs[has_rested], pairs[~has_rested]]
 
     def _follow_poses(self) -> None:
-        has_pose = self._hints.has_pose
+        has_pose = self._given.has_pose
         near = self._near(self._rough, np.where(has_pose, 0, np.arange(len(has_pose)) + 1)).pairs
         pairs = near[leading(near, _PARTNERS)]
-        self._glanced = self.graph.keys(pairs)
         self._glance(pairs, self._rough, True)
+        self._glanced = self.graph.keys(pairs[self._given.is_borne_out[pairs].all(axis=1)])
         self._join(self._by_promise(near), self._rough, _PATIENCE_NEARBY)
 
     def _join(self, candidates: np.ndarray, poses: np.ndarray | None, patience: int) -> None:
@@ -120,15 +126,15 @@ class Linker:
                 self._search(candidates[chosen])
             else:
                 ends = graph.oriented(candidates[chosen])
-                self._add(self._solver.settle(ends, self.starts(ends, poses)), True)
+                self._add(self._solver.settle(ends, self._scans.starts(ends, poses)), True)
             width += graph.parts(firm=poses is not None).max() == len(sizes) - 1
 
     def _follow_order(self) -> None:
         graph, first = self.graph, np.arange(self.graph.count - 1)
         steps = np.c_[first, first + 1]
         steps = steps[~graph.is_trusted(steps)] if self.is_sequence else self._between_parts(steps)
-        ends, has_poses = graph.oriented(steps), self._hints.has_pose[steps].all(axis=1)
-        starts = np.where(has_poses[:, None, None], self.starts(ends, self._rough), np.nan)
+        ends, has_poses = graph.oriented(steps), self._given.has_pose[steps].all(axis=1)
+        starts = np.where(has_poses[:, None, None], self._scans.starts(ends, self._rough), np.nan)
         ties, self.is_sequence = register_steps(self._solver, ends, starts, self.is_sequence)
         self._add(ties, self.is_sequence)
 
@@ -153,7 +159,7 @@ class Linker:
             self._hear_dissent()
             far = self._by_promise(far[graph.are_far(far)])
             ends = graph.oriented(self._unlike_earlier(far[leading(far, 1)]))
-            self._add(self._solver.settle(ends, self.starts(ends, self.poses)), False)
+            self._add(self._solver.settle(ends, self._scans.starts(ends, self.poses)), False)
             is_new = graph.is_held & ~np.isin(graph.keys(ends_of(graph.ties)), solved)
             if agree(graph.ties.take(np.flatnonzero(is_new)), self.poses).all():  # so no scan will move far
                 return self._solve() if is_new.any() else None
@@ -165,14 +171,6 @@ class Linker:
         dissents = (ties["stop"] == CONVERGED) & (ties["is_trusted"] == 0)
         ties = ties.take(np.flatnonzero(dissents & np.isin(keys, graph.keys(self.nearby.ample()))))
         self._add(self._solver.settle(ends_of(ties), poses_of(ties)), ties["is_guided"])
-
-    def _dismiss_rivals(self) -> None:
-        """A tie is no rival if its scans fit as well where the graph has them."""
-        ties = self.graph.ties
-        rivals = np.flatnonzero(ties["standing"] == RIVAL)
-        ends = ends_of(ties)[rivals]
-        facets = self._solver.inspect(ends, self.starts(ends, self.poses))["facets"]
-        ties["standing"][rivals[facets > _AS_WELL * ties["facets"][rivals]]] = REJECTED
 
     def _unlike_earlier(self, pairs: np.ndarray) -> np.ndarray:
         """One pair for each two neighbourhoods, over all calls."""

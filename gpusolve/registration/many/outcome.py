@@ -7,7 +7,7 @@ import torch
 
 from gpusolve.models.graph import SPATIAL
 from gpusolve.registration.many.edges import edges_of
-from gpusolve.registration.many.graph import RIVAL, ScanGraph, ends_of
+from gpusolve.registration.many.graph import FAR_FROM_POSES, RIVAL, ScanGraph, ends_of
 from gpusolve.registration.many.joint import Refinement
 from gpusolve.registration.many.keywords import Hints
 from gpusolve.registration.many.reading import ScanList
@@ -57,7 +57,7 @@ def _listed(names: list[str], numbers: Any) -> str:
 
 
 def _findings(
-    given: ScanList, parts: np.ndarray, loose: np.ndarray, rivals: np.ndarray
+    given: ScanList, parts: np.ndarray, loose: np.ndarray, rivals: np.ndarray, vetoed: np.ndarray
 ) -> list[tuple[Status, str]]:
     """All that stands in the way of success, the gravest first."""
     names, found = given.names, []
@@ -78,6 +78,11 @@ def _findings(
             "Check that they show the same place in the same units, add scans between them, "
             "or give rough poses."
         )
+        if len(vetoed := vetoed[parts[vetoed[:, 0]] != parts[vetoed[:, 1]]]):
+            text += (
+                f" {' and '.join(names[end] for end in vetoed[0])} do fit, but far from their rough poses. "
+                "If those are wrong, correct them or leave them out. Each must take its scan to the world."
+            )
         found.append((Status.DISCONNECTED, text))
     if given.faults:
         broken = sorted(given.faults)
@@ -113,8 +118,9 @@ def outcome(
     parts[scans.numbers] = np.where(labels == labels[anchor], 0, labels + (labels < labels[anchor]))
     poses, placed = in_plane(poses) if scans.is_planar else poses, parts == 0
 
+    ties, ends = graph.ties, scans.numbers[ends_of(graph.ties)]
     findings = _findings(
-        given, parts, loose, scans.numbers[ends_of(graph.ties)[graph.ties["standing"] == RIVAL]]
+        given, parts, loose, ends[ties["standing"] == RIVAL], ends[ties["stop"] == FAR_FROM_POSES]
     )
     if refined.status is not Status.CONVERGED:
         findings.append((refined.status, "The joint refinement was still moving. Raise max_iterations."))

@@ -17,12 +17,15 @@ from gpusolve.registration.surface_jobs import MOST_WITNESSES
 from gpusolve.registration.task import Task
 from gpusolve.runtime import Records, Team, copy_records, joined, load, zeroed_records
 from gpusolve.solver import stop_code
+from gpusolve.status import Status
 
 _MOST_BYTES = {"cuda": 1 << 30, "cpu": 1 << 27}  # of a batch's workspace
 _MOST_SEARCHES = 64  # in a batch, so that progress shows
 _WITHOUT_POSE = [stop_code(status) for status in WITHOUT_POSE]
 # Any two scans can slide on a common floor. Two of one corridor also share what else they show.
 _LEAST_SLIDING_OVERLAP, _LEAST_SLIDING_DETAIL = 0.3, 0.25
+_MOSTLY = 0.6
+UNPROVEN = [stop_code(Status.AMBIGUOUS), stop_code(Status.POOR_FIT)]
 _LITTLE_TURN = np.radians(30)
 
 
@@ -69,9 +72,12 @@ class PairSolver:
         """The solves from these starts. Those that are beyond doubt are trusted."""
         return self._shared_out("registering pairs", self._glance, self.task, ends, starts, MOST_ITEMS)
 
-    def settle(self, ends: np.ndarray, starts: np.ndarray | None) -> np.ndarray:
-        """The whole verdict, with its search. Without starts, no pose is preferred."""
-        task = self.task._replace(always_searches=starts is None)
+    def settle(self, ends: np.ndarray, starts: np.ndarray | None, stays_near: bool = False) -> np.ndarray:
+        """The whole verdict, with its search. Without starts, no pose is preferred.
+
+        If it `stays_near` its start, a pair that mostly overlaps there is a weak tie, even if it has rivals.
+        """
+        task = self.task._replace(always_searches=starts is None, is_refinement=stays_near)
         starts = np.broadcast_to(np.eye(4), (len(ends), 4, 4)) if starts is None else starts
         return self._shared_out("searching pairs", self._settle, task, ends, starts, _MOST_SEARCHES)
 
@@ -112,10 +118,12 @@ class PairSolver:
             reports[case.item], evidence[case.item] = found.report, found.evidence
             reports["outcome"]["stop"][case.item] = stop_code(status)
         ties = self._ties(ends, reports, evidence)
-        slides = (ties["overlap"] > _LEAST_SLIDING_OVERLAP) & (ties["detail"] > _LEAST_SLIDING_DETAIL)
-        slides &= (ties["stop"] == DEGENERATE) & turns_little(ties, task.constraints.starts)
-        slides &= not task.always_searches
-        ties["is_trusted"] = (ties["stop"] == CONVERGED) | slides
+        is_near = turns_little(ties, task.constraints.starts) & (ties["detail"] > _LEAST_SLIDING_DETAIL)
+        slides = (ties["stop"] == DEGENERATE) & (ties["overlap"] > _LEAST_SLIDING_OVERLAP)
+        is_plausible = np.isin(ties["stop"], UNPROVEN) & (ties["overlap"] > _MOSTLY) & task.is_refinement
+        ties["weak_count"] = np.maximum(ties["weak_count"], is_plausible)  # so that it leaves its scans loose
+        is_weak = is_near & (slides | is_plausible) & (not task.always_searches)
+        ties["is_trusted"] = (ties["stop"] == CONVERGED) | is_weak
         return ties
 
     def _ties(self, ends: np.ndarray, reports: np.ndarray, evidence: Any) -> np.ndarray:

@@ -26,7 +26,7 @@ def _overlapping(linker: Linker, solver: PairSolver, held: np.ndarray) -> np.nda
     graph, near = linker.graph, linker.nearby.pairs
     near = near[leading(near, _MOST_PARTNERS)]
     ends = graph.oriented(near[~np.isin(graph.keys(near), graph.keys(ends_of(held)))])
-    others = solver.inspect(ends, linker.starts(ends, linker.poses))
+    others = solver.inspect(ends, solver.scans.starts(ends, linker.poses))
     others = others.take(np.flatnonzero((others["overlap"] > _LEAST_OVERLAP) & (others["weak_count"] < 6)))
     # They were not solved, so their noise is that of their scans' other pairs.
     numbers = ends_of(held).ravel()

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
+from gpusolve.models.graph import SPATIAL
 from gpusolve.registration.checks import check_surface, may_be_faulty
 from gpusolve.registration.many.keywords import Progress
 from gpusolve.registration.many.reading import ScanList
@@ -13,6 +14,11 @@ from gpusolve.registration.surface_batch import prepare_surfaces
 from gpusolve.runtime import as_record, copy_records, on_device, zeroed_records
 
 _ROWS_AT_ONCE = {"cuda": 1 << 22, "cpu": 1 << 20}  # enough to fill the device
+
+
+def relative_poses(poses: np.ndarray, ends: np.ndarray) -> Any:
+    targets, sources = (SPATIAL.manifold.element(poses[numbers]) for numbers in ends.T)
+    return targets.inverse() @ sources
 
 
 class Scans(NamedTuple):
@@ -42,6 +48,10 @@ class Scans(NamedTuple):
             "eij,ej->ei", poses[:, :3, :3], centroids[ends[:, 1]]
         )
         return poses
+
+    def starts(self, ends: np.ndarray, poses: np.ndarray) -> np.ndarray:
+        """The same from the scans' poses in the graph."""
+        return self.between(ends, relative_poses(poses, ends))
 
 
 class _Preparer:

@@ -4,7 +4,7 @@ import numpy as np
 
 from gpusolve.registration.assembly import DEGENERATE
 from gpusolve.registration.many.graph import poses_of
-from gpusolve.registration.many.pairs import PairSolver, turns_little
+from gpusolve.registration.many.pairs import UNPROVEN, PairSolver, turns_little
 
 _PROBES = 8
 _WORTH_FOLLOWING, _SEQUENCE = 0.5, 0.8  # shares of the consecutive pairs that connect
@@ -39,8 +39,9 @@ def register_steps(
         rest = np.setdiff1d(left, probes)
         ties[rest] = solver.settle(ends[rest], starts[rest])
         starts = np.where(has_start, given, _earlier_steps(ties))
-        sliding = np.flatnonzero((ties["stop"] == DEGENERATE) & ~has_start[:, 0, 0])
-        ties[sliding] = solver.settle(ends[sliding], starts[sliding])
+        is_open = np.isin(ties["stop"], (DEGENERATE, *UNPROVEN))
+        again = np.flatnonzero(is_open & ~has_start[:, 0, 0])
+        ties[again] = solver.settle(ends[again], starts[again], stays_near=True)
     is_sequence |= bool((ties["is_trusted"] == 0).sum() <= (1 - _SEQUENCE) * steps)
 
     # A corridor looks the same both ways, so its scans need starts that tell the heading.
