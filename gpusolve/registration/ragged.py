@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from gpusolve.registration.points import in_space
-from gpusolve.runtime import MOST_BYTES_FOR_ONE_THREAD, as_tensor, send, zeroed_records
+from gpusolve.runtime import MOST_BYTES_FOR_ONE_THREAD, as_tensor, send, send_joined, zeroed_records
 
 
 class Placed(NamedTuple):
@@ -93,7 +93,9 @@ class Listed(NamedTuple):
         for kind in set(kinds.tolist()) - {-1}:
             for at in self._pieces(np.flatnonzero(kinds == kind), parts):
                 rows = self.rows[parts[at]]
-                table = joined([self.arrays[part] for part in parts[at].tolist()])
+                arrays = [self.arrays[part] for part in parts[at].tolist()]
+                are_several = len(arrays) > 1 and isinstance(arrays[0], np.ndarray)
+                table = send_joined(arrays, device) if are_several else joined(arrays)
                 whole.records[at], memory = _runs_of(table, starts_of(rows), rows, device)
                 whole.memory.extend(memory)
         return whole

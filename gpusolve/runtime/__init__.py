@@ -37,6 +37,7 @@ from gpusolve.runtime.transfer import (
     mailbox,
     receive,
     send,
+    send_joined,
     send_together,
 )
 
@@ -81,6 +82,7 @@ __all__ = [
     "records_in",
     "seconds_spent_building",
     "send",
+    "send_joined",
     "send_together",
     "size_of",
     "target_for",

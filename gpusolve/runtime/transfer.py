@@ -1,6 +1,6 @@
 """Host arrays to the GPU and back, through pinned memory. Sending does not wait for queued kernels."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import accumulate
 
@@ -64,6 +64,18 @@ def send(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
     pinned = _pinned_like(flat)
     np.copyto(pinned.numpy(), flat.numpy())
     return pinned.to(device, non_blocking=True).as_strided(shape, strides)
+
+
+def send_joined(arrays: Sequence[np.ndarray], device: torch.device) -> torch.Tensor:
+    """Arrays of one type, one after the other. They are joined where the GPU can fetch them."""
+    size = sum(array.nbytes for array in arrays)
+    if device.type == "cpu" or not _is_worth_pinning(size):
+        return send(torch.from_numpy(np.concatenate(arrays)), device)
+    pinned = mailbox(size, torch.uint8, device)
+    joined = np.concatenate(
+        arrays, out=pinned.numpy().view(arrays[0].dtype).reshape(-1, *arrays[0].shape[1:])
+    )
+    return pinned.view(torch.from_numpy(joined).dtype).view(joined.shape).to(device, non_blocking=True)
 
 
 def send_together(arrays: list[np.ndarray], device: torch.device) -> list[torch.Tensor]:

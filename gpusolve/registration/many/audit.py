@@ -15,12 +15,14 @@ def _shared_facets(solver: PairSolver, ends: np.ndarray, poses: np.ndarray) -> n
 
 
 def drop_unconfirmed(graph: ScanGraph, solver: PairSolver, poses: np.ndarray, near: np.ndarray) -> bool:
-    """Distrust a tie on no triangle, if the `near` pairs that would make some share next to nothing.
+    """Distrust a firm tie on no triangle, if the `near` pairs that would make some share next to nothing.
 
     It may rest on what travels with the scanner. Returns whether there was one.
     """
     ties = graph.ties
-    lone = np.flatnonzero(graph.is_held & (graph.triangles_with(graph.edges()) == 0))
+    lone = np.flatnonzero(
+        graph.is_held & (ties["weak_count"] == 0) & (graph.triangles_with(graph.edges()) == 0)
+    )
     near = graph.oriented(near[np.isin(near, ends_of(ties)[lone]).any(axis=1) & ~graph.is_trusted(near)])
     denials = graph.triangles_with(near[_shared_facets(solver, near, poses) < _FACETS_OF_A_CORNER])
     dropped = lone[denials[lone] >= _ENOUGH_DENIALS]

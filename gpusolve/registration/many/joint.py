@@ -26,6 +26,7 @@ from gpusolve.status import Status
 _SHARE_OF_FREE_MEMORY = 2  # that the links of all pairs may take between rounds
 _TOLERANCE = 1e-5  # of the cost of one pair for each scan, as for a single pair
 _GRAPH_TOLERANCE = 1e-4  # the next round makes up for it
+_PATIENCE = 4  # rounds in which new matches undo every gain, as when loose scans creep along a corridor
 _LEAST_REACH_IN_NOISES, _SHRINK = 4, 1 / 3
 _SOLVERS = {"auto": "multilevel", "cg": "multilevel", "cholesky": "sparse"}
 
@@ -121,6 +122,7 @@ def refine(
         model.problem.solve, _SOLVERS[linear_solver], solver.task.options.precision, device=device
     )
     status, rounds = Status.MAX_ITERATIONS if most_rounds else Status.CONVERGED, 0
+    errors: list[float] = []
     for rounds, reach in enumerate(islice(_reaches(strain, noises), most_rounds), 1):
         solver.progress("refining jointly", rounds - 1, most_rounds)
         if reach or rounds > 1:
@@ -129,7 +131,11 @@ def refine(
             model.errors.set_argument(2, measured)
         summary = solve(function_tolerance=_GRAPH_TOLERANCE, initial_damping=0)
         poses, gain = solver.team.agreed((model.poses.value, summary.initial_cost - summary.cost))
-        if not reach and gain <= _TOLERANCE * count * (misfits["cost"] / noises**2).mean() / 2:
+        if reach:
+            continue
+        errors.append(_rmse(misfits, noises))
+        has_stalled = np.argmin(errors) < len(errors) - _PATIENCE
+        if has_stalled or gain <= _TOLERANCE * count * (misfits["cost"] / noises**2).mean() / 2:
             status = Status.CONVERGED
             break
     else:
