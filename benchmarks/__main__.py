@@ -19,7 +19,18 @@ GROUPS = [
     "kernels",
     "first_call",
 ]
-GROUPS += ["poses", "planning", "graphs", "bundles", "problems", "fits", "distributed", "large"]
+GROUPS += [
+    "poses",
+    "planning",
+    "graphs",
+    "bundles",
+    "problems",
+    "fits",
+    "files",
+    "reports",
+    "distributed",
+    "large",
+]
 
 
 def _line(row: Row) -> str:

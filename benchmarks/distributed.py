@@ -38,7 +38,7 @@ def _pairs(part: int, device: str) -> Call:
 
 
 def _scans(part: int, device: str) -> Call:
-    scans, truth = yard((512 if device == "cuda" else 64) // part, 50_000, dtype=np.float32)
+    scans, truth = yard((512 if device == "cuda" else 32) // part, 50_000, dtype=np.float32)
     rough = roughened(truth, np.random.default_rng(0))
     return f"{len(scans)} scans of 50,000 points", partial(gs.register_many, scans, rough)
 

@@ -29,12 +29,14 @@ class Ranks:
             ProcessPoolExecutor(1, context, _join, (backend, self._folder.name, rank, size))
             for rank in range(size)
         ]
-        self._processes = self.run(os.getpid)
+        self._backend, self._processes = backend, self.run(os.getpid)
 
     def __enter__(self):
         return self
 
     def __exit__(self, *_):
+        if self._backend == "nccl":
+            self.run(dist.destroy_process_group)
         for pool in self._pools:
             pool.shutdown()
         self._folder.cleanup()

@@ -5,6 +5,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1]
 LAYERS = [
     "cli",
+    "report",
     "_register_many",
     "_register",
     "io",

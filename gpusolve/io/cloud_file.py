@@ -17,6 +17,10 @@ class Layout:
     order: tuple[str, ...] = ()  # of the columns, with the coordinates as x, y and z
     named: bool = True  # whether the file itself named its columns
 
+    def moved(self, pose: np.ndarray) -> "Layout":
+        """For a format whose records hold a place, such as the sensor's."""
+        return self
+
 
 @dataclass(eq=False)
 class CloudFile:
@@ -29,12 +33,14 @@ class CloudFile:
             is an (N, length) array, or an array of arrays if the lengths differ.
         elements: Tables other than the points, such as a mesh's faces: name to columns.
         layout: The column order, encoding and comments of the file that was read.
+        crs: The coordinate reference system, as WKT or as a code such as "EPSG:32632", if the file names one.
     """
 
     points: np.ndarray
     fields: Columns = field(default_factory=dict)
     elements: dict[str, Columns] = field(default_factory=dict)
     layout: Layout = field(default_factory=Layout, repr=False)
+    crs: str | None = field(default=None, repr=False)
 
     @property
     def normals(self) -> np.ndarray | None:
@@ -69,7 +75,9 @@ class CloudFile:
             elements = {name: _with_rotated_normals(table, rotation) for name, table in self.elements.items()}
         if self.points.dtype == np.float32 and fits_float32(points):
             points = points.astype(np.float32)
-        return replace(self, points=points, fields=fields, elements=elements)
+        return replace(
+            self, points=points, fields=fields, elements=elements, layout=self.layout.moved(matrix)
+        )
 
 
 def fits_float32(points: np.ndarray) -> bool:

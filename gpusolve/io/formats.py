@@ -4,8 +4,9 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from importlib import import_module
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -25,8 +26,24 @@ class Format:
     holds_elements: bool = False
 
 
+def _adapter(name: str, **traits: bool) -> Format:
+    """A module of this package, which is imported with its format's library when it is first used."""
+
+    def calling(function: str) -> Callable[..., Any]:
+        return lambda *arguments: getattr(import_module(f"gpusolve.io.{name}"), function)(*arguments)
+
+    return Format(calling("read"), calling("write"), **traits)
+
+
 FORMATS = {
     ".ply": Format(ply.read, ply.write, holds_elements=True),
+    ".pcd": _adapter("pcd"),
+    ".las": _adapter("las"),
+    ".laz": _adapter("laz"),
+    ".e57": _adapter("e57"),
+    ".ptx": _adapter("ptx"),
+    ".stl": _adapter("stl", holds_elements=True),
+    ".obj": _adapter("obj", holds_elements=True),
     ".bin": Format(kitti.read, kitti.write),
     ".npy": Format(npy.read, npy.write),
     ".xyz": Format(text.read, text.write),
