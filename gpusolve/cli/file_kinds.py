@@ -14,7 +14,7 @@ class FileKind:
     options: tuple[str, ...]
 
 
-_SHARED = ("device", "precision", "linear_solver", "max_iterations")
+_SHARED = ("device", "precision", "linear_solver", "max_iterations", "report")
 _MODELS = (*_SHARED, "max_time", "function_tolerance", "verbose")
 
 PROBLEM = FileKind(

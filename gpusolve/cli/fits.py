@@ -12,13 +12,13 @@ from gpusolve.cli.fit_file import Fit, write_fit
 from gpusolve.cli.fit_samples import Samples, read_samples
 from gpusolve.cli.keywords import check_options
 from gpusolve.cli.outcome import Outcome, plain
-from gpusolve.cli.output import conclude
+from gpusolve.cli.output import check_report, conclude
 from gpusolve.cli.summary import summarize_fit
 from gpusolve.io.files import check_writable, named_errors, plain_suffix, refuse_inputs
 
 
 @np.errstate(all="ignore")  # a formula that overflows is refused at the start, or rejected as a step
-def solve_fit(fit: Fit, output: Path | None, **given: Any) -> Outcome:
+def solve_fit(fit: Fit, output: Path | None, report: Path | None = None, **given: Any) -> Outcome:
     """Solve the fit and, if that succeeds, write it to `output`. `given` are the command's options."""
     if "linear_solver" in given:
         raise ValueError(f"--linear-solver does not apply to a curve fit, which {fit.path} is.")
@@ -32,6 +32,7 @@ def solve_fit(fit: Fit, output: Path | None, **given: Any) -> Outcome:
             raise ValueError(
                 f"--output {output} would be a problem file, whatever its name. End it in .toml."
             )
+    check_report(report, [fit.path, fit.data], [output])
     samples = read_samples(fit)
     with named_errors(fit.path):
         record = _solve(fit, samples)

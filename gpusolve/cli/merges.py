@@ -1,17 +1,16 @@
 """Many scans from files to files, whether options or a problem file described them."""
 
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from importlib import import_module
 from itertools import combinations
 from pathlib import Path
-from time import monotonic
 from typing import Any
 
 import gpusolve
 from gpusolve.cli.outcome import Outcome, plain
-from gpusolve.cli.output import conclude
+from gpusolve.cli.output import check_report, conclude
+from gpusolve.cli.progress import LongRunProgress
 from gpusolve.cli.summary import summarize_merge
 from gpusolve.io import read_trajectory
 from gpusolve.io.files import check_writable, plain_suffix, refuse_inputs
@@ -19,8 +18,6 @@ from gpusolve.io.merged import check_merged_destination
 from gpusolve.io.scan_files import gather_scans
 from gpusolve.io.trajectory import check_trajectory_destination
 from gpusolve.status import Status
-
-_QUIET_SECONDS = 2.0
 
 
 @dataclass(frozen=True)
@@ -39,10 +36,16 @@ class MergeOutputs:
     poses: Path | None = None
     poses_format: str | None = None
     graph: Path | None = None
+    report: Path | None = None
 
     @property
     def paths(self) -> dict[str, Path]:
-        options = {"--output": self.output, "--poses": self.poses, "--graph": self.graph}
+        options = {
+            "--output": self.output,
+            "--poses": self.poses,
+            "--graph": self.graph,
+            "--report": self.report,
+        }
         return {option: path for option, path in options.items() if path is not None}
 
     def check(self) -> None:
@@ -62,6 +65,7 @@ class MergeOutputs:
             check_writable(self.graph)
             if plain_suffix(self.graph) != ".g2o":
                 raise ValueError(f"--graph {self.graph} would be a g2o pose graph. End it in .g2o.")
+        check_report(self.report, [], [])
 
 
 def run_merge(merge: Merge, outputs: MergeOutputs) -> Outcome | None:
@@ -71,7 +75,7 @@ def run_merge(merge: Merge, outputs: MergeOutputs) -> Outcome | None:
     """
     outputs.check()
     scans = gather_scans(merge.scans, list(outputs.paths.values()))
-    options: dict[str, Any] = {"progress": _LongRunProgress()} | merge.options
+    options: dict[str, Any] = {"progress": LongRunProgress()} | merge.options
     inputs = [*scans, *([merge.problem_file] if merge.problem_file else [])]
     if isinstance(options.get("init"), Path):
         options["init"] = (merge.problem_file.parent if merge.problem_file else Path()) / options["init"]
@@ -119,18 +123,3 @@ def _record(result: Any) -> dict[str, Any]:
     for key in ("T_world_scan", "T_part_scan"):
         record[key] = [None if pose[0][0] is None else pose for pose in record[key]]
     return record
-
-
-class _LongRunProgress:
-    """A plain line on standard error every few seconds, so a short run prints none."""
-
-    def __init__(self) -> None:
-        self._last: float | None = None
-
-    def __call__(self, stage: str, done: int, total: int) -> None:
-        now = monotonic()
-        if self._last is None:
-            self._last = now
-        elif now - self._last >= _QUIET_SECONDS:
-            self._last = now
-            print(f"{stage}: {done} of {total}", file=sys.stderr, flush=True)

@@ -12,7 +12,7 @@ from gpusolve.choices import LOSSES, PRECISIONS, PROBLEM_SOLVERS, check_choice
 from gpusolve.cli.file_kinds import BUNDLE, GRAPH, KINDS, FileKind
 from gpusolve.cli.graph_ids import in_file_ids, rename_rows
 from gpusolve.cli.outcome import Outcome, plain
-from gpusolve.cli.output import conclude
+from gpusolve.cli.output import check_report, conclude
 from gpusolve.cli.summary import summarize_bundle, summarize_graph
 from gpusolve.io import GraphFile, read_bal, read_g2o, write_bal, write_g2o
 from gpusolve.io.files import check_writable, named_errors, plain_suffix, refuse_inputs
@@ -22,9 +22,15 @@ _CHOICES = {"precision": PRECISIONS, "linear_solver": PROBLEM_SOLVERS, "loss": L
 _NOT_WRITTEN = "The problem was solved, but the solution was not written."
 
 
-def solve_graph(file: Path, output: Path | None, repair_information: bool = False, **options: Any) -> Outcome:
+def solve_graph(
+    file: Path,
+    output: Path | None,
+    repair_information: bool = False,
+    report: Path | None = None,
+    **options: Any,
+) -> Outcome:
     """Solve a g2o file. `options` are the command's."""
-    _check(GRAPH, file, output, options)
+    _check(GRAPH, file, output, report, options)
     graph = read_g2o(file, repair_information)
     if not len(graph.edges):
         raise ValueError(f"{file}: there are no EDGE lines, so there is nothing to solve. Is it cut short?")
@@ -36,9 +42,9 @@ def solve_graph(file: Path, output: Path | None, repair_information: bool = Fals
     )
 
 
-def solve_bundle(file: Path, output: Path | None, **options: Any) -> Outcome:
+def solve_bundle(file: Path, output: Path | None, report: Path | None = None, **options: Any) -> Outcome:
     """Solve a BAL file. `options` are the command's."""
-    _check(BUNDLE, file, output, options)
+    _check(BUNDLE, file, output, report, options)
     if "loss" in options or "loss_scale" in options:
         options["loss"] = _loss(options.get("loss"), options.pop("loss_scale", None))
     bundle = read_bal(file)
@@ -49,11 +55,14 @@ def solve_bundle(file: Path, output: Path | None, **options: Any) -> Outcome:
     return conclude(record, summarize_bundle(record, bundle), output, write, _NOT_WRITTEN)
 
 
-def _check(kind: FileKind, file: Path, output: Path | None, options: dict[str, Any]) -> None:
+def _check(
+    kind: FileKind, file: Path, output: Path | None, report: Path | None, options: dict[str, Any]
+) -> None:
     """What can be refused before a large file is read."""
     for name, valid in _CHOICES.items():
         if name in options:
             check_choice(name, options[name], valid)
+    check_report(report, [file], [output])
     if output is None:
         return
     refuse_inputs(output, [file])

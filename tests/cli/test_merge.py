@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import gpusolve as gs
-from gpusolve.cli import merges
+from gpusolve.cli import progress
 from gpusolve.cli.commands import merge
 from gpusolve.cli.keywords import KEYWORDS
 from gpusolve.io import read_cloud, read_g2o, read_trajectory, write_cloud, write_trajectory
@@ -119,7 +119,7 @@ def test_planar_scans_with_poses_in_tum(gpusolve):
 
 def test_only_a_long_run_shows_progress(gpusolve, monkeypatch):
     for step, shown in ((0, False), (5, True)):
-        monkeypatch.setattr(merges, "monotonic", itertools.count(0, step).__next__)
+        monkeypatch.setattr(progress, "monotonic", itertools.count(0, step).__next__)
         finished = gpusolve("merge", "quarry", "--init", "quarry_rough.tum", "-o", "all.ply", "--json")
         assert finished.record["success"] and ("merge: 6 of 6\n" in finished.stderr) == shown
 
