@@ -21,6 +21,10 @@ class Layout:
         """For a format whose records hold a place, such as the sensor's."""
         return self
 
+    def placed_in(self, target: "CloudFile") -> "Layout":
+        """For a format whose records hold the CRS, when the cloud takes the target's."""
+        return self
+
 
 @dataclass(eq=False)
 class CloudFile:
@@ -57,10 +61,11 @@ class CloudFile:
         """Whether the columns came without names and are still in their places."""
         return not self.layout.named and tuple(self.columns()) == self.layout.order
 
-    def moved(self, pose: ArrayLike) -> "CloudFile":
+    def moved(self, pose: ArrayLike, into: "CloudFile | None" = None) -> "CloudFile":
         """A copy with the points transformed by a rigid or similarity `pose`, and the normals rotated.
 
         float32 points stay float32 only if that holds them: in map coordinates they become float64.
+        `into` is the cloud whose frame the pose leads to. The copy takes its CRS, if it has one.
         """
         matrix = np.asarray(pose, dtype=np.float64)
         size = self.points.shape[1]
@@ -75,9 +80,10 @@ class CloudFile:
             elements = {name: _with_rotated_normals(table, rotation) for name, table in self.elements.items()}
         if self.points.dtype == np.float32 and fits_float32(points):
             points = points.astype(np.float32)
-        return replace(
-            self, points=points, fields=fields, elements=elements, layout=self.layout.moved(matrix)
-        )
+        layout, crs = self.layout.moved(matrix), self.crs
+        if into is not None and into.crs:
+            layout, crs = layout.placed_in(into), into.crs
+        return replace(self, points=points, fields=fields, elements=elements, layout=layout, crs=crs)
 
 
 def fits_float32(points: np.ndarray) -> bool:

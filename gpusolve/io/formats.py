@@ -1,7 +1,7 @@
 """Reading and writing clouds, in the format that the file's extension names."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from functools import partial
 from importlib import import_module
@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from gpusolve.io import kitti, npy, ply, text
 from gpusolve.io.cloud_file import CloudFile, float_type
+from gpusolve.io.crs import crs_name
 from gpusolve.io.files import PathLike, check_writable, named_errors, reading, replacing
 from gpusolve.io.names import AXES
 
@@ -21,9 +22,11 @@ from gpusolve.io.names import AXES
 class Format:
     """`write` returns the names of the fields that the format cannot hold."""
 
-    read: Callable[[Path], CloudFile]
+    read: Callable[..., CloudFile]
     write: Callable[[BinaryIO, CloudFile], list[str]]
     holds_elements: bool = False
+    holds_crs: bool = False
+    selects_fields: bool = False  # whether `read` takes the fields' names after the path
 
 
 def _adapter(name: str, **traits: bool) -> Format:
@@ -38,9 +41,9 @@ def _adapter(name: str, **traits: bool) -> Format:
 FORMATS = {
     ".ply": Format(ply.read, ply.write, holds_elements=True),
     ".pcd": _adapter("pcd"),
-    ".las": _adapter("las"),
-    ".laz": _adapter("laz"),
-    ".e57": _adapter("e57"),
+    ".las": _adapter("las", holds_crs=True, selects_fields=True),
+    ".laz": _adapter("laz", holds_crs=True, selects_fields=True),
+    ".e57": _adapter("e57", holds_crs=True),
     ".ptx": _adapter("ptx"),
     ".stl": _adapter("stl", holds_elements=True),
     ".obj": _adapter("obj", holds_elements=True),
@@ -55,22 +58,28 @@ FORMATS = {
 }
 
 
-def read_cloud(path: PathLike) -> CloudFile:
-    """Read a PLY, KITTI .bin, .npy or text file: every row, in order, with all its columns.
+def read_cloud(path: PathLike, fields: Collection[str] | None = None) -> CloudFile:
+    """Read a cloud or a mesh in the format of the path's extension: every row, in order.
+
+    Args:
+        path: PLY, PCD, LAS, LAZ, E57, PTX, STL, OBJ, KITTI .bin, .npy, or columns of text.
+        fields: the only fields that are needed beside the normals; None for all. LAS and LAZ then skip
+            the others, unless the file lacks one of these names. Other formats return every field.
 
     Raises:
         FileNotFoundError: There is no such file.
         ValueError: The file is damaged or ambiguous. The message names it and, in text, the line.
     """
     with reading(path) as file:
-        return _format_of(file).read(file)
+        file_format = _format_of(file)
+        return file_format.read(file, fields) if file_format.selects_fields else file_format.read(file)
 
 
 def write_cloud(path: PathLike, cloud: CloudFile | ArrayLike) -> None:
     """Write a `CloudFile`, or an (N, 3) or (N, 2) array, in the format of the path's extension.
 
-    An earlier file is replaced only once the new one is whole. Fields and faces that the format cannot
-    hold are named in a warning; coordinates that it cannot hold raise a ValueError.
+    An earlier file is replaced only once the new one is whole. Fields, faces and a CRS that the format
+    cannot hold are named in a warning; coordinates that it cannot hold raise a ValueError.
     """
     check_destination(path)
     file = Path(path)
@@ -83,14 +92,20 @@ def write_cloud(path: PathLike, cloud: CloudFile | ArrayLike) -> None:
                 left_out += [
                     name for name, table in checked.elements.items() if any(map(len, table.values()))
                 ]
-            warn_of_left_out(file, left_out)
+            warn_of_left_out(file, left_out, None if file_format.holds_crs else checked.crs)
 
 
-def warn_of_left_out(path: Path, names: list[str]) -> None:
+def warn_of_left_out(path: Path, names: list[str], crs: str | None = None) -> None:
+    lacking, remedies = list(map(repr, names)), []
     if names:
+        remedies.append("Faces and lists need .ply; text and 64-bit integers need .csv or .npy.")
+    if crs:
+        lacking.append(f"the CRS ({crs_name(crs)})")
+        remedies.append("A CRS needs .las, .laz or .e57.")
+    if lacking:
         warnings.warn(
-            f"{path}: {path.suffix} cannot hold {', '.join(map(repr, names))}, which the file "
-            "therefore lacks. Faces and lists need .ply; text and 64-bit integers need .csv or .npy.",
+            f"{path}: {path.suffix} cannot hold {', '.join(lacking)}, which the file therefore lacks. "
+            + " ".join(remedies),
             stacklevel=3,
         )
 

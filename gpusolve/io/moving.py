@@ -1,0 +1,35 @@
+"""Moving a cloud from one file to another."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from numpy.typing import ArrayLike
+
+from gpusolve.io.cloud_file import CloudFile
+from gpusolve.io.files import PathLike, refuse_inputs
+from gpusolve.io.formats import check_destination, read_cloud, write_cloud
+
+
+def move_file(
+    source_path: PathLike,
+    output_path: PathLike,
+    pose: ArrayLike,
+    into: CloudFile | None = None,
+    progress: Callable[[str, int, int], object] | None = None,
+) -> None:
+    """Write `read_cloud(source_path).moved(pose, into)`. From LAS or LAZ to either, the file is streamed.
+
+    Args:
+        source_path: a cloud in any format.
+        output_path: another file, which is replaced only once the new one is whole.
+        pose: a rigid or similarity `T_target_source`.
+        into: the target, whose CRS the output takes if it has one.
+        progress: called with "move", the points that are done, and their number.
+    """
+    source, output = Path(source_path), Path(output_path)
+    check_destination(output)
+    refuse_inputs(output, [source], "The output")
+    cloud = read_cloud(source).moved(pose, into)
+    write_cloud(output, cloud)
+    if progress:
+        progress("move", len(cloud.points), len(cloud.points))
