@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from gpusolve._register_many import PlacedScans, register_many
     from gpusolve.kernels import transform_points
     from gpusolve.models import BundleSolution, PoseGraphSolution, bundle_adjust, solve_pose_graph
-    from gpusolve.neighbors import DubinsPaths, PointSet, dubins_paths, metrics
+    from gpusolve.neighbors import DubinsPaths, Mesh, PointSet, dubins_paths, metrics
     from gpusolve.optimize import BatchFit, curve_fit, curve_fit_batch, least_squares, least_squares_batch
     from gpusolve.registration import Cloud, Registration, align, register_batch
     from gpusolve.registration.many import MultiRegistration
@@ -62,6 +62,7 @@ __all__ = [
     "GemanMcClure",
     "Huber",
     "Iteration",
+    "Mesh",
     "MultiRegistration",
     "Parameters",
     "PlacedScans",
@@ -92,12 +93,13 @@ __all__ = [
     "register",
     "register_batch",
     "register_many",
+    "report",
     "solve_pose_graph",
     "transform_points",
     "where",
 ]
 
-_PACKAGES = ("io", "kernels")
+_PACKAGES = ("io", "kernels", "report")
 # Lightest first.
 _HOMES = (
     "status",

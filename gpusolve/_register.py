@@ -2,24 +2,70 @@
 
 import os
 
+import numpy as np
+import torch
+
 from gpusolve.io import CloudFile, read_cloud
+from gpusolve.io.choosing import Condition, Where, chosen_rows, conditions
+from gpusolve.io.files import named_errors
+from gpusolve.io.mesh import triangles_of
+from gpusolve.neighbors import Mesh
 from gpusolve.registration import Cloud, Registration
 from gpusolve.registration.constraints import Lock, PriorLike
 from gpusolve.registration.options import SolveOptions
 from gpusolve.registration.pair import Side, register_pair
+from gpusolve.registration.points import check_weights
 from gpusolve.registration.task import Keywords
+from gpusolve.registration.to_mesh import register_to_mesh
 from gpusolve.runtime import Array, DeviceLike
 from gpusolve.solver import Loss
 
-CloudLike = Array | Cloud | CloudFile | str | os.PathLike[str]
+CloudLike = Array | Cloud | Mesh | CloudFile | str | os.PathLike[str]
 
 
-def _side(name: str, cloud: CloudLike, weights: Array) -> Side:
-    if isinstance(cloud, str | os.PathLike):
-        name, cloud = f"{name} ({os.fspath(cloud)})", read_cloud(cloud)
-    if isinstance(cloud, CloudFile):
-        return Side.of(name, cloud.points, cloud.normals, weights)
-    return Side.of(name, cloud, None, weights)
+class _Given:
+    """The source or the target, once its file is read."""
+
+    def __init__(self, role: str, cloud: CloudLike, weights: Array, where: Where) -> None:
+        self.name, self.cloud, self.weights = role, cloud, weights
+        self.role, self.wanted = role, conditions(f"{role}_where", where)
+        if isinstance(cloud, str | os.PathLike):
+            self.name, self.cloud = f"{role} ({os.fspath(cloud)})", read_cloud(cloud)
+
+    def has_field(self, condition: Condition) -> bool:
+        return isinstance(self.cloud, CloudFile) and condition.column(self.cloud) is not None
+
+    def chosen_weights(self) -> Array:
+        if not self.wanted:
+            return self.weights
+        if not isinstance(self.cloud, CloudFile):
+            raise ValueError(f"{self.name} has no fields to choose points by. Give it weights of 0 and 1.")
+        mask = torch.from_numpy(chosen_rows(self.name, self.cloud, self.wanted))
+        if self.weights is None:
+            return mask.float()
+        weights = check_weights(self.weights, tuple(mask.shape), name=f"{self.role}_weights")
+        return weights * mask.to(weights.device)
+
+    def side(self) -> Side:
+        if isinstance(self.cloud, Mesh):
+            raise ValueError("Only the target can be a Mesh. Swap the two, and invert the pose.")
+        if isinstance(self.cloud, CloudFile):
+            return Side.of(self.name, self.cloud.points, self.cloud.normals, self.chosen_weights())
+        return Side.of(self.name, self.cloud, None, self.chosen_weights())
+
+    def mesh(self) -> Mesh | None:
+        """A file is a mesh if its faces use most of its points."""
+        if not isinstance(self.cloud, CloudFile):
+            return self.cloud if isinstance(self.cloud, Mesh) else None
+        with named_errors(self.name):
+            points, triangles = self.cloud.points, triangles_of(self.cloud)
+            if triangles is None or points.shape[1] == 2:
+                return None
+            return (
+                Mesh(points, triangles)
+                if 2 * np.count_nonzero(np.bincount(triangles.ravel())) > len(points)
+                else None
+            )
 
 
 def register(
@@ -42,12 +88,16 @@ def register(
     challenge: bool = True,
     source_weights: Array = None,
     target_weights: Array = None,
+    where: Where = None,
+    source_where: Where = None,
+    target_where: Where = None,
     device: DeviceLike = None,
 ) -> Registration:
     """The pose that moves `source` onto `target`, and whether it can be used.
 
     Args:
-        source, target: (N, 3) or (N, 2) arrays or tensors, paths of cloud files, or prepared `Cloud`s.
+        source, target: (N, 3) or (N, 2) arrays or tensors, paths of cloud files, or prepared `Cloud`s. A
+            target that is a `Mesh`, or a file with faces, stands for its surface.
         init: a pose near the answer, which is refined; or "global", to search from any start. None refines
             the identity, or the prior's pose, and searches unless that is beyond doubt.
         method: "gicp" weighs each match by both surfaces, and suits most scans. "point_to_plane" and
@@ -68,9 +118,20 @@ def register(
         challenge: whether a pose refined from `init` is compared with those of a search, unless it is beyond
             doubt. False is quicker on partial overlaps, and trusts that `init` is near the right pose.
         source_weights, target_weights: one for each point. A match counts as the product of its two.
+        where: conditions on a file's fields, such as "classification=2", that choose the points to register.
+            Each applies to the clouds that have its field; `source_where` and `target_where` to one alone.
         device: None runs where tensors lie, and otherwise on the GPU if there is one and it pays.
     """
     options = SolveOptions.checked(loss, loss_scale, max_iterations, linear_solver, precision)
     keywords = Keywords(init, method, voxel_size, max_distance, scale, lock, prior, seed, challenge)
-    sides = _side("source", source, source_weights), _side("target", target, target_weights)
-    return register_pair(*sides, keywords, options, device)
+    shared = conditions("where", where)
+    moving, fixed = (
+        _Given("source", source, source_weights, source_where),
+        _Given("target", target, target_weights, target_where),
+    )
+    for condition in shared:
+        for given in [each for each in (moving, fixed) if each.has_field(condition)] or [moving]:
+            given.wanted.append(condition)
+    if mesh := fixed.mesh():
+        return register_to_mesh(moving.side(), mesh, fixed.chosen_weights(), keywords, options, device)
+    return register_pair(moving.side(), fixed.side(), keywords, options, device)

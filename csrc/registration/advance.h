@@ -71,6 +71,9 @@ void collect(Block block, Iterate iterate, Pairs pairs) {
   }
   if (!block.is_leader()) return;
 
+  if (pairs.histories)
+    pairs.histories[kHistory * item + least<Index>(state.iterations + (state.accepted > 0), kHistory - 1)] =
+        float(sqrt(totals[kCost] / fit.weight));
   const Fit& held = fits[held_slot(state)];
   const double cost = (totals[kCost] + prior_weight * prior.cost) / 2;
   const double held_prior_weight = frame.chart.prior && state.accepted > 0 ? held.prior_weight : 0;

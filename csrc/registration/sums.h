@@ -75,10 +75,13 @@ static_assert(sizeof(Aim) <= kAimSize * sizeof(Real), "gpusolve/registration/rig
 
 constexpr int kTile = 128, kMostPartials = 2048;
 
+constexpr int kHistory = 256;
+
 GS_RECORD Pairs {
   Frame* frames;
   Fit* fits;
   Aim* aims;
+  float* histories;  // if not null, kHistory for each pair. The last has the latest of any further steps
 };
 
 GS_FUNCTION int sample_count(int points, int skip) { return points >> skip; }

@@ -2,6 +2,7 @@
 
 from gpusolve.neighbors import metrics
 from gpusolve.neighbors.dubins import DubinsCandidates, DubinsPaths, dubins_paths
+from gpusolve.neighbors.mesh import Mesh
 from gpusolve.neighbors.point_set import Neighborhoods, PointSet
 
-__all__ = ["DubinsCandidates", "DubinsPaths", "Neighborhoods", "PointSet", "dubins_paths", "metrics"]
+__all__ = ["DubinsCandidates", "DubinsPaths", "Mesh", "Neighborhoods", "PointSet", "dubins_paths", "metrics"]

@@ -100,7 +100,9 @@ def align(
     }
 
     fits = fit_rows(arrays, own_constraints, options)
-    reports, summaries, residuals, notes, _ = gather_fits(team, fits, items) if team.is_distributed else fits
+    reports, summaries, residuals, notes, _, history = (
+        gather_fits(team, fits, items) if team.is_distributed else fits
+    )
     _warn_if_coarse(arrays, summaries)
     if not is_batch and STATUSES[stop := reports["outcome"]["stop"][0]] is Status.NO_CORRESPONDENCES:
         raise ValueError(ALIGN_MESSAGES[stop])
@@ -116,6 +118,7 @@ def align(
         dropped={name: summaries[f"dropped_{name}"] for name in ("source", "target")},
         settings=options.settings(reports["outcome"]["fit"]["loss_scale"]),
         device=chosen,
+        history=None if is_batch else history,
     )
     if options.has_gradients:
         return with_gradients(result, (source, target, weights), fits, constraints, options)

@@ -77,6 +77,7 @@ def assemble(
     dropped: dict[str, Any],
     settings: dict[str, Any],
     device: torch.device,
+    history: np.ndarray | None = None,
 ) -> Registration:
     """Arrays in `dropped` and `settings` have an entry for each report."""
     outcomes = reports["outcome"]
@@ -113,5 +114,6 @@ def assemble(
         dropped=dropped,
         settings=settings | constraints.settings(),
         device=str(device),
+        history=None if history is None else history[: values["iterations"] + 1].astype(float),
         _signed_residuals=residuals,
     )

@@ -88,6 +88,7 @@ class Solves(NamedTuple):
     memory: torch.Tensor  # the links and the residuals
     summaries: np.ndarray  # of the first one's two surfaces, as bytes
     rests: Any  # for gradients
+    histories: np.ndarray
 
     def residuals(self, item: int) -> torch.Tensor:
         given = self.inputs[item]
@@ -148,4 +149,6 @@ def solve_all(task: Task, inputs: np.ndarray, dtype: torch.dtype, needs_evidence
         needs_evidence = needs_evidence or any(reports["is_doubtful"].tolist())
         rests = keep_rests(icp.fit, count, device) if options.has_gradients else None
         evidence = icp.evidence.read_array() if needs_evidence else None
-        return Solves(inputs, reports, evidence, memory, icp.summaries.copy(), rests)
+        return Solves(
+            inputs, reports, evidence, memory, icp.summaries.copy(), rests, icp.fit.histories(reports)
+        )

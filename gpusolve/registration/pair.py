@@ -136,6 +136,7 @@ def _register(
         },
         settings=task.settings(solves.reports, own.voxel_size, other.voxel_size),
         device=device,
+        history=final.solves.histories[final.at],
     )
     if not has_gradients:
         return result

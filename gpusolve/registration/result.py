@@ -34,6 +34,8 @@ class Registration:
     settings: dict[str, Any]  # those that were given, and those that came from the data
     device: str
     _signed_residuals: Any = field(repr=False)  # with the sign bit set for rows that are no inliers
+    history: Any = field(default=None, repr=False)  # the robust error at the start and after each step
+    deviations: Any = field(default=None, repr=False)  # of each source row from a mesh, with a sign
 
     def _by_row(self, decode: Callable[[Any], Any]) -> Any:
         rows = self._signed_residuals

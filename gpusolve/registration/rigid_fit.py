@@ -4,15 +4,17 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 
-from gpusolve.runtime import Records, constant, load, record
+from gpusolve.runtime import Records, constant, load, mailbox, record
 from gpusolve.solver import DenseSteps, Euclidean, LevenbergMarquardt, Rules
 
 # Six unknowns and thousands of residuals: the undamped step is nearly always right.
 _DAMPING = 1e-9
 _MOST_STRETCH = 4.0
 _MANY_ITEMS = 256
+_MOST_HISTORIES = 64  # as many solves as one pair's search asks for
 
 TILE, MOST_PARTS = (constant("registration/sums.h", name) for name in ("kTile", "kMostPartials"))
 
@@ -43,12 +45,22 @@ class RigidFit:
         self._kernels = load(
             "registration/advance.h", device, Real=dtype, kScaled=int(is_scaled), **self.solver.macros
         )
+        length = constant("registration/sums.h", "kHistory")
+        mail = mailbox(items * length, torch.float32, device) if items <= _MOST_HISTORIES else None
+        self._histories = (
+            np.empty((items, 0), np.float32) if mail is None else mail.numpy().reshape(items, -1)
+        )
         self.record = record(
             "Pairs",
             frames=Records("Frame", device, items),
             fits=Records("Fit", device, 2 * items),
             aims=new_aims(items, dtype, device),
+            histories=mail,
         )
+
+    def histories(self, reports: np.ndarray) -> np.ndarray:
+        """Of the last solve. Each row runs on past its own iterations, and is empty in a large batch."""
+        return self._histories[: len(reports)].copy()
 
     def solving(
         self,

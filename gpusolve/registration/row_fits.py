@@ -39,6 +39,7 @@ class RowFits(NamedTuple):
     residuals: torch.Tensor
     notes: dict[int, Note]
     rests: Any  # None without gradients
+    history: np.ndarray | None = None  # of the first item
 
 
 def row_type(options: SolveOptions) -> torch.dtype:
@@ -104,7 +105,7 @@ def _solve(
     solve = fit.solving(begin, evaluate, report, reports, _ITERATIONS_PER_LOOK)
     found = solve(options.max_iterations, min(_TOLERANCE, options.icp_tolerance))
     rests = keep_rests(fit, items, device) if options.has_gradients else None
-    return RowFits(found, summaries.read_array(), residuals, {}, rests), firmness
+    return RowFits(found, summaries.read_array(), residuals, {}, rests, fit.histories(found)[0]), firmness
 
 
 def _fit_chunk(arrays: Arrays, constraints: Constraints, options: SolveOptions) -> RowFits:
@@ -124,6 +125,7 @@ def _fit_chunk(arrays: Arrays, constraints: Constraints, options: SolveOptions) 
         fits.reports[weak], fits.residuals[chosen] = again.reports, again.residuals
         if options.has_gradients:
             fits.rests[chosen] = again.rests
+        return fits._replace(history=again.history)
     return fits
 
 
@@ -137,7 +139,7 @@ def fit_rows(arrays: Arrays, constraints: Constraints, options: SolveOptions) ->
     chunks = [
         _fit_chunk({n: a[cut] for n, a in arrays.items()}, constraints.take(cut), options) for cut in cuts
     ]
-    reports, summaries, residuals, notes, rests = zip(*chunks, strict=True)
+    reports, summaries, residuals, notes, rests, _ = zip(*chunks, strict=True)
     return RowFits(
         joined(reports),
         joined(summaries),
@@ -156,4 +158,5 @@ def gather_fits(team: Team, fits: RowFits, items: int) -> RowFits:
         team.gather(fits.residuals, items),
         gather_notes(team, {int(own[at]): note for at, note in fits.notes.items()}),
         None,
+        team.agreed(fits.history),
     )

@@ -34,8 +34,7 @@ _SOLVERS = {"auto": "multilevel", "cg": "multilevel", "cholesky": "sparse"}
 class Refinement(NamedTuple):
     poses: np.ndarray
     misfits: np.ndarray  # a Misfit for each pair
-    first_rmse: float
-    rmse: float
+    history: list[float]  # the rmse after the pose graph, and at each later matching
     rounds: int
     status: Status
 
@@ -112,10 +111,10 @@ def refine(
 ) -> Refinement:
     """From the pose graph's poses, which may be off by `strain`. Each part is held at its first scan."""
     if not len(ties):
-        return Refinement(poses, zeroed_records("Misfit", 0), np.nan, np.nan, 0, Status.CONVERGED)
+        return Refinement(poses, zeroed_records("Misfit", 0), [np.nan], 0, Status.CONVERGED)
     residuals, noises, count = _PointResiduals(solver, ties), ties["noise"], len(poses)
     misfits, device = residuals.misfits(poses), graph_device(len(ties), solver.task.device)
-    first_rmse, known, fixed = _rmse(misfits, noises), np.ones(count, bool), np.zeros(count, bool)
+    history, known, fixed = [_rmse(misfits, noises)], np.ones(count, bool), np.zeros(count, bool)
     graph = Graph(SPATIAL, poses, known, fixed, ends_of(ties), *arrays_of(misfits["edge"]))
     model = GraphProblem(graph, Where(device=device, distributed=False))
     solve = partial(
@@ -127,17 +126,18 @@ def refine(
         solver.progress("refining jointly", rounds - 1, most_rounds)
         if reach or rounds > 1:
             misfits = residuals.misfits(poses, reach)
+            history.append(_rmse(misfits, noises))
             measured, model.errors.information = arrays_of(misfits["edge"])
             model.errors.set_argument(2, measured)
         summary = solve(function_tolerance=_GRAPH_TOLERANCE, initial_damping=0)
         poses, gain = solver.team.agreed((model.poses.value, summary.initial_cost - summary.cost))
         if reach:
             continue
-        errors.append(_rmse(misfits, noises))
+        errors.append(history[-1])
         has_stalled = np.argmin(errors) < len(errors) - _PATIENCE
         if has_stalled or gain <= _TOLERANCE * count * (misfits["cost"] / noises**2).mean() / 2:
             status = Status.CONVERGED
             break
-    else:
-        misfits = residuals.misfits(poses) if rounds else misfits
-    return Refinement(poses, misfits, first_rmse, _rmse(misfits, noises), rounds, status)
+    if status is Status.MAX_ITERATIONS:
+        history.append(_rmse(misfits := residuals.misfits(poses), noises))
+    return Refinement(poses, misfits, history, rounds, status)

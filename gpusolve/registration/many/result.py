@@ -66,6 +66,7 @@ class MultiRegistration:
     message: str
     rmse: float  # the robust distance between the surfaces of the kept pairs
     graph_rmse: float  # the same after the pose graph, before the joint refinement
+    history: Any  # the same from the one to the other, each time that the matches were renewed
     iterations: int  # of the joint refinement
     settings: dict[str, Any]
     device: str
