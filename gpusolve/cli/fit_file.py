@@ -15,6 +15,7 @@ from gpusolve.cli.formula import Formula, Name, parse_formula
 from gpusolve.cli.keywords import check_flag, check_number, check_options, check_path, check_text
 from gpusolve.io.files import replacing
 from gpusolve.io.names import check_distinct, plain_name
+from gpusolve.io.text.notation import check_decimal
 
 
 class Parameter(NamedTuple):
@@ -50,6 +51,7 @@ def read_fit(path: Path, document: dict[str, Any]) -> Fit:
     with in_key("formula"):
         formula = parse_formula(text)
     check_text("y", document["y"])
+    check_decimal(document.get("decimal"))
     sigma = document.get("sigma", 1)
     if not isinstance(sigma, str) and not (type(sigma) in (int, float) and 0 < sigma < math.inf):
         raise ValueError(f"sigma must be a positive number, or a column or formula in quotes, not {sigma!r}.")

@@ -33,7 +33,8 @@ def read_samples(fit: Fit) -> Samples:
     texts: dict[str, str] = {key: str(fit.document[key]) for key in ("y", "sigma") if key in fit.document}
     parameters = {Name(plain_name(name), False): each for name, each in fit.parameters.items()}
     with reading(fit.data):
-        header, table = parse_named_table(read_text(fit.data), _wanted(fit, texts, list(parameters)))
+        wanted = _wanted(fit, texts, list(parameters))
+        header, table = parse_named_table(read_text(fit.data), wanted, fit.document.get("decimal"))
     with named_errors(fit.path):
         formulas, columns = _bind(fit, texts, list(parameters), header)
     with named_errors(fit.data):

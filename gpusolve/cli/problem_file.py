@@ -17,7 +17,7 @@ _KEYS = {
     "register": _CLOUDS,
     "align": _CLOUDS,
     "register_many": (("scans",), ()),
-    "curve_fit": (("data", "formula", "y", "parameters"), ("sigma", "columns")),
+    "curve_fit": (("data", "formula", "y", "parameters"), ("sigma", "decimal", "columns")),
 }
 
 

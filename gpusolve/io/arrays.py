@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,9 @@ import numpy as np
 from gpusolve.choices import MOTIONS, PLANAR_MOTIONS
 from gpusolve.io import npy
 from gpusolve.io.files import PathLike, read_text, reading
+from gpusolve.io.text.cells import DELIMITERS
 from gpusolve.io.text.heading import HeaderTest
+from gpusolve.io.text.notation import OPTION
 from gpusolve.io.text.table import parse_table
 
 _BRACKETS = str.maketrans("[]", "  ")
@@ -19,7 +22,7 @@ _ORDERS = (MOTIONS, PLANAR_MOTIONS)
 _MOTION_COUNTS = [len(order) for order in _ORDERS]
 
 
-def read_pose(path: PathLike) -> np.ndarray:
+def read_pose(path: PathLike, *, decimal: str | None = None) -> np.ndarray:
     """Read a float64 homogeneous matrix: 4x4, or 3x3 in 2D.
 
     The file is .npy, the JSON that `gpusolve register --json` prints, or text: the rows of the matrix,
@@ -27,7 +30,7 @@ def read_pose(path: PathLike) -> np.ndarray:
     and so may a 3x3 one that is written in rows.
     """
     with reading(path) as file:
-        matrix = _load(file, lambda record: _member(record, "T_target_source"))
+        matrix = _load(file, decimal, lambda record: _member(record, "T_target_source"))
         if matrix.shape in ((9,), (12,), (16,), (1, 9), (1, 12), (1, 16)):
             matrix = matrix.reshape(-1, 3 if matrix.size == 9 else 4)
         if matrix.shape in ((3, 4), (2, 3)):
@@ -39,7 +42,7 @@ def read_pose(path: PathLike) -> np.ndarray:
         return matrix
 
 
-def read_covariance(path: PathLike) -> np.ndarray:
+def read_covariance(path: PathLike, *, decimal: str | None = None) -> np.ndarray:
     """Read the float64 covariance of a pose: a square matrix, or its diagonal, in which inf is "not known".
 
     The file is .npy, the JSON of a registration that succeeded, or text: the rows of the matrix, all its
@@ -47,7 +50,7 @@ def read_covariance(path: PathLike) -> np.ndarray:
     motions that it locked, which it did not measure, are not known.
     """
     with reading(path) as file:
-        matrix = np.squeeze(_load(file, _trusted_covariance, _names_motions))
+        matrix = np.squeeze(_load(file, decimal, _trusted_covariance, _names_motions))
         if matrix.shape in [(size * size,) for size in _MOTION_COUNTS]:
             matrix = matrix.reshape(math.isqrt(matrix.size), -1)
         if matrix.shape not in [(size,) * rank for size in _MOTION_COUNTS for rank in (1, 2)]:
@@ -57,10 +60,10 @@ def read_covariance(path: PathLike) -> np.ndarray:
         return _complete(matrix)
 
 
-def read_deviations(path: PathLike) -> np.ndarray:
+def read_deviations(path: PathLike, *, decimal: str | None = None) -> np.ndarray:
     """Read a pose's standard deviations, from .npy or one row or column of text."""
     with reading(path) as file:
-        deviations = np.squeeze(_load(file, None, _names_motions))
+        deviations = np.squeeze(_load(file, decimal, None, _names_motions))
         if deviations.ndim != 1 or len(deviations) not in _MOTION_COUNTS:
             raise ValueError(
                 f"standard deviations are six numbers (three in 2D), and this has shape {deviations.shape}."
@@ -68,13 +71,26 @@ def read_deviations(path: PathLike) -> np.ndarray:
         return _complete(deviations)
 
 
-def read_weights(path: PathLike) -> np.ndarray:
+def read_weights(path: PathLike, *, decimal: str | None = None) -> np.ndarray:
     """Read one float64 number for each point, from .npy or a single column of text."""
     with reading(path) as file:
-        weights = _numbers(npy.load(file) if _is_npy(file) else parse_table(read_text(file)).matrix())
+        weights = _numbers(npy.load(file) if _is_npy(file) else _column(read_text(file), decimal))
         if weights.ndim == 0 or weights.shape[1:] not in ((), (1,)):
             raise ValueError(f"weights are one column of numbers, and this has shape {weights.shape}.")
         return weights.ravel()
+
+
+def _column(text: str, decimal: str | None) -> np.ndarray:
+    """In a single column, 0,5 is a half, unless what stands before the commas could number the rows."""
+    wholes = re.findall(r"^ *(-?\d+)(?:,\d+(?:[eE][+-]?\d+)?)? *$", text, re.M) if "," in text else []
+    if decimal == "," or len(set(wholes)) < len(wholes):
+        return parse_table(text, None, decimal, [each for each in DELIMITERS if each != ","]).matrix()
+    matrix = parse_table(text, None, decimal).matrix()
+    if wholes and matrix.shape[1] == 2:
+        raise ValueError(
+            f"weights are one column, and this could be two. If it has decimal commas, give {OPTION}."
+        )
+    return matrix
 
 
 def _is_npy(path: Path) -> bool:
@@ -82,7 +98,10 @@ def _is_npy(path: Path) -> bool:
 
 
 def _load(
-    path: Path, pick: Callable[[dict[str, Any]], Any] | None, is_header: HeaderTest | None = None
+    path: Path,
+    decimal: str | None,
+    pick: Callable[[dict[str, Any]], Any] | None,
+    is_header: HeaderTest | None = None,
 ) -> np.ndarray:
     """The numbers in .npy or text, or those that `pick` takes from a JSON object."""
     if _is_npy(path):
@@ -90,7 +109,7 @@ def _load(
     text = read_text(path)
     if pick and text.lstrip().startswith("{"):
         return _numbers(np.array(pick(json.loads(text))))
-    table = parse_table(text.translate(_BRACKETS), is_header)
+    table = parse_table(text.translate(_BRACKETS), is_header, decimal)
     _check_order(table.heading.names)
     return _numbers(table.matrix())
 

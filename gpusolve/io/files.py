@@ -14,6 +14,11 @@ from typing import Any, BinaryIO
 
 PathLike = str | os.PathLike[str]
 
+MOST_TEXT_BYTES = 16 * 10**9
+MOST_BINARY_BYTES = 256 * 10**9
+_MOST_EXPANSION = 100  # columns of numbers shrink to between a half and a twentieth
+_ALWAYS_UNPACKED_BYTES = 64 * 10**6
+
 # Each takes a stream and a mode. Without a name and a time, the same text gives the same gzip file.
 _ARCHIVES: dict[str, Callable[[BinaryIO, Any], Any]] = {
     ".gz": lambda stream, mode: gzip.GzipFile("", mode, compresslevel=6, fileobj=stream, mtime=0),
@@ -57,19 +62,43 @@ def reading(name: PathLike) -> Iterator[Path]:
         yield path
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, errors: str = "strict") -> str:
     """The file, decompressed, as UTF-8 without a byte-order mark and with line feeds for line endings."""
+    size = checked_size(path, MOST_TEXT_BYTES)
     with (
         path.open("rb") as stream,
         _through_archive(path, stream, "rb") as contents,
-        io.TextIOWrapper(contents, encoding="utf-8-sig") as text,
+        io.TextIOWrapper(contents, encoding="utf-8-sig", errors=errors) as text,
     ):
         try:
+            if contents is not stream:
+                _check_expansion(contents, size)
             return text.read()
         except (EOFError, zlib.error, OSError) as error:
             if getattr(error, "errno", None):  # the system's fault, not the archive's
                 raise
             raise ValueError(f"this is not a whole {path.suffix} archive ({error}).") from None
+
+
+def checked_size(path: Path, limit: int = MOST_BINARY_BYTES) -> int:
+    """The size in bytes of a file that is to be read whole."""
+    size = path.stat().st_size
+    if size > limit:
+        raise ValueError(
+            f"the file has {size / 1e9:,.1f} GB, and the limit for this format is {limit / 1e9:,.0f} GB. "
+            "Split it into tiles."
+        )
+    return size
+
+
+def _check_expansion(contents: BinaryIO, size: int) -> None:
+    """Seeking unpacks without keeping, so a small archive of a huge file takes no memory."""
+    limit = min(max(_MOST_EXPANSION * size, _ALWAYS_UNPACKED_BYTES), MOST_TEXT_BYTES)
+    if contents.seek(limit + 1) > limit:
+        raise ValueError(
+            f"the archive unpacks to over {limit / 1e6:,.0f} MB, the limit for its size. Unpack it first."
+        )
+    contents.seek(0)
 
 
 def refuse_inputs(output: Path, inputs: list[Path], option: str = "--output") -> None:

@@ -7,13 +7,14 @@ import numpy as np
 
 from gpusolve.io.assemble import from_named
 from gpusolve.io.cloud_file import CloudFile, Layout, fits_float32, is_numeric
+from gpusolve.io.files import checked_size
 from gpusolve.io.names import AXES, positional_name
 
 _INTENSITY_NAMES = ("intensity", "reflectance", "scalar_intensity", positional_name(3))
 
 
 def read(path: Path) -> CloudFile:
-    size = path.stat().st_size
+    size = checked_size(path)
     if size % 16:
         raise ValueError(f"{size} bytes is not a whole number of 16-byte KITTI points. Is it cut short?")
     rows = np.fromfile(path, "<f4").reshape(-1, 4)

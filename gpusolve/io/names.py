@@ -31,6 +31,11 @@ def find_coordinates(names: Collection[str]) -> tuple[str, ...]:
     return (*x, *y, *z)
 
 
+def has_coordinates(names: Collection[str]) -> bool:
+    """Whether any of the names could be x, and any y."""
+    return all(_matches(names, _COORDINATES[axis]) for axis in AXES[:2])
+
+
 def find_normals(names: Collection[str], dimensions: int) -> tuple[str, ...]:
     """The names of the two or three components of the normals. Empty if one is missing."""
     found = [_matches(names, spellings) for spellings in _NORMALS[:dimensions]]

@@ -8,10 +8,12 @@ import numpy as np
 
 from gpusolve.io.assemble import from_named, from_positional
 from gpusolve.io.cloud_file import CloudFile, Layout, stack
+from gpusolve.io.files import checked_size
 
 
 def load(path: Path) -> np.ndarray:
     """The array in the file. Mapping it first checks the header against the size before any allocation."""
+    checked_size(path)
     try:
         return np.array(np.lib.format.open_memmap(path, mode="r"))
     except (ValueError, OverflowError, SyntaxError, TokenError, TypeError) as error:

@@ -8,6 +8,7 @@ import numpy as np
 
 from gpusolve.io.assemble import from_named, native
 from gpusolve.io.cloud_file import CloudFile, Columns, Layout
+from gpusolve.io.files import MOST_BINARY_BYTES, MOST_TEXT_BYTES, checked_size
 from gpusolve.io.ply import ascii, binary
 from gpusolve.io.ply.header import (
     BYTE_ORDERS,
@@ -29,6 +30,7 @@ class PlyLayout(Layout):
 def read(path: Path) -> CloudFile:
     with path.open("rb") as stream:
         header, header_lines = read_header(stream)
+        checked_size(path, MOST_TEXT_BYTES if header.encoding == "ascii" else MOST_BINARY_BYTES)
         if header.encoding == "ascii":
             tables = ascii.read_elements(stream, header.elements, header_lines)
         else:

@@ -1,18 +1,16 @@
 """From lines of text to cells, and from cells to typed columns."""
 
-import re
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.dtypes import StringDType
 
+from gpusolve.io.text.notation import Notation, marks_of
+
 # None is any run of spaces and tabs. Of two that fit equally well, the earlier is taken.
 DELIMITERS = ("\t", None, ";", ",", "|")
 MISSING = ("", "na", "n/a", "#n/a", "null", "none")
-
-_NUMBER = re.compile(r"[+-]?((\d+([.,]\d*)?|[.,]\d+)(e[+-]?\d+)?|nan|inf|infinity)(?<!,)", re.I | re.A)
-_GROUPED_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 
 def load(rows: Sequence[str], delimiter: str | None, dtype: Any) -> np.ndarray:
@@ -42,10 +40,10 @@ def split(row: str, delimiter: str | None) -> list[str]:
 
 def is_number(cell: str) -> bool:
     """Whether the cell is a number, with a decimal point or comma, or a word for a missing one."""
-    return bool(cell) and (_NUMBER.fullmatch(cell) is not None or cell.lower() in MISSING)
+    return bool(cell) and (bool(marks_of(cell.replace("\N{MINUS SIGN}", "-"))) or cell.lower() in MISSING)
 
 
-def choose_delimiter(rows: Sequence[str]) -> str | None:
+def choose_delimiter(rows: Sequence[str], delimiters: Sequence[str | None] = DELIMITERS) -> str | None:
     """The delimiter that finds the most numbers in these rows, and then the least text."""
 
     def fit(delimiter: str | None) -> tuple[int, int]:
@@ -53,17 +51,14 @@ def choose_delimiter(rows: Sequence[str]) -> str | None:
         numbers = sum(map(is_number, cells))
         return numbers, numbers - len(cells)
 
-    return max((each for each in DELIMITERS if each is None or any(each in row for row in rows)), key=fit)
+    return max((each for each in delimiters if each is None or any(each in row for row in rows)), key=fit)
 
 
-def could_group_thousands(cell: str) -> bool:
-    """Whether the comma in this number could be either a decimal mark or a thousands separator."""
-    return _GROUPED_THOUSANDS.fullmatch(cell) is not None
-
-
-def to_floats(cells: np.ndarray, decimal: str) -> np.ndarray:
+def to_floats(cells: np.ndarray, notation: Notation) -> np.ndarray:
     """The cells as float64, with NaN for missing ones. Raises ValueError if one is not a number."""
-    if decimal == ",":
+    if notation.grouped:
+        cells = np.array(list(map(notation.ungrouped, cells.tolist())), StringDType())
+    if notation.decimal == ",":
         if (np.strings.find(cells, ".") >= 0).any():
             raise ValueError("a point among decimal commas")
         cells = np.strings.replace(cells, ",", ".")
@@ -76,7 +71,7 @@ def to_floats(cells: np.ndarray, decimal: str) -> np.ndarray:
         return np.array(["nan" if cell.lower() in MISSING else cell for cell in cells.tolist()], np.float64)
 
 
-def to_column(cells: np.ndarray, decimal: str) -> np.ndarray:
+def to_column(cells: np.ndarray, notation: Notation) -> np.ndarray:
     """The cells as int64 or float64, or still as text if a number would not keep what they say."""
     digits = np.strings.lstrip(cells, "+-")
     whole = np.strings.isdecimal(digits)
@@ -86,6 +81,6 @@ def to_column(cells: np.ndarray, decimal: str) -> np.ndarray:
     try:
         if whole.all():
             return cells.astype(np.int64)
-        return cells if (whole & (lengths > 15)).any() else to_floats(cells, decimal)
+        return cells if (whole & (lengths > 15)).any() else to_floats(cells, notation)
     except (ValueError, OverflowError):
         return cells

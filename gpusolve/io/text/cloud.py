@@ -1,7 +1,8 @@
 """Between a table of text and a cloud."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import BinaryIO
 
@@ -10,9 +11,10 @@ import numpy as np
 from gpusolve.io.assemble import from_named, from_positional
 from gpusolve.io.cloud_file import CloudFile, Layout, is_numeric
 from gpusolve.io.files import read_text
-from gpusolve.io.names import AXES, check_distinct, find_coordinates, find_normals, positional_name
+from gpusolve.io.names import AXES, find_coordinates, find_normals, has_coordinates
 from gpusolve.io.rows import write_rows
-from gpusolve.io.text.table import Table, parse_table
+from gpusolve.io.text.naming import checked_names, name_columns
+from gpusolve.io.text.table import parse_table
 
 
 @dataclass(frozen=True)
@@ -20,24 +22,28 @@ class TextLayout(Layout):
     delimiter: str = ""
     comments: tuple[str, ...] = ()
     axes: tuple[str, ...] = AXES  # as the header spelled them
+    blocks: tuple[int, ...] = ()  # the counts of a PTS file that has several
 
 
-def read(path: Path) -> CloudFile:
-    table = parse_table(read_text(path), is_header=lambda names: bool(find_coordinates(names)))
-    delimiter, comments = table.delimiter or " ", tuple(table.heading.comments)
-    if table.heading.names is None:
-        columns = [table.numbers(index) if index < 3 else each for index, each in enumerate(table.columns)]
-        _refuse_numbering(table)
-        return from_positional(columns, TextLayout(delimiter=delimiter, comments=comments))
-    names = [name or positional_name(index) for index, name in enumerate(table.heading.names)]
-    check_distinct(names)
+def read(path: Path, columns: str | Sequence[str] | None = None, decimal: str | None = None) -> CloudFile:
+    """`columns` names those of a file whose header does not; `decimal` is the mark, if that is in doubt."""
+    given = None if columns is None else checked_names(columns)
+    text = read_text(path)
+    table = parse_table(text, has_coordinates, decimal, renamed=given is not None)
+    table, names = name_columns(table, text, given)
+    layout = TextLayout(
+        delimiter=table.delimiter or " ", comments=tuple(table.heading.comments), blocks=table.blocks
+    )
+    if names is None:
+        unnamed = [table.numbers(index) if index < 3 else each for index, each in enumerate(table.columns)]
+        return from_positional(unnamed, layout)
     axes = find_coordinates(names)
     numeric = (*axes, *find_normals(names, len(axes)))
     named = {
         name: table.numbers(index) if name in numeric else table.columns[index]
         for index, name in enumerate(names)
     }
-    return from_named(named, TextLayout(delimiter=delimiter, comments=comments, axes=axes))
+    return from_named(named, replace(layout, axes=axes))
 
 
 def write(stream: BinaryIO, cloud: CloudFile, delimiters: str = " \t,;|", counted: bool = False) -> list[str]:
@@ -47,7 +53,10 @@ def write(stream: BinaryIO, cloud: CloudFile, delimiters: str = " \t,;|", counte
     # The shortest digits of a float32 read back as another float64, so coordinates are widened first.
     columns = cloud.columns() | dict(zip(AXES, cloud.points.astype(np.float64).T, strict=False))
     held = {name: cells for name, column in columns.items() if (cells := _cells(column)) is not None}
-    lines = [str(len(cloud.points))] if counted else []
+    blocks = (
+        layout.blocks if counted and sum(layout.blocks) == len(cloud.points) > 0 else (len(cloud.points),)
+    )
+    lines = [str(blocks[0])] if counted else []
     lines += [f"# {comment}" for comment in layout.comments]
     bare = cloud.is_positional() and cloud.layout is layout
     if not bare and (cloud.fields or delimiter != " " or cloud.layout is layout):
@@ -55,25 +64,12 @@ def write(stream: BinaryIO, cloud: CloudFile, delimiters: str = " \t,;|", counte
         header = delimiter.join(_quoted(spelling.get(name, name)) for name in held)
         lines.append(f"# {header}" if delimiter == " " else header)
     stream.write("".join(f"{line}\n" for line in lines).encode())
-    write_rows(stream, list(held.values()), delimiter)
+    start = 0
+    for block, count in enumerate(blocks):
+        stream.write(b"%d\n" % count if block else b"")
+        write_rows(stream, [column[start : start + count] for column in held.values()], delimiter)
+        start += count
     return [name for name in columns if name not in held]
-
-
-def _refuse_numbering(table: Table) -> None:
-    """Without a header, point numbers and column numbers would pass for coordinates."""
-    first, *others = table.columns
-    if len(first) < 3 or all(column.dtype.kind == "i" for column in others[:2]):
-        return
-    if len(others) >= 3 and first.dtype.kind in "iT" and (np.diff(table.numbers(0)) > 0).all():
-        raise ValueError(
-            f"line {table.lines[0]}: the first column counts upwards, so it could be point numbers or x. "
-            "Add a header line that says which, such as 'id x y z'."
-        )
-    if [column[0] for column in table.columns] == list(range(len(table.columns))) and table.delimiter == ",":
-        raise ValueError(
-            f"line {table.lines[0]}: 0,1,... could be column numbers or a point. "
-            "Replace it by, or put above it, a header line such as 'x,y,z'."
-        )
 
 
 def _cells(column: np.ndarray) -> np.ndarray | None:

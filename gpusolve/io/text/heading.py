@@ -1,15 +1,17 @@
 """What stands above the rows of a table: comments, titles, a count and the column names."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from gpusolve.io.text import cells
 
 HeaderTest = Callable[[list[str]], bool]
+NAME_THEM = "Name a cloud's columns in their order, as in --columns {} (in Python, columns=)."
 
 # A spreadsheet's #N/A or #VALUE! starts a row of data, not a comment.
 COMMENT = re.compile(r"\s*(#(?!N/A|[A-Z/0]+[!?])|//|%)+\s*")
+_MOST_TITLES = 10_000
 _LABEL = re.compile(r"^\w+:\s+")
 _WORD_WITH_UNIT = re.compile(r"[^\s(\[]+(?:\s*[(\[].*?[)\]])?")
 
@@ -22,13 +24,19 @@ class Heading:
 
 
 def find_heading(
-    all_lines: list[str], lines: list[int], delimiter: str | None, is_header: HeaderTest | None
+    all_lines: list[str],
+    lines: Sequence[int],
+    delimiter: str | None,
+    is_header: HeaderTest | None,
+    renamed: bool,
 ) -> tuple[Heading, int]:
     """The heading, and how many of `lines` (the numbers of those with content) belong to it."""
     last = trimmed(cells.split(all_lines[lines[-1] - 1], delimiter))
     start = 0
     while start < len(lines) and _is_heading(all_lines[lines[start] - 1], delimiter, last, is_header):
         start += 1
+        if start > _MOST_TITLES:
+            raise ValueError(f"there are no rows of numbers in the first {_MOST_TITLES:,} lines.")
     if start == len(lines):
         raise ValueError(f"line {lines[-1]}: there are no rows of numbers, up to this last line.")
     width = len(trimmed(cells.split(all_lines[lines[start] - 1], delimiter)))
@@ -39,18 +47,18 @@ def find_heading(
         content = line[mark.end() :] if mark else line
         if not content.strip(' \t,;|"'):
             continue
-        if not mark and _is_count(content):
-            count = int(content.strip(" \t,;"))
+        if not mark and count_in(content) is not None:
+            count = count_in(content)
         elif is_header and (found := _names(content, delimiter, is_header, width, bool(mark))):
             names, unexplained = found, None
         else:
             comments.append(content.strip())
             if not mark and is_header and (names or len(trimmed(cells.split(line, delimiter))) == width):
                 unexplained = number
-    if unexplained:
+    if unexplained and (names or not renamed):
         raise ValueError(
             f"line {unexplained}: {all_lines[unexplained - 1][:60]!r} is neither a row of numbers nor "
-            "a header that names x, y and z. Rename the columns or, if it is a remark, start it with #."
+            f"a header that names x, y and z. {NAME_THEM.format('x,y,z')} If it is a remark, start it with #."
         )
     return Heading(names, comments, count), start
 
@@ -59,7 +67,7 @@ def _is_heading(line: str, delimiter: str | None, row: list[str], is_header: Hea
     """Whether the line is unlike `row`, a row of data. A damaged row must not pass for a title."""
     words = [cell for cell in cells.split(line, delimiter) if cell]
     numbers = sum(map(cells.is_number, words))
-    if _is_count(line):
+    if count_in(line) is not None:
         return len(row) > 1
     if is_header and is_header(words):
         return True
@@ -73,8 +81,10 @@ def _is_heading(line: str, delimiter: str | None, row: list[str], is_header: Hea
     )
 
 
-def _is_count(line: str) -> bool:
-    return re.fullmatch(r"\s*[0-9]{1,18}[\s,;]*", line) is not None
+def count_in(line: str) -> int | None:
+    """The number, if the line is a count of rows."""
+    found = re.fullmatch(r'\s*("?)([0-9]{1,18})\1[\s,;"]*', line)
+    return int(found[2]) if found else None
 
 
 def header_splits(line: str, delimiter: str | None, commented: bool) -> list[list[str]]:

@@ -1,13 +1,14 @@
 """A table whose columns are asked for by name. The names also show which line is its header."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from statistics import mode
 from typing import NamedTuple
 
 from gpusolve.io.names import plain_name, positional_name
 from gpusolve.io.text import cells
 from gpusolve.io.text.heading import COMMENT, Heading, header_splits, trimmed
+from gpusolve.io.text.notation import OPTION, is_ambiguous
 from gpusolve.io.text.table import Table, content_lines, parse_rows, parse_table
 
 _MOST_HEADING_LINES = 1000  # instruments list their settings above the header
@@ -26,7 +27,9 @@ class _Header(NamedTuple):
     delimiter: str | None
 
 
-def parse_named_table(text: str, wanted: Collection[str]) -> tuple[list[str], Table]:
+def parse_named_table(
+    text: str, wanted: Collection[str], decimal: str | None = None
+) -> tuple[list[str], Table]:
     """The name of each column, and the table under the line that has the most `wanted` names.
 
     Names are compared as `plain_name` spells them. Without a header they are column_1, column_2 and so on.
@@ -41,16 +44,17 @@ def parse_named_table(text: str, wanted: Collection[str]) -> tuple[list[str], Ta
                 f"no header names any of the columns {', '.join(map(repr, wanted))}; line {lines[0]} is "
                 f"{all_lines[lines[0] - 1][:80]!r}. Without a header, the columns are column_1, column_2, ..."
             )
-        table = parse_table("\n".join(all_lines))
+        table = parse_table("\n".join(all_lines), decimal=decimal)
         return [positional_name(index) for index in range(len(table.columns))], table
     header = max(headers, key=lambda each: each.merit)
     start = _first_row(all_lines, lines, header)
     # A title may mention the columns too. Of equally good lines, the header is the last above the rows.
     above = [each for each in headers if each.line < lines[start]]
     header = max(above, key=lambda each: (each.merit, each.line))
-    table = parse_rows(all_lines, lines[start:], header.delimiter, Heading(header.names, [], None))
+    table = parse_rows(all_lines, lines[start:], header.delimiter, Heading(header.names, [], None), decimal)
     _refuse_totals(table)
-    _refuse_grouping_points(table, all_lines)
+    if decimal is None:
+        _refuse_grouping_points(table, all_lines)
     return [name or positional_name(index) for index, name in enumerate(header.names)], table
 
 
@@ -74,20 +78,20 @@ def _refuse_totals(table: Table) -> None:
 
 def _refuse_grouping_points(table: Table, all_lines: list[str]) -> None:
     """Where semicolons separate, 1.031 among whole numbers such as 950 may be a thousand and thirty-one."""
-    if table.delimiter != ";" or table.decimal != ".":
+    if table.delimiter != ";" or table.notation.decimal != ".":
         return
     suspect = None
     for line in table.lines:
         row = cells.split(all_lines[line - 1], ";") if "." in all_lines[line - 1] else []
         for column, cell in zip(table.columns, row, strict=False):
             if "." in cell and cells.is_number(cell):
-                if not cells.could_group_thousands(cell.replace(".", ",")):
+                if not is_ambiguous(cell):
                     return
                 suspect = suspect or (line, cell, column)
     if suspect and suspect[2].dtype.kind == "f" and ((suspect[2] % 1 == 0) & (abs(suspect[2]) >= 100)).any():
         raise ValueError(
             f"line {suspect[0]}: the point in {suspect[1]!r} could be a decimal mark or a thousands "
-            "separator. Save the file without thousands separators, or with commas between the columns."
+            f"separator. Name the decimal mark: {OPTION}."
         )
 
 
@@ -117,7 +121,7 @@ def _headers(top: list[str], last_rows: list[str], wanted: set[str]) -> Iterator
                 yield _Header((fits, found, not mark), number, names if fits else trimmed(names), delimiter)
 
 
-def _first_row(all_lines: list[str], lines: list[int], header: _Header) -> int:
+def _first_row(all_lines: list[str], lines: Sequence[int], header: _Header) -> int:
     """Its place in `lines`. A line under the header without a number, such as the units, is no row."""
     for place, number in enumerate(lines):
         row = cells.split(all_lines[number - 1], header.delimiter) if number > header.line else []

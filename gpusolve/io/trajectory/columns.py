@@ -12,9 +12,9 @@ TUM_COLUMNS = "timestamp tx ty tz qx qy qz qw"
 _AXIS = re.compile(r"(?:[a-z]?|.*[\W_])([wxyz])\s*(?:[(\[].*)?$", re.I)
 
 
-def parse_columns(text: str) -> tuple[np.ndarray, np.ndarray | None]:
+def parse_columns(text: str, decimal: str | None = None) -> tuple[np.ndarray, np.ndarray | None]:
     """The poses, and TUM's stamps. A row of NaN is a missing pose."""
-    table = parse_table(text, lambda names: set("wxyz") <= set(_axes(names)))
+    table = parse_table(text, lambda names: set("wxyz") <= set(_axes(names)), decimal)
     rows = table.matrix().astype(np.float64)
     width = rows.shape[1]
     if width == 8:

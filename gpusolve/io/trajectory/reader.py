@@ -16,7 +16,7 @@ from gpusolve.io.trajectory.matching import Trajectory
 from gpusolve.io.trajectory.poses import checked_poses, from_rows, is_known
 
 
-def read_trajectory(path: PathLike) -> Trajectory:
+def read_trajectory(path: PathLike, *, decimal: str | None = None) -> Trajectory:
     """Read the `T_world_scan` of many scans, from .json, .npy, .g2o, or text in TUM's or KITTI's columns.
 
     Raises:
@@ -31,7 +31,7 @@ def read_trajectory(path: PathLike) -> Trajectory:
             return _from_graph(text)
         if plain_suffix(file) == ".json" or text.lstrip().startswith("{"):
             return _from_json(text)
-        poses, stamps = parse_columns(text)
+        poses, stamps = parse_columns(text, decimal)
         return Trajectory(poses) if stamps is None else labelled(text, poses, stamps)
 
 
