@@ -53,9 +53,11 @@ class Lines:
         table = self._parse(parse, explain)
         return table["integers"], table["reals"]
 
-    def values(self, dtype: DTypeLike) -> np.ndarray:
-        """All the finite numbers in order, however they are spread over the lines."""
-        return self._parse(lambda texts: _load_values(texts, dtype), lambda cells: _wrong_cell(cells, dtype))
+    def values(self, dtype: DTypeLike, finite: bool = True) -> np.ndarray:
+        """All the numbers in order, however they are spread over the lines."""
+        return self._parse(
+            lambda texts: _load_values(texts, dtype, finite), lambda cells: _wrong_cell(cells, dtype)
+        )
 
     def _parse(
         self, parse: Callable[[list[str]], np.ndarray], explain: Callable[[list[str]], str]
@@ -87,9 +89,10 @@ def _load(texts: Sequence[str], dtype: DTypeLike) -> np.ndarray:
     return np.loadtxt(texts, dtype, comments=None, ndmin=1) if texts else np.empty(0, dtype)
 
 
-def _load_values(texts: Sequence[str], dtype: DTypeLike) -> np.ndarray:
+def _load_values(texts: Sequence[str], dtype: DTypeLike, finite: bool = True) -> np.ndarray:
     values = _load([" ".join(texts)] if texts else [], dtype)
-    _check_finite(values)
+    if finite:
+        _check_finite(values)
     return values
 
 

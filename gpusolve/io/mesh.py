@@ -1,5 +1,7 @@
 """The faces of a mesh, as triangles."""
 
+from collections.abc import Collection, Mapping
+
 import numpy as np
 
 from gpusolve.io.cloud_file import CloudFile, Columns
@@ -34,6 +36,15 @@ def triangulate(cloud: CloudFile) -> tuple[np.ndarray, np.ndarray]:
 def corners_name(table: Columns) -> str | None:
     """The column that lists each face's points."""
     return next((name for name in _CORNER_NAMES if name in table), None)
+
+
+def names_beside(cloud: CloudFile, held: Mapping[str, Collection[str | None]]) -> list[str]:
+    """What a format that holds only these columns of these elements leaves out of the cloud's."""
+    names = []
+    for element, table in cloud.elements.items():
+        lost = [name for name, column in table.items() if len(column) and name not in held.get(element, ())]
+        names += [element] if lost and len(lost) == len(table) else [f"{element} {name}" for name in lost]
+    return names
 
 
 def checked_corners(
