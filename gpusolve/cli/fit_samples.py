@@ -26,6 +26,7 @@ class Samples:
     y: np.ndarray
     sigma: np.ndarray | None
     skipped_lines: list[int]
+    names: list[str]  # the column that each row of x is
 
 
 def read_samples(fit: Fit) -> Samples:
@@ -65,7 +66,9 @@ def read_samples(fit: Fit) -> Samples:
     inputs = [name for name in fit.formula.names if name in columns]
     x = np.array([values[name] for name in inputs] or [np.zeros(is_kept.sum())])
     model = bind_model(fit.formula, inputs, free, constants | starts)
-    return Samples(model, x, found["y"], found.get("sigma"), lines[~is_kept].tolist())
+    return Samples(
+        model, x, found["y"], found.get("sigma"), lines[~is_kept].tolist(), [columns[name] for name in inputs]
+    )
 
 
 def bind_model(

@@ -1,7 +1,7 @@
 """Reading and writing clouds, in the format that the file's extension names."""
 
 import warnings
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from importlib import import_module
@@ -58,13 +58,21 @@ FORMATS = {
 }
 
 
-def read_cloud(path: PathLike, fields: Collection[str] | None = None) -> CloudFile:
+def read_cloud(
+    path: PathLike,
+    fields: Collection[str] | None = None,
+    *,
+    columns: str | Sequence[str] | None = None,
+    decimal: str | None = None,
+) -> CloudFile:
     """Read a cloud or a mesh in the format of the path's extension: every row, in order.
 
     Args:
         path: PLY, PCD, LAS, LAZ, E57, PTX, STL, OBJ, KITTI .bin, .npy, or columns of text.
         fields: the only fields that are needed beside the normals; None for all. LAS and LAZ then skip
             the others, unless the file lacks one of these names. Other formats return every field.
+        columns: for text whose header does not name x and y, the columns' names in order: "id,x,y,z".
+        decimal: for text in which 1,234 could be read in two ways, the decimal mark: "," or ".".
 
     Raises:
         FileNotFoundError: There is no such file.
@@ -72,6 +80,8 @@ def read_cloud(path: PathLike, fields: Collection[str] | None = None) -> CloudFi
     """
     with reading(path) as file:
         file_format = _format_of(file)
+        if file_format.read is text.read:
+            return text.read(file, columns, decimal)
         return file_format.read(file, fields) if file_format.selects_fields else file_format.read(file)
 
 

@@ -75,7 +75,7 @@ def test_moving_changes_only_points_and_normals(read, path):
     "text",
     [
         "v 0 0 0\nv 1 0 0\nv 0 1 0\nf -3 -2 -1\nv 0 0 1\nf -4 2 -1",
-        "\ufeff  v\t0 0 0 # origin\r\n\r\nv 1 0 0\r\nv 0 1 0\r\nv 0 0 1e0\r\nf 1 2 3 # base\r\nf\t1/ 2/ 4/\r\n",
+        "\ufeff  v\t0 0 0 # a\r\n\r\nv 1 0 0\r\nv 0 1 0\r\nv 0 0 1e0\r\nf 1 2 3 # base\r\nf\t1/ 2/ 4/\r\n",
         "# from C:\\scans\\\nv 0 0 0\nv 1 0 \\\n 0\nv 0 1 0\nv 0 0 1\nf 1 \\\n2 \\\n3\nf 1// 2// 4//",
         "f 1 2 3\nf 1 2 4\nv 0 0 0 1\nv 1 0 0\nv 0 1 0\nv 0 0 1",
     ],

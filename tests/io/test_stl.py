@@ -54,7 +54,7 @@ def test_a_binary_file_that_starts_with_solid_is_written_back_whole(path):
     np.testing.assert_array_equal(corners(back), corners(cloud))
     np.testing.assert_equal(back.elements, cloud.elements)
     path.write_bytes(content[:-60])
-    with pytest.raises(ValueError, match="declares 80 triangles.*after 78"):
+    with pytest.raises(ValueError, match=r"declares 80 triangles.*after 78"):
         read_cloud(path)
 
 

@@ -1,7 +1,7 @@
 """From a cloud to the lines of an OBJ file, in the order of the file it came from if that still fits."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import chain, islice, takewhile
 from typing import BinaryIO
 
@@ -63,7 +63,11 @@ def write(stream: BinaryIO, cloud: CloudFile) -> list[str]:
     ]
     _interleave(stream, arranged.kinds, sources)
     indexed = [INDICES[kind] for kind, each in lists.items() if each is not None]
-    held = {"face": [corners_name(face), *indexed, *labels], "texture": texture_names, "normal": listed}
+    held: dict[str, Collection[str | None]] = {
+        "face": [corners_name(face), *indexed, *labels],
+        "texture": texture_names,
+        "normal": listed,
+    }
     dropped = {line.split()[0] for line in layout.statements if is_rearranged and not _stands_alone(line)}
     return [
         *(name for name in cloud.fields if name not in (*extra_names, *own)),

@@ -84,7 +84,7 @@ def content_lines(all_lines: list[str]) -> Sequence[int]:
     lines = np.flatnonzero(has_content) + 1
     if not len(lines):
         raise ValueError("there are no rows of numbers.")
-    for number in _sample(lines):
+    for number in lines[_sample(range(len(lines)))]:
         if len(all_lines[number - 1]) > _LONGEST_LINE:
             raise ValueError(f"line {number}: a line's limit is {_LONGEST_LINE:,} characters.")
     return range(lines[0], lines[-1] + 1) if lines[-1] - lines[0] < len(lines) else lines.tolist()
@@ -112,7 +112,7 @@ def parse_rows(
     return Table(heading, delimiter, notation, _columns(rows, lines, delimiter, notation, heading), lines)
 
 
-def _sample(rows: Sequence[_Row] | np.ndarray) -> list[_Row]:
+def _sample(rows: Sequence[_Row]) -> list[_Row]:
     return list(rows[:: len(rows) // _SAMPLE_ROWS + 1])
 
 
@@ -143,7 +143,7 @@ def _counted_rows(
 
 def _warn_of_empty_cells(all_lines: list[str], lines: Sequence[int]) -> None:
     """A row of only delimiters is a spreadsheet's blank row, but it is also how pandas saves a NaN point."""
-    for row in () if isinstance(lines, range) else np.flatnonzero(np.diff(lines) > 1):
+    for row in () if isinstance(lines, range) else np.flatnonzero(np.diff(lines) > 1).tolist():
         for number in range(lines[row] + 1, lines[row + 1]):
             if re.fullmatch(r'[\s"]*[,;|][\s,;|"]*', all_lines[number - 1]):
                 warnings.warn(
