@@ -1,5 +1,6 @@
 """A point cloud with everything else that its file held."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -8,6 +9,11 @@ from numpy.typing import ArrayLike
 from gpusolve.io.names import AXES, find_normals
 
 Columns = dict[str, np.ndarray]
+
+_BLOCK = 1 << 14
+_SAMPLE = 10_000
+_RAY = ("x_t", "y_t", "z_t")  # how far a LAS waveform travels in a picosecond
+_RAY_MARK = "return_point_wave_location"  # without which those names could mean anything
 
 
 @dataclass(frozen=True)
@@ -48,9 +54,9 @@ class CloudFile:
 
     @property
     def normals(self) -> np.ndarray | None:
-        """Shaped as the points, from the fields nx, ny, nz or normal_x, normal_y, normal_z; or None."""
-        names = find_normals(self.fields, self.points.shape[1])
-        return stack([self.fields[name] for name in names]) if names else None
+        """Shaped as the points, from fields such as nx, ny, nz or normal_x, or from a list `normal`."""
+        groups = _normal_groups(self.fields, self.points.shape[1])
+        return stack(_components(self.fields, groups[0])) if groups else None
 
     def columns(self) -> Columns:
         """The coordinates, as x, y and z, and the fields, in the order of the file."""
@@ -73,11 +79,9 @@ class CloudFile:
             raise ValueError(f"pose must be {size + 1}x{size + 1} for {size}D points, not {matrix.shape}.")
         linear = matrix[:size, :size]
         with np.errstate(invalid="ignore"):
-            rotation = linear / np.linalg.norm(linear[0])  # a similarity scales every row alike
-            points = np.matmul(self.points, linear.T, out=np.empty_like(self.points, np.float64))
-            points += matrix[:size, size]
-            fields = _with_rotated_normals(self.fields, rotation)
-            elements = {name: _with_rotated_normals(table, rotation) for name, table in self.elements.items()}
+            points = _transformed(self.points, linear, matrix[:size, size])
+            fields = _with_turned_directions(self.fields, linear)
+            elements = {name: _with_turned_directions(table, linear) for name, table in self.elements.items()}
         if self.points.dtype == np.float32 and fits_float32(points):
             points = points.astype(np.float32)
         layout, crs = self.layout.moved(matrix), self.crs
@@ -91,17 +95,25 @@ def fits_float32(points: np.ndarray) -> bool:
 
     A centre within 16 radii of the origin costs at most four bits: a millionth of the radius.
     """
-    finite = points[np.isfinite(points).all(axis=1)]
     with np.errstate(over="ignore"):
-        rounded = finite.astype(np.float32)
-    if np.array_equal(rounded, finite):
-        return True
-    if not np.isfinite(rounded).all():
+        rounded = points.astype(np.float32, copy=False)
+    infinite = np.isinf(rounded)
+    if infinite.any() and np.isfinite(points[infinite]).any():
         return False
-    sample = finite[:: len(finite) // 10_000 + 1]
+    centre, radius = centre_and_radius(points)
+    return bool(np.abs(centre).max() <= 16 * radius or ((rounded == points) | np.isnan(points)).all())
+
+
+def centre_and_radius(points: np.ndarray) -> tuple[np.ndarray, float]:
+    """The median of a sample of the finite points, and how far nine in ten lie from it along any axis."""
+    sample = points[:: len(points) // _SAMPLE + 1]
+    if not np.isfinite(sample).all():
+        finite = np.flatnonzero(np.logical_and.reduce([np.isfinite(axis) for axis in points.T]))
+        sample = points[finite[:: len(finite) // _SAMPLE + 1]]
+    if not len(sample):
+        return np.zeros(points.shape[1]), 0.0
     centre = np.median(sample, axis=0)
-    radius = np.quantile(np.abs(sample - centre).max(axis=1), 0.9)
-    return bool(np.abs(centre).max() <= 16 * radius)
+    return centre, float(np.quantile(np.abs(sample - centre).max(axis=1), 0.9))
 
 
 def float_type(*arrays: np.ndarray) -> type[np.floating]:
@@ -120,9 +132,59 @@ def is_numeric(column: np.ndarray) -> bool:
     return column.ndim == 1 and column.dtype.kind in "biuf"
 
 
-def _with_rotated_normals(columns: Columns, rotation: np.ndarray) -> Columns:
-    names = find_normals(columns, len(rotation))
-    if not names:
-        return dict(columns)
-    normals = stack([columns[name] for name in names])
-    return columns | dict(zip(names, (rotation @ normals.T).astype(normals.dtype), strict=True))
+def direction_fields(columns: Columns, dimensions: int) -> list[str]:
+    """The names of the fields that `moved` needs in order to turn the normals and rays."""
+    rays = [(*names, _RAY_MARK) for names in _ray_groups(columns, dimensions)]
+    groups = [*_normal_groups(columns, dimensions), *rays]
+    return [name for group in groups for name in group]
+
+
+def _normal_groups(columns: Columns, dimensions: int) -> list[tuple[str, ...]]:
+    """A vector has a field for each component, or is one list."""
+    apart = find_normals(columns, dimensions)
+    return [apart] * bool(apart) + [
+        (name,)
+        for name, column in columns.items()
+        if name.lower() in ("normal", "normals")
+        and column.shape[1:] == (dimensions,)
+        and column.dtype.kind in "if"
+    ]
+
+
+def _ray_groups(columns: Columns, dimensions: int) -> list[tuple[str, ...]]:
+    return [_RAY] if dimensions == 3 and columns.keys() >= {*_RAY, _RAY_MARK} else []
+
+
+def _components(columns: Columns, names: tuple[str, ...]) -> list[np.ndarray]:
+    return [columns[name] for name in names] if len(names) > 1 else list(columns[names[0]].T)
+
+
+def _with_turned_directions(columns: Columns, linear: np.ndarray) -> Columns:
+    """Normals keep their length, and rays take the pose's scale."""
+    rotation = linear / np.linalg.norm(linear[0])  # a similarity scales every row alike
+    turned = dict(columns)
+    for find, matrix in (_normal_groups, rotation), (_ray_groups, linear):
+        for names in find(columns, len(linear)):
+            parts = _components(columns, names)
+            vectors = np.empty((len(parts), len(parts[0])), float_type(*parts))
+            for rows in blocks(len(parts[0])):
+                vectors[:, rows] = matrix @ np.array([part[rows] for part in parts], np.float64)
+            turned |= zip(names, vectors if len(names) > 1 else [vectors.T.copy()], strict=True)
+    return turned
+
+
+def _transformed(points: np.ndarray, linear: np.ndarray, shift: np.ndarray) -> np.ndarray:
+    """In float64, and in the points' own order in memory."""
+    moved = np.empty_like(points, np.float64)
+    shifts = np.empty_like(moved[:_BLOCK])  # broadcasting along rows of three is slow
+    shifts[:] = shift
+    for rows in blocks(len(points)):
+        block = moved[rows]
+        np.matmul(points[rows].astype(np.float64, copy=False), linear.T, out=block)
+        block += shifts[: len(block)]
+    return moved
+
+
+def blocks(count: int) -> Iterator[slice]:
+    """Runs of rows that stay in the cache while several operations pass over them."""
+    return (slice(start, start + _BLOCK) for start in range(0, count, _BLOCK))

@@ -29,7 +29,16 @@ def move_file(
     source, output = Path(source_path), Path(output_path)
     check_destination(output)
     refuse_inputs(output, [source], "The output")
-    cloud = read_cloud(source).moved(pose, into)
-    write_cloud(output, cloud)
-    if progress:
-        progress("move", len(cloud.points), len(cloud.points))
+
+    def report(done: int, total: int) -> None:
+        if progress:
+            progress("move", done, total)
+
+    if {source.suffix.lower(), output.suffix.lower()} <= {".las", ".laz"}:
+        from gpusolve.io import las
+
+        las.move(source, output, pose, into, report)
+    else:
+        cloud = read_cloud(source).moved(pose, into)
+        write_cloud(output, cloud)
+        report(len(cloud.points), len(cloud.points))
