@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from gpusolve import io, kernels
+    from gpusolve import io, kernels, report
     from gpusolve._register import register
     from gpusolve._register_many import PlacedScans, register_many
     from gpusolve.kernels import transform_points

@@ -5,7 +5,7 @@ import os
 import numpy as np
 import torch
 
-from gpusolve.io import CloudFile, read_cloud
+from gpusolve.io import CloudFile, check_same_units, read_cloud
 from gpusolve.io.choosing import Condition, Where, chosen_rows, conditions
 from gpusolve.io.files import named_errors
 from gpusolve.io.mesh import triangles_of
@@ -129,6 +129,8 @@ def register(
         _Given("source", source, source_weights, source_where),
         _Given("target", target, target_weights, target_where),
     )
+    if isinstance(moving.cloud, CloudFile) and isinstance(fixed.cloud, CloudFile):
+        check_same_units(moving.cloud, fixed.cloud)
     for condition in shared:
         for given in [each for each in (moving, fixed) if each.has_field(condition)] or [moving]:
             given.wanted.append(condition)

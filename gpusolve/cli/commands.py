@@ -9,6 +9,8 @@ from typer import Argument, Option
 from gpusolve import __version__
 from gpusolve.choices import LOSSES, MOTIONS, PROBLEM_SOLVERS
 from gpusolve.cli.option_types import (
+    Columns,
+    Decimal,
     Device,
     Graph,
     Json,
@@ -19,14 +21,17 @@ from gpusolve.cli.option_types import (
     MaxIterations,
     Method,
     Output,
+    OwnWhere,
     Poses,
     PosesFormat,
     Precision,
+    Report,
     Residuals,
     Seed,
     Thin,
     VoxelSize,
     Weights,
+    Where,
 )
 from gpusolve.cli.outcome import Outcome
 
@@ -62,8 +67,8 @@ def root(
 
 @app.command()
 def register(
-    source: Annotated[Path, Argument(help="The cloud to move: PLY, KITTI .bin, .npy or columns of text.")],
-    target: Annotated[Path, Argument(help="The cloud that stays in place.")],
+    source: Annotated[Path, Argument(help="The cloud to move: PLY, PCD, LAS, LAZ, E57, text and more.")],
+    target: Annotated[Path, Argument(help="The cloud or mesh that stays in place.")],
     init: Annotated[
         str | None,
         Option(
@@ -98,6 +103,11 @@ def register(
     ] = None,
     source_weights: Weights = None,
     target_weights: Weights = None,
+    where: Where = None,
+    source_where: OwnWhere = None,
+    target_where: OwnWhere = None,
+    columns: Columns = None,
+    decimal: Decimal = None,
     method: Method = None,
     voxel_size: VoxelSize = None,
     max_distance: MaxDistance = None,
@@ -109,6 +119,7 @@ def register(
     device: Device = None,
     output: Output = None,
     residuals: Residuals = None,
+    report: Report = None,
     json: Json = False,
 ) -> Outcome:
     """Find the pose that moves SOURCE onto TARGET, in 3D or 2D. Lengths are in the clouds' own unit."""
@@ -129,6 +140,9 @@ def register(
         "prior": _given(expected) or None,
         "source_weights": source_weights,
         "target_weights": target_weights,
+        "where": where or None,
+        "source_where": source_where or None,
+        "target_where": target_where or None,
         "method": method,
         "voxel_size": voxel_size,
         "max_distance": max_distance,
@@ -139,7 +153,9 @@ def register(
         "precision": precision,
         "device": device,
     }
-    return run(Job("register", source, target, check_options("register", _given(options))), output, residuals)
+    reading = _given({"columns": columns, "decimal": decimal})
+    job = Job("register", source, target, check_options("register", _given(options)), reading=reading)
+    return run(job, output, residuals, report)
 
 
 @app.command()
@@ -188,6 +204,7 @@ def merge(
     distributed: Annotated[
         bool, Option("--distributed", help="Share the work among the processes of torchrun.")
     ] = False,
+    report: Report = None,
     json: Json = False,
 ) -> Outcome | None:
     """Bring many scans into one frame. Those that are placed are written, even if others are not."""
@@ -214,7 +231,7 @@ def merge(
         "device": device,
     }
     job = Merge(scans, check_options("register_many", _given(options)))
-    return run_merge(job, MergeOutputs(output, thin, poses, poses_format, graph))
+    return run_merge(job, MergeOutputs(output, thin, poses, poses_format, graph, report))
 
 
 @app.command()
@@ -247,6 +264,7 @@ def solve(
     poses: Poses = None,
     poses_format: PosesFormat = None,
     graph: Graph = None,
+    report: Report = None,
     json: Json = False,
     verbose: Annotated[
         bool, Option("--verbose", "-v", help="g2o, BAL: print progress and a report on standard error.")
@@ -280,22 +298,22 @@ def solve(
     )
     kind = kind_of(file, given | of_merge | _given({"residuals": residuals}))
     if kind is GRAPH:
-        return solve_graph(file, output, **given)
+        return solve_graph(file, output, report=report, **given)
     if kind is BUNDLE:
-        return solve_bundle(file, output, **given)
+        return solve_bundle(file, output, report=report, **given)
     job = read_problem(file)
     if residuals is not None and not isinstance(job, Job):
         other = "a set of many scans" if isinstance(job, Merge) else "a curve fit"
         raise ValueError(f"{file}: --residuals applies to register and align, and this is {other}.")
     if isinstance(job, Merge):
         job.options.update(check_options("register_many", given))
-        return run_merge(job, MergeOutputs(output, **of_merge))
+        return run_merge(job, MergeOutputs(output, report=report, **of_merge))
     for option in of_merge:
         raise ValueError(f"{file}: --{option.replace('_', '-')} applies only to the kind register_many.")
     if not isinstance(job, Job):
-        return solve_fit(job, output, **given)
+        return solve_fit(job, output, report=report, **given)
     job.options.update(check_options(job.kind, given))
-    return run(job, output, residuals)
+    return run(job, output, residuals, report)
 
 
 @app.command()

@@ -10,6 +10,7 @@ import numpy as np
 
 from gpusolve.choices import LINEAR_SOLVERS, LOSSES, METHODS, MOTIONS, PRECISIONS, check_choice
 from gpusolve.io.checks import has_shape
+from gpusolve.io.choosing import conditions
 
 Check = Callable[[str, Any], Any]
 
@@ -117,6 +118,11 @@ def _pairs(name: str, value: Any) -> list[list[int | str]]:
     return [[_scan(name, scan) for scan in pair] for pair in value]
 
 
+def _where(name: str, value: Any) -> Any:
+    conditions(name, value)
+    return value
+
+
 def _x_scale(name: str, value: Any) -> Any:
     if value == "jac" or all(
         type(each) in (int, float) for each in (value if type(value) is list else [value])
@@ -155,6 +161,7 @@ KEYWORDS: dict[str, dict[str, Check]] = {
         "challenge": check_flag,
         "source_weights": _list,
         "target_weights": _list,
+        **dict.fromkeys(("where", "source_where", "target_where"), _where),
         **_CONSTRAINTS,
         **_SOLVER,
     },

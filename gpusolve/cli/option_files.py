@@ -9,6 +9,7 @@ import numpy as np
 from gpusolve.cli.keywords import Prior
 from gpusolve.cli.motions import motion_names
 from gpusolve.io import CloudFile, read_covariance, read_deviations, read_pose, read_weights
+from gpusolve.io.choosing import conditions
 from gpusolve.io.cloud_file import is_numeric
 
 # The clouds whose fields each option may name.
@@ -20,11 +21,20 @@ def named_paths(options: dict[str, Any]) -> list[Path]:
     return [each for each in (*options.values(), *options.get("prior", ())) if isinstance(each, Path)]
 
 
-def read_options(options: dict[str, Any], folder: Path, clouds: dict[str, CloudFile]) -> dict[str, Any]:
+def named_fields(options: dict[str, Any]) -> list[str]:
+    """The fields of a cloud that checked options may need."""
+    weights = [options[name].as_posix() for name in _WEIGHED if isinstance(options.get(name), Path)]
+    wanted = (each for name in options if name.endswith("where") for each in conditions(name, options[name]))
+    return [*weights, *(condition.field for condition in wanted)]
+
+
+def read_options(
+    options: dict[str, Any], folder: Path, clouds: dict[str, CloudFile], decimal: str | None
+) -> dict[str, Any]:
     """Paths are taken from `folder`. `clouds` holds the source and the target."""
 
-    def loaded(read: Callable[[Path], np.ndarray], value: Any) -> Any:
-        return read(folder / value) if isinstance(value, Path) else value
+    def loaded(read: Callable[..., np.ndarray], value: Any) -> Any:
+        return read(folder / value, decimal=decimal) if isinstance(value, Path) else value
 
     arrays = dict(options)
     for name, value in options.items():
@@ -34,7 +44,9 @@ def read_options(options: dict[str, Any], folder: Path, clouds: dict[str, CloudF
                 covariance = _variances(loaded(read_deviations, value.deviations), clouds["source"])
             arrays[name] = loaded(read_pose, value.pose), covariance
         elif name in _WEIGHED and isinstance(value, Path):
-            arrays[name] = _weights(name, value, folder, {side: clouds[side] for side in _WEIGHED[name]})
+            arrays[name] = _weights(
+                name, value, folder, {side: clouds[side] for side in _WEIGHED[name]}, decimal
+            )
         else:
             arrays[name] = loaded(read_pose, value)
     return arrays
@@ -55,11 +67,13 @@ def _variances(deviations: np.ndarray, source: CloudFile) -> np.ndarray:
     return deviations**2
 
 
-def _weights(name: str, value: Path, folder: Path, clouds: dict[str, CloudFile]) -> np.ndarray:
+def _weights(
+    name: str, value: Path, folder: Path, clouds: dict[str, CloudFile], decimal: str | None
+) -> np.ndarray:
     """Those in the file of this name or, if there is none, in the field."""
     path, field = folder / value, value.as_posix()
     if path.is_file():
-        return read_weights(path)
+        return read_weights(path, decimal=decimal)
     owners = [side for side, cloud in clouds.items() if field in cloud.fields]
     if not owners:
         known = ", ".join(dict.fromkeys(each for cloud in clouds.values() for each in cloud.fields))

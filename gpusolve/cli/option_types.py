@@ -21,12 +21,26 @@ Residuals = Annotated[
     Path | None,
     Option(
         readable=False,
-        help="Write the moved source with each residual and inlier flag here, if the solve succeeds.",
+        help="Write the moved source with each residual, inlier flag and deviation here, on success.",
     ),
 ]
 Weights = Annotated[
     str | None,
     Option(metavar="PATH|FIELD", help="A file with a number for each point, or a field such as intensity."),
+]
+Report = Annotated[
+    Path | None, Option(readable=False, help="Write a page with pictures here, as .html, even on failure.")
+]
+Where = Annotated[
+    list[str] | None,
+    Option(metavar="CONDITION", help="Register only such points, as in classification=2,6. Repeatable."),
+]
+OwnWhere = Annotated[list[str] | None, Option(metavar="CONDITION", help="The same for this cloud alone.")]
+Columns = Annotated[
+    str | None, Option(metavar="NAME,...", help="The columns of text that has no header, as in id,x,y,z.")
+]
+Decimal = Annotated[
+    str | None, Option(metavar=".|,", help="The decimal mark of text. By default, from the data.")
 ]
 Device = Annotated[
     str | None, Option(help="cpu, cuda or cuda:N. By default, the GPU if the job gains from it.")

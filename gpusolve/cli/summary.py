@@ -32,8 +32,12 @@ def summarize_registration(record: dict[str, Any], source: np.ndarray) -> list[t
         ("device", record["device"]),
         ("settings", _settings(record)),
     ]
+    if percentiles := record.get("deviation_percentiles"):
+        details.append(
+            ("from the mesh", ", ".join(f"{_value(value)} at {at}%" for at, value in percentiles.items()))
+        )
     if dropped := [f"{count} of the {cloud}" for cloud, count in record["dropped"].items() if count]:
-        details.append(("invalid rows", ", ".join(dropped)))
+        details.append(("unused rows", ", ".join(dropped)))
     return details
 
 
