@@ -8,11 +8,13 @@ from typing import Any
 
 import numpy as np
 
+import gpusolve
 from gpusolve.cli.fit_file import Fit, write_fit
 from gpusolve.cli.fit_samples import Samples, read_samples
 from gpusolve.cli.keywords import check_options
 from gpusolve.cli.outcome import Outcome, plain
-from gpusolve.cli.output import check_report, conclude
+from gpusolve.cli.output import check_report, conclude, with_report
+from gpusolve.cli.progress import LongRunProgress
 from gpusolve.cli.summary import summarize_fit
 from gpusolve.io.files import check_writable, named_errors, plain_suffix, refuse_inputs
 
@@ -33,17 +35,35 @@ def solve_fit(fit: Fit, output: Path | None, report: Path | None = None, **given
                 f"--output {output} would be a problem file, whatever its name. End it in .toml."
             )
     check_report(report, [fit.path, fit.data], [output])
-    samples = read_samples(fit)
-    with named_errors(fit.path):
-        record = _solve(fit, samples)
+    with LongRunProgress().during("fitting"):
+        samples = read_samples(fit)
+        with named_errors(fit.path):
+            result, record = _solve(fit, samples, history=report is not None)
     write = partial(write_fit, fit=fit, values=record["parameters"], errors=record["standard_errors"])
     record = plain(record)
-    return conclude(
+    outcome = conclude(
         record, summarize_fit(record), output, write, "The fit was found, but it was not written."
+    )
+    return with_report(outcome, report, partial(_report, fit, samples, result, record))
+
+
+def _report(fit: Fit, samples: Samples, result: Any, record: dict[str, Any]) -> Any:
+    notes = {f"{name} (fixed)": record["parameters"][name] for name in record["fixed"]}
+    notes |= {"at their bounds": record["at_bounds"], "rows skipped": len(record["skipped_lines"])}
+    return gpusolve.report.fit(
+        samples.model,
+        samples.x,
+        samples.y,
+        result,
+        samples.sigma,
+        y_name=str(fit.document["y"]),
+        parameter_names=[name for name in fit.parameters if name not in record["fixed"]],
+        name=f"{record['formula']} to {fit.data}",
+        notes=notes,
     )
 
 
-def _solve(fit: Fit, samples: Samples) -> dict[str, Any]:
+def _solve(fit: Fit, samples: Samples, history: bool) -> tuple[Any, dict[str, Any]]:
     # These import torch and SciPy's optimisers, which the checks before need not wait for.
     from scipy.optimize import OptimizeWarning
 
@@ -62,12 +82,13 @@ def _solve(fit: Fit, samples: Samples) -> dict[str, Any]:
             x[free],
             samples.sigma,
             bounds=(lower[free], upper[free]),
+            history=history,
             **options,
         )
     x[free] = result.x
     covariance = np.zeros((len(x), len(x)))
     covariance[np.ix_(free, free)] = result.covariance if result.success else np.nan
-    return {
+    return result, {
         "success": bool(result.success),
         "status": result.reason,
         "message": result.message,

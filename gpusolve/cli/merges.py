@@ -9,7 +9,7 @@ from typing import Any
 
 import gpusolve
 from gpusolve.cli.outcome import Outcome, plain
-from gpusolve.cli.output import check_report, conclude
+from gpusolve.cli.output import check_report, conclude, with_report
 from gpusolve.cli.progress import LongRunProgress
 from gpusolve.cli.summary import summarize_merge
 from gpusolve.io import read_trajectory
@@ -112,7 +112,7 @@ def run_merge(merge: Merge, outputs: MergeOutputs) -> Outcome | None:
         wanted = is_usable or (key == "graph_output" and any(edge["kept"] for edge in record["edges"]))
         written = conclude(outcome.record, outcome.details, destination, write, not_written, key, wanted)
         outcome = replace(written, exit_status=max(outcome.exit_status, written.exit_status))
-    return outcome
+    return with_report(outcome, outputs.report, lambda: gpusolve.report.merge(result))
 
 
 def _record(result: Any) -> dict[str, Any]:

@@ -12,7 +12,8 @@ from gpusolve.choices import LOSSES, PRECISIONS, PROBLEM_SOLVERS, check_choice
 from gpusolve.cli.file_kinds import BUNDLE, GRAPH, KINDS, FileKind
 from gpusolve.cli.graph_ids import in_file_ids, rename_rows
 from gpusolve.cli.outcome import Outcome, plain
-from gpusolve.cli.output import check_report, conclude
+from gpusolve.cli.output import check_report, conclude, with_report
+from gpusolve.cli.progress import LongRunProgress
 from gpusolve.cli.summary import summarize_bundle, summarize_graph
 from gpusolve.io import GraphFile, read_bal, read_g2o, write_bal, write_g2o
 from gpusolve.io.files import check_writable, named_errors, plain_suffix, refuse_inputs
@@ -31,14 +32,21 @@ def solve_graph(
 ) -> Outcome:
     """Solve a g2o file. `options` are the command's."""
     _check(GRAPH, file, output, report, options)
-    graph = read_g2o(file, repair_information)
+    with LongRunProgress().during("reading"):
+        graph = read_g2o(file, repair_information)
     if not len(graph.edges):
         raise ValueError(f"{file}: there are no EDGE lines, so there is nothing to solve. Is it cut short?")
     result = _solve(file, partial(_solve_graph, graph), **options)
     record = plain(result) | in_file_ids(graph, result)
     write = partial(write_g2o, graph=replace(graph, poses=result.poses))
-    return conclude(
+    outcome = conclude(
         record, summarize_graph(record, graph, options.get("robust", False)), output, write, _NOT_WRITTEN
+    )
+    in_ids = replace(result, message=record["message"])
+    return with_report(
+        outcome,
+        report,
+        lambda: gpusolve.report.graph(in_ids, graph.edges, ids=graph.ids, lines=graph.edge_lines, name=file),
     )
 
 
@@ -47,12 +55,14 @@ def solve_bundle(file: Path, output: Path | None, report: Path | None = None, **
     _check(BUNDLE, file, output, report, options)
     if "loss" in options or "loss_scale" in options:
         options["loss"] = _loss(options.get("loss"), options.pop("loss_scale", None))
-    bundle = read_bal(file)
+    with LongRunProgress().during("reading"):
+        bundle = read_bal(file)
     arrays = (bundle.cameras, bundle.points, bundle.camera_index, bundle.point_index, bundle.pixels)
     result = _solve(file, partial(gpusolve.bundle_adjust, *arrays), **options)
     record = plain(result)
     write = partial(write_bal, bundle=replace(bundle, cameras=result.cameras, points=result.points))
-    return conclude(record, summarize_bundle(record, bundle), output, write, _NOT_WRITTEN)
+    outcome = conclude(record, summarize_bundle(record, bundle), output, write, _NOT_WRITTEN)
+    return with_report(outcome, report, lambda: gpusolve.report.bundle(result, *arrays[2:], name=file))
 
 
 def _check(
@@ -89,7 +99,10 @@ def _loss(name: str | None, scale: float | None) -> Any:
 
 
 def _solve(file: Path, solve: Callable[..., Any], verbose: bool = False, **options: Any) -> Any:
-    with named_errors(file):
+    progress = LongRunProgress()
+    if not verbose:  # which prints every iteration
+        options["callback"] = lambda step: progress("iteration", step.iteration)
+    with named_errors(file), progress.during("solving"):
         result = solve(progress=verbose, **options)
     if verbose:
         print(result.summary.report(), file=sys.stderr)

@@ -17,18 +17,21 @@ class LongRunProgress:
         self._last: float | None = None
 
     def __call__(self, stage: str, done: int, total: int | None = None) -> None:
-        self._say(f"{stage}: {done}" if total is None else f"{stage}: {done} of {total}")
+        now = monotonic()
+        if self._last is None:
+            self._last = now
+        elif now - self._last >= _QUIET_SECONDS:
+            self._last = now
+            print(f"{stage}: {done}" + ("" if total is None else f" of {total}"), file=sys.stderr, flush=True)
 
     @contextmanager
     def during(self, stage: str) -> Iterator[None]:
         """For work that cannot say how far it is: prints how long it has run."""
         began, ended = monotonic(), Event()
-        if self._last is None:
-            self._last = began
 
         def pulse() -> None:
             while not ended.wait(_PULSE_SECONDS):
-                self._say(f"{stage}: {monotonic() - began:.0f} s so far")
+                print(f"{stage}: {monotonic() - began:.0f} s so far", file=sys.stderr, flush=True)
 
         thread = Thread(target=pulse, daemon=True)
         thread.start()
@@ -37,11 +40,3 @@ class LongRunProgress:
         finally:
             ended.set()
             thread.join()
-
-    def _say(self, line: str) -> None:
-        now = monotonic()
-        if self._last is None:
-            self._last = now
-        elif now - self._last >= _QUIET_SECONDS:
-            self._last = now
-            print(line, file=sys.stderr, flush=True)

@@ -44,7 +44,8 @@ def curve_fit(
     """Fit `f(xdata, *parameters)` to `ydata`, as SciPy's function does. Returns (popt, pcov).
 
     A parameter that the data do not determine has infinite variance, and the others keep theirs. With
-    `full_output`, `infodict` also has "derivatives", "device" and "rank". A failure raises RuntimeError.
+    `full_output`, `infodict` also has "derivatives", "device" and "rank"; and with `history=True` too,
+    "history": the cost at the start and after each iteration. A failure raises RuntimeError.
     See docs/fitting.md.
     """
     given = (f, xdata, ydata, p0, sigma, absolute_sigma, check_finite, bounds, method, jac)
@@ -60,7 +61,7 @@ def curve_fit(
         covariance = np.full((len(x), len(x)), np.inf)
     if not full_output:
         return x, covariance
-    details = {name: result[name] for name in ("derivatives", "device", "rank")}
+    details = {name: result[name] for name in ("derivatives", "device", "rank", "history") if name in result}
     details |= {"nfev": result.nfev, "fvec": result.fun}
     if result.method != "lm":
         return x, covariance, details, result.message, result.status
@@ -84,6 +85,7 @@ def fit_curve(
     nan_policy: str | None = None,
     device: DeviceLike = None,
     precision: str = "mixed",
+    history: bool = False,
     **kwargs: Any,
 ) -> OptimizeResult:
     """The result behind `curve_fit`, also if the fit fails. It has residuals only with `full_output`."""
@@ -118,9 +120,10 @@ def fit_curve(
     if kwargs:
         raise TypeError(f"curve_fit got an unexpected keyword argument {next(iter(kwargs))!r}.")
     box = checks.box_of(start, lower, upper, x_scale, "p0")
-    result, probes = run(
-        Request(task, box, settings, jacobians, "f", device, precision, bool(full_output)), bounds, *watching
+    request = Request(
+        task, box, settings, jacobians, "f", device, precision, bool(full_output), wants_history=history
     )
+    result, probes = run(request, bounds, *watching)
     result["method"], result["calls"] = method, result["nfev"] + probes
     return result
 

@@ -7,6 +7,7 @@ import torch
 from scipy.optimize import OptimizeResult
 
 from gpusolve.optimize import outcome as codes
+from gpusolve.optimize.history import cost_history
 from gpusolve.optimize.implicit import with_gradients_of_one
 from gpusolve.optimize.single import Fitted, Request
 from gpusolve.runtime import to_home
@@ -54,6 +55,8 @@ def result_of(request: Request, fitted: Fitted, bounds: Any) -> OptimizeResult:
         derivatives=fitted.derivatives,
         device=str(fitted.device),
     )
+    if request.wants_history:
+        result.history = cost_history(request, fitted)
     if request.wants_arrays:
         result.update(fun=solution.residuals, jac=solution.jacobian, grad=solution.gradient)
         result.update(_optimality(solution.x, solution.gradient, box.lower, box.upper, method))

@@ -1,6 +1,7 @@
 """One fit: traced where that gains, and otherwise called as it is."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,6 +35,7 @@ class Request(NamedTuple):
     x_scale: Any = None
     mapper: Any = None
     watch: Watch | None = None
+    wants_history: bool = False
 
 
 class Fitted(NamedTuple):
@@ -45,6 +47,7 @@ class Fitted(NamedTuple):
     probes: int  # calls for differences
     samples: fused.Samples | None = None  # if the function was traced
     caller: Caller | None = None  # if it was called
+    costs: Sequence[float] = ()  # likewise
 
 
 def solve_one(request: Request) -> Fitted:
@@ -111,9 +114,8 @@ def solve_called(request: Request, caller: Caller, function: called.Function) ->
     if not math.isfinite(solution.cost):
         raise _refuse_start(request.name, function.residuals(function.first_values))
     used = descent.derivatives
-    return Fitted(
-        solution, used.name, caller.device, descent.evaluations, descent.jacobians, used.calls, caller=caller
-    )
+    counts = descent.evaluations, descent.jacobians, used.calls
+    return Fitted(solution, used.name, caller.device, *counts, caller=caller, costs=descent.costs)
 
 
 def _check_count(request: Request, m: int) -> None:

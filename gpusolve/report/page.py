@@ -25,7 +25,7 @@ header p { margin: 6px 0 0 }
 h1 { font-size: 1.7em; line-height: 1.2; margin: 0 }
 h2 { font-size: 1.1em; margin: 0 0 6px }
 dl, main { display: grid; gap: 12px; margin: 12px 0 }
-dl { grid-template-columns: repeat(auto-fit, minmax(150px, 1fr)) }
+dl { grid-template-columns: repeat(auto-fit, minmax(160px, 1fr)) }
 main { grid-template-columns: repeat(auto-fill, minmax(min(100%, 420px), 1fr)) }
 dt, figcaption, section p { color: #526072; font-size: .9em; margin: 0 }
 dd { font-size: 1.3em; font-weight: 600; margin: 0 }
@@ -105,7 +105,7 @@ class Report:
 
 
 def _tag(name: str, text: str) -> str:
-    return f"<{name}>{escape(text)}</{name}>" if text or name == "td" else ""
+    return f"<{name}>{escape(text)}</{name}>" if text or name != "p" else ""
 
 
 def _header(title: str, verdict: Verdict) -> str:

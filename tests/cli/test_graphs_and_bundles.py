@@ -57,7 +57,7 @@ def test_a_bundle_is_solved_and_keeps_its_observations(gpusolve, device):
     finished = gpusolve("solve", "STATUE.TXT.BZ2", "--json", "-o", "solved.txt", "--device", device)
     record, solved = finished.record, read_bal("solved.txt")
     assert (finished.status, finished.stderr) == (0, "")
-    assert set(record) == {each.name for each in fields(gs.BundleSolution)} | {"output"}
+    assert set(record) == {each.name for each in fields(gs.BundleSolution)} | {"output", "report"}
     assert (record["cameras"], record["points"]) == (solved.cameras.tolist(), solved.points.tolist())
     assert record["cost"] == pytest.approx(bundle_cost(**vars(solved)))
     assert 2 * record["cost"] == pytest.approx(0.5**2 * (1200 - 72 - 360 + 7), rel=0.2)

@@ -29,6 +29,7 @@ class Descent:
         self.function, self.derivatives = function, derivatives
         self._wants_arrays, self._lsmr_options = wants_arrays, lsmr_options or {}
         self.evaluations, self.jacobians = 1, 0
+        self.costs: list[float] = []  # of the first run, at its start and after each iteration
         self.error: Exception | None = None  # the last that the function raised
 
     def run(
@@ -55,6 +56,8 @@ class Descent:
                 self.jacobians += 1
                 fill(work)
             step()
+            if is_first:
+                self.costs.append(state.cost)
             if watch and fit.is_accepted and watch(work.point.copy(), work.residuals.copy(), state.cost):
                 state.stop = STOPPED
             if state.stop:
