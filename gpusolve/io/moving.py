@@ -1,6 +1,6 @@
 """Moving a cloud from one file to another."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from numpy.typing import ArrayLike
@@ -16,6 +16,9 @@ def move_file(
     pose: ArrayLike,
     into: CloudFile | None = None,
     progress: Callable[[str, int, int], object] | None = None,
+    *,
+    columns: str | Sequence[str] | None = None,
+    decimal: str | None = None,
 ) -> None:
     """Write `read_cloud(source_path).moved(pose, into)`. From LAS or LAZ to either, the file is streamed.
 
@@ -25,6 +28,7 @@ def move_file(
         pose: a rigid or similarity `T_target_source`.
         into: the target, whose CRS the output takes if it has one.
         progress: called with "move", the points that are done, and their number.
+        columns, decimal: for a source of text, as in `read_cloud`.
     """
     source, output = Path(source_path), Path(output_path)
     check_destination(output)
@@ -34,11 +38,16 @@ def move_file(
         if progress:
             progress("move", done, total)
 
-    if {source.suffix.lower(), output.suffix.lower()} <= {".las", ".laz"}:
+    if streams(source, output):
         from gpusolve.io import las
 
         las.move(source, output, pose, into, report)
     else:
-        cloud = read_cloud(source).moved(pose, into)
+        cloud = read_cloud(source, columns=columns, decimal=decimal).moved(pose, into)
         write_cloud(output, cloud)
         report(len(cloud.points), len(cloud.points))
+
+
+def streams(source: Path, output: Path) -> bool:
+    """Whether `move_file` moves this file without holding it in memory."""
+    return {source.suffix.lower(), output.suffix.lower()} <= {".las", ".laz"}

@@ -4,6 +4,7 @@ import pytest
 from pyproj import CRS
 
 from gpusolve.io import CloudFile, check_same_units, move_file, read_cloud, write_cloud
+from gpusolve.io.las import read_crs
 from tests.io.las_files import saved, survey
 
 CUSTOM = CRS("+proj=tmerc +lon_0=7.3 +ellps=GRS80 +units=m").to_wkt("WKT1_GDAL")
@@ -41,7 +42,7 @@ def in_memory(source, output, pose, into):
     ],
 )
 def test_geotiff_keys_give_a_code(tmp_path, keys, crs):
-    assert read_cloud(with_keys(tmp_path / "a.las", keys)).crs == crs
+    assert read_cloud(with_keys(tmp_path / "a.las", keys)).crs == crs == read_crs(tmp_path / "a.las")
 
 
 @pytest.mark.parametrize(

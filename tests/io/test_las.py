@@ -172,6 +172,7 @@ def test_chosen_fields_come_with_the_normals(tmp_path, point_format):
         assert_same_fields(
             part.fields, {each: whole.fields[each] for each in (name, "NormalX", "NormalY", "NormalZ")}
         )
+    assert list(read_cloud(path, fields=["Z", "RANGE"]).fields)[:-3] == ["range"]
     assert read_cloud(path, fields=["misspelt"]).fields.keys() == whole.fields.keys()
 
 
@@ -243,9 +244,16 @@ def test_coordinates_from_other_formats_keep_their_precision(tmp_path_factory, s
     np.testing.assert_allclose(laspy.read(path).xyz, points, rtol=0, atol=1e-8 * 10.0**size + far * 1e-8)
 
 
-@pytest.mark.parametrize(
-    ("row", "reason"), [([np.nan, 0, 0], "NaN.*row 100"), ([1e9, 0, 0], "too coarse"), ([0, 0], "only 3D")]
-)
+def test_rows_without_a_place_are_withheld(tmp_path):
+    points = np.array([[np.nan] * 3, [1, 2, 3], [0, np.inf, 0], [4, 5, 6]])
+    with pytest.warns(UserWarning, match="2 rows .* withheld"):
+        write_cloud(tmp_path / "out.laz", CloudFile(points, {"row": np.arange(4)}))
+    found = laspy.read(tmp_path / "out.laz")
+    assert found.xyz.tolist() == [[1, 2, 3]] * 3 + [[4, 5, 6]]
+    assert (list(found.withheld), list(found.row)) == ([1, 0, 1, 0], [0, 1, 2, 3])
+
+
+@pytest.mark.parametrize(("row", "reason"), [([1e9, 0, 0], "too coarse"), ([0, 0], "only 3D")])
 def test_coordinates_that_las_cannot_hold_are_refused(tmp_path, row, reason):
     points = np.vstack([np.random.default_rng(0).random((100, len(row))), row])
     with pytest.raises(ValueError, match=rf"out\.laz: .*{reason}.*\.ply"):

@@ -53,19 +53,12 @@ class Grid:
 
 
 def bounds_of(points: np.ndarray) -> np.ndarray:
-    """The least corner and the greatest, of points that LAS can hold."""
+    """The least corner and the greatest. They are finite only if all the points are."""
     if points.shape[1] != 3:
         raise ValueError("LAS holds only 3D points. Write .ply, .npy or .csv.")
     if not len(points):
         return np.zeros((2, 3))
-    bounds = np.array([[axis.min(), axis.max()] for axis in points.T], np.float64).T
-    if not np.isfinite(bounds).all():
-        rows = np.flatnonzero(~np.isfinite(points).all(axis=1))
-        raise ValueError(
-            f"LAS cannot hold NaN or infinite coordinates, which {len(rows)} rows have (the first is row "
-            f"{rows[0]}). {_REMEDY}"
-        )
-    return bounds
+    return np.array([[axis.min(), axis.max()] for axis in points.T], np.float64).T
 
 
 def grid_for(points: np.ndarray, bounds: np.ndarray) -> Grid:

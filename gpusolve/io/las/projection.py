@@ -21,7 +21,7 @@ def is_projection(record: Record) -> bool:
     return record.kind[0] == WKT[0] or record.kind == _LIBLAS_WKT
 
 
-def read_crs(records: Sequence[Record]) -> str | None:
+def crs_of(records: Sequence[Record]) -> str | None:
     for kind in WKT, _LIBLAS_WKT:
         if text := find(records, kind).partition(b"\0")[0].decode(errors="replace").strip(" '\r\n"):
             return text

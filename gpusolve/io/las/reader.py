@@ -7,18 +7,22 @@ from pathlib import Path
 import numpy as np
 
 from gpusolve.io.cloud_file import CloudFile, direction_fields
+from gpusolve.io.files import checked_size
 from gpusolve.io.las.packing import empty_columns, field_names, unpack
 from gpusolve.io.las.source import Source
+from gpusolve.io.names import AXES
 
 
 def read(path: Path, fields: Collection[str] | None = None) -> CloudFile:
+    checked_size(path)
     with path.open("rb") as stream:
         source = Source(stream)
         layout = source.layout
         names = field_names(layout.point_format)
-        if fields is not None and set(fields) <= set(names):
+        wanted = {name.lower() for name in fields or ()} - set(AXES)
+        if fields is not None and wanted <= {name.lower() for name in names}:
             extras = empty_columns(layout.point_format, layout.point_format.extra_dimension_names, 0)
-            names = [name for name in names if name in fields or name in direction_fields(extras, 3)]
+            names = [name for name in names if name.lower() in wanted or name in direction_fields(extras, 3)]
         else:
             fields = None
         try:
@@ -36,3 +40,9 @@ def read(path: Path, fields: Collection[str] | None = None) -> CloudFile:
         if "wavepacket_offset" in columns:
             layout = replace(layout, waveforms=tuple(source.waveforms()))
     return CloudFile(points, columns, layout=layout, crs=layout.crs)
+
+
+def read_crs(path: Path) -> str | None:
+    """Without reading the points."""
+    with path.open("rb") as stream:
+        return Source(stream).layout.crs

@@ -15,7 +15,7 @@ from gpusolve.io.las.grid import Grid
 from gpusolve.io.las.header import LEAST_SIZE, Header
 from gpusolve.io.las.layout import LasLayout
 from gpusolve.io.las.packing import field_names
-from gpusolve.io.las.projection import read_crs
+from gpusolve.io.las.projection import crs_of
 from gpusolve.io.names import AXES
 
 # lazrs gives each thread 50,000 points at a time.
@@ -65,7 +65,7 @@ class Source:
             vlrs=[each for each in vlrs if not each.is_index],
             padding=padding,
             evlrs=evlrs,
-            crs=read_crs([*vlrs, *evlrs]),
+            crs=crs_of([*vlrs, *evlrs]),
         )
 
     def chunks(self, fields: Collection[str] | None = None) -> Iterator[np.ndarray]:

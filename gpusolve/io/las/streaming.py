@@ -34,6 +34,8 @@ def move(
         with named_errors(path):
             source = Source(stream)
         start = CloudFile(np.empty((0, 3)), layout=source.layout, crs=source.layout.crs).moved(pose, into)
+        if not np.isfinite(pose).all():
+            raise ValueError("pose must be finite.")
         layout = cast(LasLayout, start.layout).with_crs(start.crs)
 
         def attempt(layout: LasLayout) -> None:

@@ -4,6 +4,7 @@ import errno
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import BinaryIO
 
 import laspy
@@ -23,7 +24,10 @@ _MOST_LEGACY_POINTS = 2**32 - 1
 
 
 def write(stream: BinaryIO, cloud: CloudFile, compressed: bool = False) -> list[str]:
-    arranged = arrange(cloud, bounds_of(cloud.points))
+    if not np.isfinite(bounds := bounds_of(cloud.points)).all():
+        cloud = _withholding_gaps(cloud)
+        bounds = bounds_of(cloud.points)
+    arranged = arrange(cloud, bounds)
     layout = arranged.layout
 
     def chunks() -> Iterator[np.ndarray]:
@@ -44,6 +48,21 @@ def write(stream: BinaryIO, cloud: CloudFile, compressed: bool = False) -> list[
             stacklevel=3,
         )
     return arranged.left_out
+
+
+def _withholding_gaps(cloud: CloudFile) -> CloudFile:
+    """LAS has no NaN. A row without a place takes its neighbour's, and the flag that means "deleted"."""
+    gaps = ~np.isfinite(cloud.points).all(axis=1)
+    if gaps.all():
+        raise ValueError("LAS cannot hold NaN or infinite coordinates, which every row has. Write .ply.")
+    rows = np.maximum.accumulate(np.where(gaps, np.argmin(gaps), np.arange(len(gaps))))
+    warnings.warn(
+        f"LAS cannot hold NaN or infinite coordinates. The {gaps.sum()} rows that have them are flagged "
+        "as withheld, and repeat a neighbouring row's.",
+        stacklevel=4,
+    )
+    withheld = np.where(gaps, np.uint8(1), cloud.fields.get("withheld", np.uint8(0)))
+    return replace(cloud, points=cloud.points[rows], fields=cloud.fields | {"withheld": withheld})
 
 
 def write_records(
