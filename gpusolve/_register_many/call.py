@@ -40,9 +40,10 @@ def register_many(
     Args:
         scans: a folder, or a pattern such as "scans/*.ply", taken in natural order; a list of arrays,
             tensors, `Cloud`s, `CloudFile`s and paths; (B, N, 3); or (points, offsets). Files are read a few
-            at a time. One that cannot be read is named in `faults`, and the others are placed.
+            at a time. One that cannot be read is named in `faults`, and the others are placed. Each scan of
+            an E57 or PTX file is one, in its own frame, and named like "site.e57#2".
         init: each scan's rough `T_world_scan`: (n, 4, 4) or (n, 3, 3), with NaN for a scan that has none; a
-            dict by the scans' names; or the path of a trajectory.
+            dict by the scans' names; or the path of a trajectory. None takes those in E57 and PTX files.
         anchor: the index or name of the scan that fixes the frame. None is the first.
         sequence: whether each scan overlaps the next. None finds out.
         pairs: further pairs to try, (k, 2), by index or name.
@@ -55,9 +56,10 @@ def register_many(
         device: None runs where tensors lie, and otherwise on the GPU if there is one and it pays.
     """
     given = GivenScans(scans)
+    fixed = given.index_of("anchor", anchor)
     keywords = ManyKeywords(
-        init=given.poses_of(init),
-        anchor=given.index_of("anchor", anchor),
+        init=given.stored_poses(fixed) if init is None else given.poses_of(init),
+        anchor=fixed,
         sequence=sequence,
         pairs=given.pairs_of(pairs),
         refine=refine,

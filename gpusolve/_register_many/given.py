@@ -1,18 +1,22 @@
 """The scans as the caller gave them: files among them, and the keywords that refer to them by name."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from gpusolve.io import CloudFile, Trajectory, find_scans, read_cloud, read_trajectory
+import numpy as np
+
+from gpusolve.io import CloudFile, Trajectory, find_scans, read_trajectory
 from gpusolve.io.files import named_errors
 from gpusolve.io.merged import Source
 from gpusolve.io.names import NORMALS
 from gpusolve.io.scan_files import name_scans, warn_of_text_order
-from gpusolve.io.scan_names import ScanNames
+from gpusolve.io.scan_names import ScanNames, listed
+from gpusolve.io.stored_scans import StoredScan, check_units, scans_or_broken
 from gpusolve.io.trajectory.poses import in_plane, in_space
 from gpusolve.registration.cloud_list import CloudList
 from gpusolve.registration.many import Scan
@@ -32,12 +36,15 @@ class GivenScans:
             raise ValueError(f"scans must be a list of clouds or a folder, not a {type(scans).__name__}.")
         elif isinstance(scans, list | Iterator):
             scans = list(scans)
-        listed = enumerate(scans if isinstance(scans, list | tuple) else ())
-        stored = {at: scan for at, scan in listed if isinstance(scan, _PATH | CloudFile)}
-        self._paths = {at: Path(scan) for at, scan in stored.items() if isinstance(scan, _PATH)}
-        self._file_names = dict(zip(self._paths, name_scans(list(self._paths.values())), strict=True))
-        # The result reads the files again, perhaps from another working folder.
-        self._stored = stored | {at: path.absolute() for at, path in self._paths.items()}
+        self._stored: dict[int, StoredScan | CloudFile] = {}
+        self._file_names: dict[int, str] = {}
+        self._paths: list[Path] = []
+        if isinstance(scans, list | tuple) and any(
+            isinstance(each, _PATH | CloudFile | StoredScan) for each in scans
+        ):
+            scans = self._expanded(scans)
+        stored = self._stored
+        check_units(list(stored.values()), list(map(self._name, stored)))
         self.items = scans
         if stored:
             self.items = [
@@ -57,11 +64,15 @@ class GivenScans:
 
     @property
     def paths(self) -> list[Path]:
-        return [each for each in self._stored.values() if isinstance(each, Path)]
+        return list(
+            dict.fromkeys(each.path for each in self._stored.values() if isinstance(each, StoredScan))
+        )
 
     def index_of(self, option: str, scan: Any) -> Any:
         """The index that a name stands for. Anything else is returned as it is."""
-        return self._lookup.require(option, os.fspath(scan)) if isinstance(scan, _PATH) else scan
+        return (
+            self._lookup.require(option, self._by_title(os.fspath(scan))) if isinstance(scan, _PATH) else scan
+        )
 
     def pairs_of(self, pairs: Any) -> Any:
         if isinstance(pairs, list | tuple) and all(isinstance(pair, list | tuple) for pair in pairs):
@@ -82,11 +93,65 @@ class GivenScans:
                 }
                 trajectory = Trajectory.of(by_name)
             if trajectory.names is None:
-                warn_of_text_order(list(self._paths.values()))
+                warn_of_text_order(self._paths)
+            else:
+                trajectory = replace(trajectory, names=tuple(map(self._by_title, trajectory.names)))
             poses = trajectory.for_scans(self._names)
         # TUM and KITTI hold planar poses as spatial ones, and planar odometry may come with 3D scans.
         planar = in_plane(poses)
         return planar if planar is not None and self._are_planar() else in_space(poses)
+
+    def stored_poses(self, anchor: Any) -> np.ndarray | None:
+        """The poses in the files, if any is more than the identity.
+
+        Scans that all stand on one spot were never placed against each other, so only the anchor keeps its.
+        """
+        scans = self._stored.items()
+        known = {
+            at: each.pose for at, each in scans if isinstance(each, StoredScan) and each.pose is not None
+        }
+        if len({tuple(pose[:2, 3]) for pose in known.values()}) == 1:
+            first = next(iter(known)) if anchor is None else anchor
+            known = {at: pose for at, pose in known.items() if np.array_equal(at, first)}
+        if all(np.array_equal(pose, np.eye(4)) for pose in known.values()):
+            return None
+        return np.stack([known.get(at, np.full((4, 4), np.nan)) for at in range(len(self.items))])
+
+    def _expanded(self, given: Sequence[Any]) -> list[Any]:
+        """With each file's scans in its place."""
+        self._paths = [Path(each) for each in given if isinstance(each, _PATH)]
+        names = iter(name_scans(self._paths))
+        scans: list[Any] = []
+        for each in given:
+            if not isinstance(each, _PATH):
+                if isinstance(each, StoredScan):
+                    self._file_names[len(scans)] = each.named(each.path.name)
+                scans.append(each)
+                continue
+            name = next(names)
+            # The result reads the files again, perhaps from another working folder.
+            for scan in scans_or_broken(Path(each).absolute()):
+                self._file_names[len(scans)] = scan.named(name)
+                scans.append(scan)
+        self._stored = {at: each for at, each in enumerate(scans) if isinstance(each, StoredScan | CloudFile)}
+        return scans
+
+    def _by_title(self, name: str) -> str:
+        """The name of the scan that its file calls so, unless this is a scan's name already."""
+        found = self._titles.get(name, [])
+        if not found or self._lookup.find(name) is not None:
+            return name
+        if len(found) > 1:
+            raise ValueError(f"{name!r} could be any of {listed(found)}.")
+        return found[0]
+
+    @cached_property
+    def _titles(self) -> dict[str, list[str]]:
+        titles: dict[str, list[str]] = {}
+        for at, scan in self._stored.items():
+            if isinstance(scan, StoredScan) and scan.title:
+                titles.setdefault(scan.title, []).append(self._name(at))
+        return titles
 
     def _name(self, at: int) -> str:
         return self._file_names.get(at, f"scans[{at}]")
@@ -108,8 +173,8 @@ class GivenScans:
         return False
 
 
-def _read(name: str, scan: Any) -> RawCloud:
-    cloud = scan if isinstance(scan, CloudFile) else read_cloud(scan)
+def _read(name: str, scan: StoredScan | CloudFile) -> RawCloud:
+    cloud = scan if isinstance(scan, CloudFile) else scan.read()
     return RawCloud.checked(name, cloud.points, cloud.normals)
 
 

@@ -26,13 +26,15 @@ class PlacedScans(MultiRegistration):
 
         With a `voxel_size`, only the first point in each voxel is kept.
         """
-        return merge_clouds(self._scans.sources, self._poses(), voxel_size)
+        return merge_clouds(self._scans.sources, self._poses(), voxel_size, anchor=self.anchor)
 
     def write_cloud(
         self, path: PathLike, voxel_size: float | None = None, progress: Progress | None = None
     ) -> None:
-        """Write `merged(voxel_size)`. PLY is written scan by scan, so the scans need not fit in memory."""
-        write_merged(self._checked(path), self._scans.sources, self._poses(), voxel_size, progress)
+        """Write `merged(voxel_size)`. PLY, E57 and PTX go scan by scan, and the last two keep them apart."""
+        write_merged(
+            self._checked(path), self._scans.sources, self._poses(), voxel_size, progress, self.anchor
+        )
 
     def write_poses(self, path: PathLike, format: str | None = None) -> None:
         """Write `T_world_scan` as "json", "tum", "kitti" or "npy". None goes by the extension."""

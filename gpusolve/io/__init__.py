@@ -9,16 +9,19 @@ from gpusolve.io.g2o import GraphFile, read_g2o, write_g2o
 from gpusolve.io.merged import merge_clouds, write_merged
 from gpusolve.io.moving import move_file
 from gpusolve.io.scan_files import find_scans
+from gpusolve.io.stored_scans import StoredScan, list_scans
 from gpusolve.io.trajectory import Trajectory, read_trajectory, write_trajectory
 
 __all__ = [
     "BundleFile",
     "CloudFile",
     "GraphFile",
+    "StoredScan",
     "Trajectory",
     "check_destination",
     "check_same_units",
     "find_scans",
+    "list_scans",
     "merge_clouds",
     "move_file",
     "read_bal",

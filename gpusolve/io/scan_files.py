@@ -15,11 +15,12 @@ from gpusolve.io.files import PathLike, plain_suffix
 from gpusolve.io.formats import FORMATS
 from gpusolve.io.merged import SCAN_FIELD
 from gpusolve.io.scan_names import listed, natural_key
+from gpusolve.io.stored_scans import scans_or_broken
 from gpusolve.io.text import cells
 from gpusolve.io.trajectory.columns import parse_columns
 
-_ONLY_FOR_CLOUDS = (".ply", ".bin", ".xyz", ".pts")
-_NOT_READ = (".e57", ".fls", ".las", ".laz", ".npz", ".obj", ".off", ".pcd", ".ptx", ".stl", ".vtk", ".zfs")
+_ONLY_FOR_CLOUDS = (".ply", ".bin", ".xyz", ".pts", ".pcd", ".las", ".laz", ".e57", ".ptx", ".stl", ".obj")
+_NOT_READ = (".fls", ".npz", ".off", ".rcp", ".rcs", ".vtk", ".zfs")
 _PROSE = re.compile(r"read_?me|licen[cs]e|copying|notes?$", re.I)
 _HEAD_BYTES = 1 << 14
 _HEAD_ROWS = 12  # whole matrices, whether of three or of four rows
@@ -138,7 +139,7 @@ def _contents(path: Path) -> _Contents:
         if path.is_file():
             with path.open("rb") as stream:
                 head = stream.read(_HEAD_BYTES)
-    if SCAN_FIELD.encode() in head:
+    if SCAN_FIELD.encode() in head or (suffix == ".e57" and SCAN_FIELD in scans_or_broken(path)[0].fields):
         return _Contents.MERGED
     if suffix in _ONLY_FOR_CLOUDS:
         return _Contents.POINTS

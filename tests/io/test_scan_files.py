@@ -39,7 +39,7 @@ def test_natural_order(names):
     assert found() == names
 
 
-@pytest.mark.parametrize("suffix", ["ply", "txt", "npy", "csv"])
+@pytest.mark.parametrize("suffix", ["ply", "txt", "npy", "csv", "pcd", "e57", "laz"])
 def test_other_files_are_not_scans(recwarn, suffix):
     names = [f"{number}.{suffix}" for number in (1, 2)]
     write(*names, f"._1.{suffix}", f"old/3.{suffix}")
@@ -64,9 +64,9 @@ def test_a_broken_file_among_its_like_is_a_scan(suffix, contents):
 
 def test_what_could_be_a_scan_is_named():
     write("1.ply")
-    Path("2.LAZ").write_bytes(b"LASF")
+    Path("2.FLS").write_bytes(b"?")
     Path("times.txt").write_text("0.0\n0.1\n0.2\n")
-    with pytest.warns(UserWarning, match=r"2\.LAZ \(this format is not read\), times\.txt"):
+    with pytest.warns(UserWarning, match=r"2\.FLS \(this format is not read\), times\.txt"):
         assert found() == ["1.ply"]
 
 

@@ -9,17 +9,18 @@ from typing import BinaryIO
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gpusolve.io.cloud_file import CloudFile
+from gpusolve.io.cloud_file import CloudFile, fits_float32
 from gpusolve.io.files import PathLike, replacing
-from gpusolve.io.formats import check_destination, warn_of_left_out, write_cloud
+from gpusolve.io.formats import FORMATS, check_destination, warn_of_left_out, write_cloud
+from gpusolve.io.merged.apart import write_apart
 from gpusolve.io.merged.fields import Fields
-from gpusolve.io.merged.pieces import Piece, Source, read_pieces
+from gpusolve.io.merged.pieces import Piece, Source
+from gpusolve.io.merged.posed import PosedScans, Progress
 from gpusolve.io.merged.thinning import first_in_voxels
 from gpusolve.io.names import AXES
 from gpusolve.io.ply.appending import Appender, in_standard_types
-from gpusolve.io.trajectory.poses import checked_poses, is_known
+from gpusolve.io.stored_scans import SEVERAL_SCANS
 
-Progress = Callable[[str, int, int], object]
 _LEAST_PENDING = 1 << 21  # rows that may wait to be thinned against each other
 
 
@@ -28,22 +29,20 @@ def merge_clouds(
     poses: ArrayLike,
     voxel_size: float | None = None,
     progress: Progress | None = None,
+    anchor: int | None = None,
 ) -> CloudFile:
     """The scans in one frame, in float64, with their fields and each point's `scan_index`.
 
     Args:
-        scans: arrays, `CloudFile`s or paths. One whose pose is NaN is left out, and not read.
+        scans: arrays, `CloudFile`s, `StoredScan`s or paths. The path of an E57 or PTX file stands for its
+            scans, each in its own frame. One whose pose is NaN is left out, and not read.
         poses: each scan's `T_world_scan`.
         voxel_size: keeps only the first point in each voxel. None or 0 keeps every row.
         progress: called with "merge", the scans that are done, and their number.
+        anchor: the index of the scan whose CRS the cloud takes. None is the first with a pose.
     """
-    pieces = _reader(scans, poses, voxel_size, progress)()
-    kept = _thinned(pieces, voxel_size) if voxel_size else list(pieces)
-    fields = Fields(kept)
-    filled = list(map(fields.filled, kept))
-    columns = {name: np.concatenate([each[name] for each in filled]) for name in fields.types}
-    fields.warn()
-    return CloudFile(np.stack([columns.pop(axis) for axis in AXES if axis in columns], axis=1), columns)
+    _check_voxel_size(voxel_size)
+    return _joined(PosedScans(scans, poses, progress, anchor), voxel_size)
 
 
 def write_merged(
@@ -52,16 +51,24 @@ def write_merged(
     poses: ArrayLike,
     voxel_size: float | None = None,
     progress: Progress | None = None,
+    anchor: int | None = None,
 ) -> None:
-    """Write the cloud of `merge_clouds`. PLY is written scan by scan, so the scans need not fit in memory."""
+    """Write the cloud of `merge_clouds`.
+
+    Unless they are thinned, the scans go into PLY, E57 and PTX one by one, and need not fit in memory.
+    E57 and PTX keep them apart, each with its pose.
+    """
     file = Path(path)
     check_merged_destination(file, voxel_size)
-    if voxel_size or file.suffix.lower() != ".ply":
-        write_cloud(file, merge_clouds(scans, poses, voxel_size, progress))
+    posed, suffix = PosedScans(scans, poses, progress, anchor), file.suffix.lower()
+    if voxel_size or suffix not in (".ply", *SEVERAL_SCANS):
+        write_cloud(file, _joined(posed, voxel_size, keeps_single=suffix == ".pcd"))
         return
-    read = _reader(scans, poses, None, progress)
     with replacing(file) as stream:
-        _write_ply(stream, file, read)
+        left_out = (
+            _write_ply(stream, posed.pieces) if suffix == ".ply" else write_apart(stream, suffix, posed)
+        )
+        warn_of_left_out(file, left_out, None if FORMATS[suffix].holds_crs else posed.crs)
 
 
 def check_merged_destination(path: Path, voxel_size: float | None) -> None:
@@ -72,6 +79,8 @@ def check_merged_destination(path: Path, voxel_size: float | None) -> None:
         raise ValueError(
             f"{path}: KITTI .bin holds neither doubles nor each point's scan. Write .ply, .npy or .csv."
         )
+    if path.suffix.lower() == ".stl":
+        raise ValueError(f"{path}: STL holds only triangles, and a merged cloud has none. Write .ply.")
 
 
 def _check_voxel_size(voxel_size: float | None) -> None:
@@ -79,23 +88,18 @@ def _check_voxel_size(voxel_size: float | None) -> None:
         raise ValueError(f"The voxel size for thinning must be a length, or 0 for none, not {voxel_size!r}.")
 
 
-def _reader(
-    scans: Sequence[Source], poses: ArrayLike, voxel_size: float | None, progress: Progress | None
-) -> Callable[[], Iterator[Piece]]:
-    _check_voxel_size(voxel_size)
-    matrices = checked_poses("poses", poses)
-    if len(matrices) != len(scans):
-        raise ValueError(f"There are {len(matrices)} poses for {len(scans)} scans.")
-    if not (total := int(is_known(matrices).sum())):
-        raise ValueError("No scan has a pose, so there is nothing to merge.")
-
-    def read() -> Iterator[Piece]:
-        for done, piece in enumerate(read_pieces(scans, matrices, voxel_size), start=1):
-            yield piece
-            if progress:
-                progress("merge", done, total)
-
-    return read
+def _joined(posed: PosedScans, voxel_size: float | None, keeps_single: bool = False) -> CloudFile:
+    """`keeps_single` is for PCL, whose point types take only float32 coordinates."""
+    pieces = posed.pieces(voxel_size)
+    kept = _thinned(pieces, voxel_size) if voxel_size else list(pieces)
+    fields = Fields(kept)
+    filled = list(map(fields.filled, kept))
+    columns = {name: np.concatenate([each[name] for each in filled]) for name in fields.types}
+    fields.warn()
+    points = np.stack([columns.pop(axis) for axis in AXES if axis in columns], axis=1)
+    if keeps_single and all(each.was_single for each in kept) and fits_float32(points):
+        points = points.astype(np.float32)
+    return CloudFile(points, columns, crs=posed.crs)
 
 
 def _thinned(pieces: Iterable[Piece], voxel_size: float) -> list[Piece]:
@@ -122,7 +126,7 @@ def _thinned_together(pieces: list[Piece], voxel_size: float) -> list[Piece]:
     ]
 
 
-def _write_ply(stream: BinaryIO, path: Path, read: Callable[[], Iterator[Piece]]) -> None:
+def _write_ply(stream: BinaryIO, read: Callable[[], Iterator[Piece]]) -> list[str]:
     """One pass if the first scan's columns suit the rest. Otherwise that pass learns them for a second."""
     fields, appender, not_held = Fields(), None, set()
 
@@ -142,4 +146,4 @@ def _write_ply(stream: BinaryIO, path: Path, read: Callable[[], Iterator[Piece]]
             appender.append(fields.filled(piece))
     appender.finish()
     fields.warn()
-    warn_of_left_out(path, sorted(not_held))
+    return sorted(not_held)

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.dtypes import StringDType
 
 from gpusolve.io.cloud_file import Columns
+from gpusolve.io.colours import COLOURS
 from gpusolve.io.merged.pieces import SCAN_FIELD, Piece
 
 
@@ -35,9 +36,9 @@ class Fields:
     def filled(self, piece: Piece) -> Columns:
         """All the columns. One that the piece lacks is NaN, or else zero or empty text."""
         return {
-            name: (piece.columns[name] if name in piece.columns else _blank(piece.count, dtype)).astype(
-                dtype, copy=False
-            )
+            name: _widened(name, piece.columns[name], dtype)
+            if name in piece.columns
+            else _blank(piece.count, dtype)
             for name, dtype in self.types.items()
         }
 
@@ -55,6 +56,20 @@ class Fields:
                 "without faces or lists of differing lengths.",
                 stacklevel=3,
             )
+
+
+def is_blank(column: np.ndarray) -> bool:
+    """Whether the column is what `Fields.filled` gives a piece that lacks it."""
+    return column.ndim == 1 and np.array_equal(
+        column, _blank(len(column), column.dtype), equal_nan=column.dtype.kind == "f"
+    )
+
+
+def _widened(name: str, column: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """Among 16-bit colours, those of 8 bits would be nearly black."""
+    if name in COLOURS and column.dtype == np.uint8 and dtype == np.uint16:
+        return column * np.uint16(257)
+    return column.astype(dtype, copy=False)
 
 
 def _blank(count: int, dtype: np.dtype) -> np.ndarray:

@@ -4,20 +4,22 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from gpusolve.io.cloud_file import CloudFile, Columns
 from gpusolve.io.files import PathLike
-from gpusolve.io.formats import checked_cloud, read_cloud
+from gpusolve.io.formats import checked_cloud
 from gpusolve.io.merged.thinning import first_in_voxels
 from gpusolve.io.names import AXES, NORMALS, find_normals
+from gpusolve.io.stored_scans import StoredScan, scans_or_broken
 from gpusolve.io.trajectory.poses import is_known
 
 SCAN_FIELD = "scan_index"
-Source = CloudFile | ArrayLike | PathLike | Callable[[], CloudFile]
+Source = CloudFile | ArrayLike | PathLike | StoredScan | Callable[[], CloudFile]
 _MOST_THREADS = 4  # each holds a scan
 
 
@@ -25,6 +27,7 @@ _MOST_THREADS = 4  # each holds a scan
 class Piece:
     columns: Columns  # float64 x, y and z, then the fields, each with one value in a row
     left_out: list[str]
+    was_single: bool = False  # whether the scan had its coordinates in float32
 
     @property
     def coordinates(self) -> list[np.ndarray]:
@@ -35,14 +38,20 @@ class Piece:
         return len(self.columns["x"])
 
     def take(self, rows: np.ndarray) -> "Piece":
-        return Piece({name: column[rows] for name, column in self.columns.items()}, self.left_out)
+        return replace(self, columns={name: column[rows] for name, column in self.columns.items()})
+
+
+def expanded(sources: Sequence[Source]) -> list[Source]:
+    """With each path's scans in its place."""
+    groups = (scans_or_broken(each) if isinstance(each, str | os.PathLike) else [each] for each in sources)
+    return [scan for group in groups for scan in group]
 
 
 def read_pieces(sources: Sequence[Source], poses: np.ndarray, voxel_size: float | None) -> Iterator[Piece]:
     """The scans that have a pose, in order, each thinned on its own. A few are read ahead."""
 
     def piece_of(scan: int) -> Piece:
-        piece = _moved(_cloud(sources[scan], scan, poses.shape[-1] - 1), poses[scan], scan)
+        piece = _moved(read_source(sources[scan], scan, poses.shape[-1] - 1), poses[scan], scan)
         return piece.take(first_in_voxels(piece.coordinates, voxel_size)) if voxel_size else piece
 
     threads = min(_MOST_THREADS, os.cpu_count() or 1)
@@ -56,9 +65,14 @@ def read_pieces(sources: Sequence[Source], poses: np.ndarray, voxel_size: float 
             yield ahead.popleft().result()
 
 
-def _cloud(source: Source, scan: int, dimensions: int) -> CloudFile:
-    name = os.fspath(source) if isinstance(source, str | os.PathLike) else f"scans[{scan}]"
-    loaded = read_cloud(source) if isinstance(source, str | os.PathLike) else source
+def name_of(source: Source, scan: int) -> str:
+    return source.named(str(source.path)) if isinstance(source, StoredScan) else f"scans[{scan}]"
+
+
+def read_source(source: Source, scan: int, dimensions: int) -> CloudFile:
+    """Of those that are `expanded`."""
+    name = name_of(source, scan)
+    loaded: Any = source.read() if isinstance(source, StoredScan) else source
     try:
         cloud = checked_cloud(loaded() if callable(loaded) else loaded)
     except ValueError as error:
@@ -83,5 +97,13 @@ def _moved(cloud: CloudFile, pose: np.ndarray, scan: int) -> Piece:
             fields |= {f"{name}_{index}": entries for index, entries in enumerate(column.T)}
         else:
             fields[spelling.get(name, name)] = column
-    fields = {f"earlier_{name}" if name.endswith(SCAN_FIELD) else name: each for name, each in fields.items()}
-    return Piece(columns | fields | {SCAN_FIELD: np.full(len(moved.points), scan, np.int32)}, left_out)
+    return Piece(
+        columns | with_index(fields, scan, len(moved.points)), left_out, cloud.points.dtype == np.float32
+    )
+
+
+def with_index(fields: Columns, scan: int, count: int) -> Columns:
+    earlier = {
+        f"earlier_{name}" if name.endswith(SCAN_FIELD) else name: each for name, each in fields.items()
+    }
+    return earlier | {SCAN_FIELD: np.full(count, scan, np.int32)}
