@@ -12,6 +12,7 @@ GROUPS = [
     "no_guess",
     "batches",
     "many",
+    "meshes",
     "accuracy",
     "interfaces",
     "align",

@@ -15,7 +15,7 @@ from gpusolve.registration.task import Keywords
 from gpusolve.runtime import send
 from gpusolve.status import Status
 
-_MOST_ROWS, _MOST_ROUNDS = 100_000, 8
+_MOST_ROWS, _FEW_ROWS, _MOST_ROUNDS = 100_000, 2000, 8
 _SETTLED = 0.05  # a move of the points, as a share of their deviations
 _THIN_IN_VOXELS, _LEAST_THIN = 3, 0.02  # the second is a share of the points
 _FLUSH_IN_MEDIANS, _EXACT = 5, 1e-5  # about three standard deviations; the second is a share of a thin wall
@@ -87,7 +87,7 @@ class MeshFit:
 
     def shifts_through_walls(self, result: Registration) -> list[np.ndarray]:
         """To each choice of sides of the walls that are so thin that thinning merged them."""
-        feet, owners, _ = self._under(self._moved(result))
+        feet, owners, _ = self._under(self._moved(result)[:: len(self._rows) // _FEW_ROWS + 1])
         normals = self._mesh.normals[owners]
         behind = self._under(send(torch.from_numpy(feet - self._depth / 2 * normals), self._device))[1]
         thin = normals[_are_opposed(normals, self._mesh.normals[behind])]
