@@ -35,7 +35,9 @@ def read_samples(fit: Fit) -> Samples:
     parameters = {Name(plain_name(name), False): each for name, each in fit.parameters.items()}
     with reading(fit.data):
         wanted = _wanted(fit, texts, list(parameters))
-        header, table = parse_named_table(read_text(fit.data), wanted, fit.document.get("decimal"))
+        header, table = parse_named_table(
+            read_text(fit.data), wanted, fit.document.get("decimal"), exact=_CONSTANTS
+        )
     with named_errors(fit.path):
         formulas, columns = _bind(fit, texts, list(parameters), header)
     with named_errors(fit.data):

@@ -1,5 +1,6 @@
 """Problem files. Users keep them, so whatever is accepted here must keep its meaning in every release."""
 
+import re
 import tomllib
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,8 @@ from gpusolve.cli.jobs import Job
 from gpusolve.cli.keywords import KEYWORDS, check_options, check_path
 from gpusolve.cli.merges import Merge
 from gpusolve.io.files import read_text, reading
+
+_BACKSLASHES = "Write paths with / or in 'single quotes'."
 
 # The required and the optional keys of each kind.
 _CLOUDS = (("source", "target"), ())
@@ -26,6 +29,7 @@ def read_problem(path: Path) -> Job | Merge | Fit:
     with reading(path):
         document = _parse(read_text(path))
         kind = _check_keys(document)
+        _refuse_escapes(document)
         if kind == "curve_fit":
             return read_fit(path, document)
         options = check_options(kind, document.get("options", {}))
@@ -42,8 +46,17 @@ def _parse(text: str) -> dict[str, Any]:
     try:
         return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        hint = " Write paths with / or in 'single quotes'." if "\\" in text else ""
+        hint = f" {_BACKSLASHES}" if "\\" in text else ""
         raise ValueError(f"this is not valid TOML: {error}.{hint}") from None
+
+
+def _refuse_escapes(document: dict[str, Any]) -> None:
+    """In double quotes, the backslash before a name such as "target.ply" makes a tab, and is valid TOML."""
+    for key in ("source", "target", "scans", "data"):
+        value = document.get(key, [])
+        for text in value if isinstance(value, list) else [value]:
+            if isinstance(text, str) and re.search(r"[\b\t\n\f\r]", text):
+                raise ValueError(f"{key}: TOML takes a backslash in {text!r} for an escape. {_BACKSLASHES}")
 
 
 def _check_keys(document: dict[str, Any]) -> str:

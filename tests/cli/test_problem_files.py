@@ -11,6 +11,7 @@ import pytest
 import gpusolve as gs
 from gpusolve.cli.commands import register
 from gpusolve.cli.keywords import KEYWORDS
+from gpusolve.cli.problem_file import read_problem
 from gpusolve.io import read_cloud, read_pose, read_trajectory, read_weights
 
 EXAMPLES = sorted(
@@ -130,3 +131,9 @@ def test_a_mistake_is_named(gpusolve, text, cause):
     finished = gpusolve("solve", "problem.toml", "--json")
     assert finished.status == 2
     assert re.match(rf"problem\.toml: .*{cause}", finished.record["message"])
+
+
+def test_a_backslash_that_toml_takes_for_a_tab_is_named(gpusolve):
+    Path("problem.toml").write_text('kind = "align"\nsource = "a.csv"\ntarget = "scans\\target.csv"\n')
+    with pytest.raises(ValueError, match=r"target: .*backslash.*single quotes"):
+        read_problem(Path("problem.toml"))

@@ -59,8 +59,8 @@ def test_empty_cells_keep_their_rows():
     ("text", "cause"),
     [
         (
-            "Time,Signal\n1,2\n",
-            "no header names any of the columns 'time', 'signal'; line 1 is 'Time,Signal'",
+            "Zeit,Wert\n1,2\n",
+            "no header names any of the columns 'time', 'signal'; line 1 is 'Zeit,Wert'",
         ),
         ("time,signal\n", "line 1: there are no rows"),
         ("time,signal\n1 s,2 V\n3,4\n", "line 2: '1 s' in column 1"),

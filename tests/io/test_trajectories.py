@@ -144,7 +144,7 @@ def test_names_that_do_not_fit():
         ("a.txt", shifts([0, 1, 0]), "line 3: an earlier line"),
         ("a.txt", shifts([0]) + "1 0 0 0 10 20 30 1", "line 2: the quaternion"),
         ("a.txt", shifts([0]) + "1 0 nan 0 0 0 0 1", "line 2: a number is missing"),
-        ("a.txt", "t qx qy qz qw x y z\n" + shifts([0]), "the header names t qx"),
+        ("a.txt", "t qx qy qz qw x y b\n" + shifts([0]), "the header names t qx"),
         ("a.txt", '# scan 0 is "a.ply"\n' + shifts([0, 1]), "none names the pose 1"),
         ("a.txt", "1 0 0 0 1 0 0 0 1 5 6 7", "line 1: this is not a rotation"),
         ("a.g2o", "EDGE_SE2 0 1 1 0 0 1 0 0 1 0 1", "no VERTEX"),

@@ -51,13 +51,27 @@ def choose_delimiter(rows: Sequence[str], delimiters: Sequence[str | None] = DEL
         numbers = sum(map(is_number, cells))
         return numbers, numbers - len(cells)
 
-    return max((each for each in delimiters if each is None or any(each in row for row in rows)), key=fit)
+    found = [each for each in delimiters if each is None or any(each in row for row in rows)]
+    if any(_spaces_thousands(row, each) for each in found if each for row in rows if each in row):
+        found = [each for each in found if each]
+    return max(found, key=fit)
+
+
+def _spaces_thousands(row: str, delimiter: str) -> bool:
+    """Whether a cell is a number such as 1 234,5. Among tabs or commas, 255 128 100 is more likely three."""
+    spaced = [cell for cell in split(row, delimiter) if len(cell.split()) > 1 and marks_of(cell)]
+    return any(delimiter == ";" or "," in cell or " " not in cell for cell in spaced)
+
+
+def _ungrouped(cells: np.ndarray, notation: Notation) -> np.ndarray:
+    return (
+        np.array(list(map(notation.ungrouped, cells.tolist())), StringDType()) if notation.grouped else cells
+    )
 
 
 def to_floats(cells: np.ndarray, notation: Notation) -> np.ndarray:
     """The cells as float64, with NaN for missing ones. Raises ValueError if one is not a number."""
-    if notation.grouped:
-        cells = np.array(list(map(notation.ungrouped, cells.tolist())), StringDType())
+    cells = _ungrouped(cells, notation)
     if notation.decimal == ",":
         if (np.strings.find(cells, ".") >= 0).any():
             raise ValueError("a point among decimal commas")
@@ -73,14 +87,15 @@ def to_floats(cells: np.ndarray, notation: Notation) -> np.ndarray:
 
 def to_column(cells: np.ndarray, notation: Notation) -> np.ndarray:
     """The cells as int64 or float64, or still as text if a number would not keep what they say."""
-    digits = np.strings.lstrip(cells, "+-")
+    plain = _ungrouped(cells, notation)
+    digits = np.strings.lstrip(plain, "+-")
     whole = np.strings.isdecimal(digits)
     lengths = np.strings.str_len(digits)
     if (whole & (lengths > 1) & np.strings.startswith(digits, "0")).any() or not lengths.any():
         return cells  # an identifier such as 007, or nothing
     try:
         if whole.all():
-            return cells.astype(np.int64)
-        return cells if (whole & (lengths > 15)).any() else to_floats(cells, notation)
+            return plain.astype(np.int64)
+        return cells if (whole & (lengths > 15)).any() else to_floats(plain, Notation(notation.decimal))
     except (ValueError, OverflowError):
         return cells

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from gpusolve.io.names import plain_name
 from gpusolve.io.text import cells
 
 HeaderTest = Callable[[list[str]], bool]
@@ -13,6 +14,7 @@ NAME_THEM = "Name a cloud's columns in their order, as in --columns {} (in Pytho
 COMMENT = re.compile(r"\s*(#(?!N/A|[A-Z/0]+[!?])|//|%)+\s*")
 _MOST_TITLES = 10_000
 _LABEL = re.compile(r"^\w+:\s+")
+_LENGTH_UNIT = re.compile(r"[(\[]?([mck]?m|ft|in|met(er|re)s?|feet)[)\]]?", re.I)
 _WORD_WITH_UNIT = re.compile(r"[^\s(\[]+(?:\s*[(\[].*?[)\]])?")
 
 
@@ -53,7 +55,8 @@ def find_heading(
             names, unexplained = found, None
         else:
             comments.append(content.strip())
-            if not mark and is_header and (names or len(trimmed(cells.split(line, delimiter))) == width):
+            row = trimmed(cells.split(line, delimiter))
+            if not mark and is_header and (not _are_units(row) if names else len(row) == width):
                 unexplained = number
     if unexplained and (names or not renamed):
         raise ValueError(
@@ -72,13 +75,17 @@ def _is_heading(line: str, delimiter: str | None, row: list[str], is_header: Hea
     if is_header and is_header(words):
         return True
     if numbers == 0:
-        return not re.fullmatch(r"[-+.,;\d\seE]+", line)
+        return not re.fullmatch(r"[-+.,;\d\seE]+|\s*#.*", plain_name(line))
     return (
         words[0][0].isalpha()
         and not cells.is_number(words[0])
         and any(map(cells.is_number, row[:1]))
         and len(words) != len(row)
     )
+
+
+def _are_units(row: list[str]) -> bool:
+    return sum(_LENGTH_UNIT.fullmatch(cell) is not None for cell in row) >= 2
 
 
 def count_in(line: str) -> int | None:

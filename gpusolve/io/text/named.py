@@ -28,16 +28,17 @@ class _Header(NamedTuple):
 
 
 def parse_named_table(
-    text: str, wanted: Collection[str], decimal: str | None = None
+    text: str, wanted: Collection[str], decimal: str | None = None, exact: Collection[str] = ()
 ) -> tuple[list[str], Table]:
     """The name of each column, and the table under the line that has the most `wanted` names.
 
-    Names are compared as `plain_name` spells them. Without a header they are column_1, column_2 and so on.
+    Names are compared as `plain_name` spells them, and in any letter case unless they are `exact`.
+    Without a header they are column_1, column_2 and so on.
     """
     all_lines = _rows_on_one_line(text)
     lines = content_lines(all_lines)
     last_rows = [all_lines[number - 1] for number in lines[-_LAST_ROWS:]]
-    headers = list(_headers(all_lines[:_MOST_HEADING_LINES], last_rows, set(wanted)))
+    headers = list(_headers(all_lines[:_MOST_HEADING_LINES], last_rows, set(wanted), exact))
     if not headers:
         if not any(re.fullmatch(r"column_\d+", name) for name in wanted):
             raise ValueError(
@@ -95,7 +96,9 @@ def _refuse_grouping_points(table: Table, all_lines: list[str]) -> None:
         )
 
 
-def _headers(top: list[str], last_rows: list[str], wanted: set[str]) -> Iterator[_Header]:
+def _headers(
+    top: list[str], last_rows: list[str], wanted: set[str], exact: Collection[str]
+) -> Iterator[_Header]:
     """Each reading of a line that gives a wanted name; those by the line's own delimiter come first."""
     guess = cells.choose_delimiter(last_rows)
     widths = {each: mode(len(cells.split(row, each)) for row in last_rows) for each in cells.DELIMITERS}
@@ -116,9 +119,21 @@ def _headers(top: list[str], last_rows: list[str], wanted: set[str]) -> Iterator
             (names, guess, len(names) == filled) for names in header_splits(content, guess, bool(mark))
         ]
         for names, delimiter, fits in readings:
-            names = list(map(plain_name, names))
+            names = _as_wanted(list(map(plain_name, names)), wanted, exact)
             if found := len(wanted.intersection(names)):
                 yield _Header((fits, found, not mark), number, names if fits else trimmed(names), delimiter)
+
+
+def _as_wanted(names: list[str], wanted: set[str], exact: Collection[str]) -> list[str]:
+    """The names, of which each that alone stands for a missing one in another letter case is spelled so."""
+    missing = [name for name in wanted if name not in names and name not in exact]
+    folded = [name.casefold() for name in names]
+    spelled = list(names)
+    for name in missing:
+        key = name.casefold()
+        if folded.count(key) == 1 == sum(each.casefold() == key for each in wanted):
+            spelled[folded.index(key)] = name
+    return spelled
 
 
 def _first_row(all_lines: list[str], lines: Sequence[int], header: _Header) -> int:

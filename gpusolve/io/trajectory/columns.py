@@ -2,19 +2,22 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from gpusolve.io.text.table import parse_table
+from gpusolve.io.text.table import Table, parse_table
 from gpusolve.io.trajectory.poses import ROUNDING, from_rows, is_known, is_rigid
 
 TUM_COLUMNS = "timestamp tx ty tz qx qy qz qw"
 _AXIS = re.compile(r"(?:[a-z]?|.*[\W_])([wxyz])\s*(?:[(\[].*)?$", re.I)
+_STAMP = re.compile(r"time|stamp|^\W*(t|id|index|frame)\b", re.I)
 
 
 def parse_columns(text: str, decimal: str | None = None) -> tuple[np.ndarray, np.ndarray | None]:
     """The poses, and TUM's stamps. A row of NaN is a missing pose."""
     table = parse_table(text, lambda names: set("wxyz") <= set(_axes(names)), decimal)
+    table = _in_tum_order(table)
     rows = table.matrix().astype(np.float64)
     width = rows.shape[1]
     if width == 8:
@@ -33,6 +36,25 @@ def parse_columns(text: str, decimal: str | None = None) -> tuple[np.ndarray, np
     poses[~is_known(matrices)] = np.nan
     _refuse(is_known(poses) & ~is_rigid(poses), lines, "this is not a rotation and a translation, row by row")
     return poses, None
+
+
+def _in_tum_order(table: Table) -> Table:
+    """Just TUM's columns, if the header names one stamp, one position and one quaternion."""
+    names = table.heading.names or []
+    vectors: dict[str, list[tuple[str, int]]] = {}
+    others = []
+    for index, name in enumerate(names):
+        if found := _AXIS.match(name):
+            vectors.setdefault(name[: found.start(1)].lower(), []).append((found[1].lower(), index))
+        else:
+            others.append(index)
+    stamps = [index for index in others if len(others) == 1 or _STAMP.search(names[index])]
+    groups = sorted(map(sorted, vectors.values()), key=len)
+    if len(stamps) != 1 or ["".join(axis for axis, _ in group) for group in groups] != ["xyz", "wxyz"]:
+        return table
+    order = stamps + [index for group in groups for _, index in group]
+    heading = replace(table.heading, names=[names[index] for index in order])
+    return replace(table, heading=heading, columns=[table.numbers(index) for index in order])
 
 
 def _from_tum(rows: np.ndarray, lines: Sequence[int], names: list[str] | None) -> np.ndarray:
