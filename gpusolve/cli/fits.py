@@ -56,6 +56,7 @@ def _report(fit: Fit, samples: Samples, result: Any, record: dict[str, Any]) -> 
         samples.y,
         result,
         samples.sigma,
+        x_names=samples.names,
         y_name=str(fit.document["y"]),
         parameter_names=[name for name in fit.parameters if name not in record["fixed"]],
         name=f"{record['formula']} to {fit.data}",

@@ -109,7 +109,7 @@ def histogram(values: np.ndarray, quantity: str, counted: str, caption: str = ""
         axes.set(yscale="log", ylim=(0.6, 2 * max(counts.max(), below, above)))
     else:
         axes.yaxis.set_major_locator(whole_ticks())
-    axes.ticklabel_format(axis="x", scilimits=(-3, 5))
+    axes.ticklabel_format(axis="x", scilimits=(-4, 6))
     beyond = f" Red: the {below + above:,} beyond {text(reach, 3)}." if below + above else ""
     extent = f"All {len(values):,} {counted}; the largest is {text(largest)}."
     return Panel("Histogram", figure, f"{extent}{beyond} {caption}")

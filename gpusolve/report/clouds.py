@@ -11,7 +11,7 @@ from gpusolve.neighbors import Mesh
 from gpusolve.registration import Cloud
 from gpusolve.registration.points import check_columns
 from gpusolve.report.values import sample
-from gpusolve.runtime import as_array
+from gpusolve.runtime import as_tensor
 
 
 def points_of(cloud: Any, name: str) -> np.ndarray:
@@ -21,7 +21,7 @@ def points_of(cloud: Any, name: str) -> np.ndarray:
         cloud = cloud.points
     elif isinstance(cloud, Cloud):
         cloud = cloud.raw.points[:, : 2 if cloud.raw.is_planar else 3]
-    points = as_array(cloud, name)
+    points = as_tensor(cloud, name).numpy(force=True)
     check_columns(points.shape, name)
     return points
 

@@ -45,6 +45,8 @@ def fit(
         notes: further rows for the page's last table.
     """
     found = _as_mapping(result)
+    if isinstance(xdata, list | tuple) and not any(map(torch.is_tensor, xdata)):  # as curve_fit gives it to f
+        xdata = floats(xdata, "xdata")
     y = floats(ydata, "ydata").ravel()
     with np.errstate(all="ignore"):
         model = np.broadcast_to(floats(f(xdata, *found["x"]), "f").ravel(), y.shape)
@@ -105,7 +107,7 @@ def _as_mapping(result: Any) -> Mapping[str, Any]:
 def _variables(xdata: Any, count: int) -> np.ndarray:
     """A row for each independent variable. If xdata is no table of them, the samples' numbers."""
     with suppress(TypeError, ValueError):
-        x = np.array([floats(each) for each in xdata]) if isinstance(xdata, tuple) else floats(xdata)
+        x = np.array([floats(each) for each in xdata]) if isinstance(xdata, list | tuple) else floats(xdata)
         if x.ndim == 2 and len(x) == count != x.shape[1]:
             return x.T
         return x.reshape(-1, count)

@@ -52,7 +52,8 @@ class Map:
         self.figure = new_figure(0.95 + 4.0 * heights.sum())
         self._axes = self.figure.subplots(len(ups), sharex=True, squeeze=False, height_ratios=heights)[:, 0]
         for axes, (_, up) in self.views():
-            axes.set(xlim=self.box[:, across], ylim=self.box[:, up], ylabel="xyz"[up], aspect="equal")
+            axes.set(xlim=self.box[:, across], ylim=self.box[:, up], ylabel="xyz"[up])
+            axes.set_box_aspect(spans[up] / spans[across])
             axes.ticklabel_format(useOffset=False, scilimits=(-4, 9))
             axes.xaxis.set_major_locator(MaxNLocator(5, steps=_STEPS))
             axes.yaxis.set_major_locator(MaxNLocator(3 + int(4 * spans[up] / spans[across]), steps=_STEPS))

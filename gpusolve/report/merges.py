@@ -49,7 +49,7 @@ def merge(result: PlacedScans) -> Report:
         ):
             places = places.copy()
             places[scans] = [np.median(cloud, axis=0) if len(cloud) else box.mean(0) for cloud in clouds]
-            caption = "Each scan's centre, by its number in the table of scans; their origins say little."
+            caption = "Each scan's centre, by its number. Their origins coincide, or lie far off."
         view = Map(bounds(places[scans], box, strays=0), planes_of(box)[:1])
         view.dots(sample(np.concatenate(clouds)), GREY, alpha=0.2, zorder=0)
         view.lines(

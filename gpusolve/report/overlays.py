@@ -47,7 +47,7 @@ def overlay(
         _interleave(axes, sample(slices[0])[:, plane], sample(slices[1])[:, plane], largest=2)
         low, high = bounds(*(each[:, plane[1:]] for each in slices))[:, 0]
         if high - low > 1e-9 * abs(high):
-            axes.set(aspect="auto", ylim=(low - 0.08 * (high - low), high + 0.08 * (high - low)))
+            axes.set_ylim(low - 0.08 * (high - low), high + 0.08 * (high - low))
         view.figure.axes[0].axhline(section.mean(), color="black", linewidth=0.8, linestyle="--")
         caption += " Below is the section along the dashed line, with its height stretched to fit."
     if is_far:

@@ -68,13 +68,14 @@ def registration(
     sizes = np.abs(finite(sample(residuals, _MOST_KEPT)[:, None]))
     highlights = {
         "Median residual": text(np.median(sizes) if len(sizes) else None, 3),
-        "Rmse of the matches": text(result.rmse, 3),
+        "Error (rmse)": text(result.rmse, 3),
         "Overlap": percent(result.overlap),
-        "Inliers": f"{inliers:,} of {len(residuals):,}",
+        "Inliers": percent(inliers / len(residuals)),
         "Median move": text(np.median(np.linalg.norm(after - before, axis=1)) if len(own) else None, 3),
-        "Weak directions": text(len(weakness) or None),
+        "Weak directions": text(len(weakness) or ("none" if result.success else "unknown")),
     }
     solve = {name: getattr(result, name) for name in ("iterations", "scale", "device")}
+    solve["inliers"] = f"{inliers:,} of {len(residuals):,} rows"
     solve |= {f"invalid rows of the {role}": count for role, count in result.dropped.items() if count}
     tables = [
         _pose_table(

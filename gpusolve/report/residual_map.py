@@ -9,10 +9,9 @@ from scipy.ndimage import maximum_filter
 from gpusolve.report.charts import legend
 from gpusolve.report.maps import Map
 from gpusolve.report.page import Panel
-from gpusolve.report.values import moved
 
 _CELLS = 520  # across the map: fewer than it has pixels, so that none is lost
-_CHUNK = 1 << 16
+_CHUNK = 1 << 14
 _UNMATCHED = "#4a4f57"
 _DISTANCES = LinearSegmentedColormap.from_list(
     "distances", ["#bfdcec", "#74add1", "#fed976", "#fd8d3c", "#d7191c"]
@@ -34,7 +33,12 @@ def residual_map(
     # Where many lack a match they are the part that does not overlap, and would hide the part that does.
     are_rare = np.count_nonzero(np.isinf(values)) < 0.01 * len(values)
     for (axes, plane), cells, lacking in zip(view.views(), worst, unmatched, strict=True):
-        style: Any = {"extent": view.box[:, plane].T.ravel(), "origin": "lower", "interpolation": "nearest"}
+        style: Any = {
+            "extent": view.box[:, plane].T.ravel(),
+            "origin": "lower",
+            "aspect": "auto",
+            "interpolation": "nearest",
+        }
         image = axes.imshow(cells, colours, vmin=lowest, vmax=limit, **style)
         shown = lacking & (are_rare | np.isnan(cells))
         axes.imshow(np.where(shown, 1.0, np.nan), ListedColormap([_UNMATCHED]), **style)
@@ -75,15 +79,17 @@ def _extremes(
     grids = [np.full((3, counts[up], counts[across]), -np.inf) for across, up in view.planes]
     for start in range(0, len(points), _CHUNK):
         chunk = values[start : start + _CHUNK].astype(np.float64)
-        places = moved(points[start : start + _CHUNK], to_cells).T.copy()
+        places = to_cells[:-1, :-1] @ points[start : start + _CHUNK].T
+        places += to_cells[:-1, -1:]
         # fmax turns the NaN of a dropped row into 0, where its value then counts for nothing.
-        cells = np.fmin(np.fmax(places, 0), counts[:, None] - 1).astype(np.intp)
-        is_finite, is_lacking = np.isfinite(chunk), np.isinf(chunk)
+        cells = np.fmin(np.fmax(places, 0, out=places), counts[:, None] - 1.0, out=places).astype(np.intp)
+        is_finite, lacking = np.isfinite(chunk), np.flatnonzero(np.isinf(chunk))
+        layers = [np.where(is_finite, sign * chunk, -np.inf) for sign in (1, -1)[: 1 + is_signed]]
         for grid, (across, up) in zip(grids, view.planes, strict=True):
             flat, at = grid.reshape(3, -1), cells[up] * counts[across] + cells[across]
-            for layer, sign in enumerate((1, -1)[: 1 + is_signed]):
-                np.maximum.at(flat[layer], at, np.where(is_finite, sign * chunk, -np.inf))
-            flat[2, at[is_lacking]] = 1
+            for largest, layer in zip(flat, layers, strict=False):
+                np.maximum.at(largest, at, layer)
+            flat[2, at[lacking]] = 1
     return grids
 
 

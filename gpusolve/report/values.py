@@ -16,10 +16,11 @@ def floats(values: Any, name: str = "the result") -> np.ndarray:
 
 
 def sample(rows: np.ndarray, most: int = MOST_DRAWN) -> np.ndarray:
-    """Rows at random, the same each time and in order. Every nth would beat with a scanner's rings."""
+    """One row of each stretch, at random, by a fixed seed. Every nth would beat with scan rings."""
     if len(rows) <= most:
         return rows
-    return rows[np.sort(np.random.default_rng(0).choice(len(rows), most, replace=False))]
+    starts = np.arange(most + 1) * len(rows) // most
+    return rows[np.random.default_rng(0).integers(starts[:-1], starts[1:])]
 
 
 def finite(points: np.ndarray) -> np.ndarray:

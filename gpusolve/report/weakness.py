@@ -64,7 +64,7 @@ class Weakness:
         distances = self._deviations * self._levers
         if not (self._is_trusted and np.isfinite(distances).all()):  # it would lend credit to a wrong pose
             say(axes, "Unknown for a pose that failed")
-            return figure, "None was found, which does not make the pose right."
+            return figure, "The solve failed for another reason: see the verdict."
         bars = axes.barh(self._motions, distances, color=BLUE)
         axes.bar_label(bars, [text(each, 2) for each in distances], padding=3)
         axes.set_yticks(range(len(distances)), self._motions)
