@@ -129,7 +129,8 @@ def test_waveforms_in_another_file_are_mentioned(tmp_path, copy):
         copy(source, tmp_path / "out.las")
 
 
-def test_copc_is_read_and_its_index_is_not_written(tmp_path, copy):
+def test_copc_is_read_and_its_index_is_not_written(tmp_path, copy, monkeypatch):
+    monkeypatch.setattr("gpusolve.io.las.source.CHUNK", 64)
     las = survey(7)
     compression = lazrs.LazVlr.new_for_compression(7, 0, True)
     las.update_header()
@@ -303,13 +304,23 @@ def test_a_false_header_is_refused(tmp_path, extension, start, kind, value, reas
     assert str(caught.value).startswith(f"{path}: ")
 
 
-def test_a_false_table_of_chunks_is_refused(tmp_path):
+def test_false_lengths_in_the_compressed_points_are_refused(tmp_path):
     path = saved(survey(), tmp_path / "in.laz")
-    (table,) = struct.unpack_from("<q", path.read_bytes(), laspy.read(path).header.offset_to_point_data)
-    with pytest.raises(ValueError, match="table of compressed chunks"):
+    start = laspy.read(path).header.offset_to_point_data
+    (table,) = struct.unpack_from("<q", path.read_bytes(), start)
+    with pytest.raises(ValueError, match="layers are larger"):
+        read_cloud(patch(path, start + 8 + 30 + 4, "<u4", 2**32 - 1))
+    with pytest.raises(ValueError, match="table of chunks"):
         read_cloud(patch(path, table + 4, "<u4", 2**32 - 1))
 
 
-def test_points_beyond_the_declared_count_are_mentioned(tmp_path):
+def test_waveforms_are_labelled_with_the_version_that_laszip_reads(tmp_path, copy):
+    copy(saved(survey(4), tmp_path / "in.las"), tmp_path / "out.laz")
+    with laspy.open(tmp_path / "out.laz") as file:
+        assert struct.unpack("<3H", file.header.vlrs[-1].record_data[-6:]) == (9, 29, 1)
+
+
+@pytest.mark.parametrize("name", ["in.las", "in.laz"])
+def test_points_beyond_the_declared_count_are_mentioned(tmp_path, name):
     with pytest.warns(UserWarning, match="declares 150 points.*200"):
-        read_cloud(patch(saved(survey(), tmp_path / "in.las"), 247, "<u8", 150))
+        read_cloud(patch(saved(survey(), tmp_path / name), 247, "<u8", 150))

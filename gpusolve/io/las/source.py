@@ -4,13 +4,14 @@ import os
 import warnings
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from typing import BinaryIO
+from io import BufferedReader
 
 import laspy
 import lazrs
 import numpy as np
 
 from gpusolve.io.las import records
+from gpusolve.io.las.compression import CompressedPoints
 from gpusolve.io.las.grid import Grid
 from gpusolve.io.las.header import LEAST_SIZE, Header
 from gpusolve.io.las.layout import LasLayout
@@ -21,23 +22,12 @@ from gpusolve.io.names import AXES
 # lazrs gives each thread 50,000 points at a time.
 CHUNK = 100_000 * min(max(os.cpu_count() or 1, 4), 16)
 _WAVEFORM_PIECE = 1 << 22
-_MOST_POINTS_PER_BYTE = 1000  # copies of one point compress to about 300
-_UNCHUNKED = 1  # the earliest LAZ, which has no table of chunks
-_Layers = laspy.DecompressionSelection
-_LAYERS = {
-    "classification": _Layers.CLASSIFICATION,
-    "intensity": _Layers.INTENSITY,
-    "user_data": _Layers.USER_DATA,
-    "point_source_id": _Layers.POINT_SOURCE_ID,
-    "return_number": _Layers.XY_RETURNS_CHANNEL,
-    "number_of_returns": _Layers.XY_RETURNS_CHANNEL,
-}
 
 
 class Source:
     """`layout` lacks the waveforms, which may be too large to hold: `waveforms()` reads them."""
 
-    def __init__(self, stream: BinaryIO) -> None:
+    def __init__(self, stream: BufferedReader) -> None:
         self._stream, self._size = stream, os.fstat(stream.fileno()).st_size
         header = self._read_header()
         self._start = header.number("points_start")
@@ -49,8 +39,8 @@ class Source:
             self._parsed = laspy.LasHeader.read_from(stream)
             self._type = self._parsed.point_format.dtype()
         self.count: int = self._parsed.point_count
-        self._compression = records.find(vlrs, records.COMPRESSION)
-        self._check_count(header)
+        self._compressed: CompressedPoints | None = None
+        self._locate_points(header, records.find(vlrs, records.COMPRESSION))
         self._waveforms = range(0)
         evlrs = self._read_evlrs(header)
         grid = Grid(header.get("scales"), header.get("offsets"))
@@ -74,21 +64,22 @@ class Source:
             return
         self._stream.seek(self._start)
         with _damage("the points"):
-            fill = self._decompressor(fields).decompress_many if self._parsed.are_points_compressed else None
+            fill = self._compressed.reader(fields) if self._compressed else self._read_plain
         buffer = np.empty(min(CHUNK, self.count) * self._type.itemsize, np.uint8)
         for done in range(0, self.count, CHUNK):
             chunk = buffer[: min(CHUNK, self.count - done) * self._type.itemsize]
             with _damage("the points"):
-                if fill:
-                    fill(chunk)
-                elif self._stream.readinto(chunk) < len(chunk):  # type: ignore[attr-defined]
-                    raise ValueError("the file shrank while it was read")
+                fill(chunk)
             yield chunk.view(self._type)
 
     def waveforms(self) -> Iterator[bytes]:
         for start in self._waveforms[::_WAVEFORM_PIECE]:
             self._stream.seek(start)
             yield self._stream.read(min(_WAVEFORM_PIECE, self._waveforms.stop - start))
+
+    def _read_plain(self, chunk: np.ndarray) -> None:
+        if self._stream.readinto(chunk.data) < len(chunk):
+            raise ValueError("the file has shrunk")
 
     def _read_header(self) -> Header:
         header = Header(self._stream.read(LEAST_SIZE))
@@ -104,14 +95,19 @@ class Source:
             raise ValueError(f"a header of {size} bytes does not suit LAS {major}.{minor} and this file.")
         return Header(header + self._stream.read(size - LEAST_SIZE))
 
-    def _check_count(self, header: Header) -> None:
+    def _locate_points(self, header: Header, compression: bytes) -> None:
+        """And check that there are as many as the header declares."""
         later = [
             header.number("waveforms_start"),
             header.number("evlr_count") and header.number("evlrs_start"),
         ]
         end = min(each for each in (*later, self._size) if self._start <= each <= self._size)
         if self._parsed.are_points_compressed:
-            least, most = self._compressed_count(end)
+            with _damage("the points"):
+                points = CompressedPoints(
+                    self._stream, compression, self._parsed.point_format, self._start, end
+                )
+            self._compressed, least, most = points, points.least, points.most
         else:
             least = most = (end - self._start) // self._type.itemsize
         declared = f"the header declares {self.count} points, and the file"
@@ -122,32 +118,6 @@ class Source:
             if not self.count:
                 raise ValueError(surplus)
             warnings.warn(f"{self._stream.name}: {surplus}", stacklevel=2)
-
-    def _compressed_count(self, end: int) -> tuple[int, int]:
-        """The fewest and most points that the table of chunks allows. lazrs trusts that table's length."""
-        if not self._compression:
-            raise ValueError("the points are compressed, and the record that says how is missing.")
-        with _damage("the record of the compression"):
-            compression = lazrs.LazVlr(self._compression)
-            if compression.item_size() != self._type.itemsize:
-                raise ValueError("its points have another size than the header's")
-        most = (end - self._start) * _MOST_POINTS_PER_BYTE
-        if self._compression[0] == _UNCHUNKED or (not self.count and end - self._start <= 8):
-            return 0, most
-        table = self._integer(self._start, 8)
-        if table == 2**64 - 1:  # its writer could not seek, and put the place last
-            table = self._integer(self._size - 8, 8)
-        if not self._start + 8 <= table <= self._size - 8:
-            raise ValueError("the table of compressed chunks lies outside the file. Is it cut short?")
-        with _damage("the table of compressed chunks"):
-            if self._integer(table + 4, 4) > (table - self._start) // self._type.itemsize + 1:
-                raise ValueError("it lists more than there is room for")
-            self._stream.seek(self._start)
-            chunks = lazrs.read_chunk_table(self._stream, compression)
-            if sum(size for _, size in chunks) > table - self._start:
-                raise ValueError("they are larger than the file")
-        counts = [count for count, size in chunks if size >= self._type.itemsize]
-        return sum(counts[:-1]) + bool(counts), min(most, sum(counts))
 
     def _read_evlrs(self, header: Header) -> list[records.Record]:
         start, count = header.number("evlrs_start"), header.number("evlr_count")
@@ -168,28 +138,6 @@ class Source:
             start = after
         return evlrs
 
-    def _decompressor(self, fields: Collection[str] | None) -> lazrs.ParLasZipDecompressor:
-        """From point format 6 on, each field is a layer of its own, which can be skipped."""
-        layers = _Layers.all()
-        if fields is not None:
-            known = _LAYERS | dict.fromkeys(
-                self._parsed.point_format.extra_dimension_names, _Layers.ALL_EXTRA_BYTES
-            )
-            layers = _Layers.base() | _Layers.Z
-            for name in fields:
-                layers |= known.get(name, _Layers.all())
-        # The parallel one holds whole chunks, however long the file says they are.
-        compression = lazrs.LazVlr(self._compression)
-        parallel = self._compression[0] != _UNCHUNKED and (
-            compression.uses_variable_size_chunks() or compression.chunk_size() <= CHUNK
-        )
-        kind = lazrs.ParLasZipDecompressor if parallel else lazrs.LasZipDecompressor
-        return kind(self._stream, self._compression, layers.to_lazrs())
-
-    def _integer(self, start: int, size: int) -> int:
-        self._stream.seek(start)
-        return int.from_bytes(self._stream.read(size), "little")
-
 
 @contextmanager
 def _damage(part: str) -> Iterator[None]:
@@ -199,4 +147,5 @@ def _damage(part: str) -> Iterator[None]:
         known = (laspy.LaspyException, lazrs.LazrsError, ValueError, OverflowError, ZeroDivisionError)
         if not isinstance(error, known) and type(error).__name__ != "PanicException":  # Rust's has no module
             raise
-        raise ValueError(f"{part} cannot be read ({type(error).__name__}: {error}). Is it damaged?") from None
+        cause = repr(error) if isinstance(error, laspy.LaspyException) else error  # some give only a number
+        raise ValueError(f"{part} cannot be read ({cause}). Is it damaged or cut short?") from None

@@ -1,19 +1,18 @@
 """Writing point records between a layout's header and its last records."""
 
-import errno
 import warnings
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import BinaryIO
 
 import laspy
-import lazrs
 import numpy as np
 
 from gpusolve.io.cloud_file import CloudFile
 from gpusolve.io.las import records
 from gpusolve.io.las.arrangement import arrange
+from gpusolve.io.las.compression import compressing, compression_record
 from gpusolve.io.las.grid import bounds_of
 from gpusolve.io.las.header import COMPRESSED_BIT, EXTERNAL_WAVEFORMS_BIT, Header
 from gpusolve.io.las.layout import LasLayout
@@ -73,19 +72,15 @@ def write_records(
     if any(len(each.data) > records.LONGEST_VLR for each in vlrs):
         raise ValueError(f"LAS holds a CRS of at most {records.LONGEST_VLR} bytes.")
     if compressed:
-        compression = lazrs.LazVlr.new_for_compression(point_format.id, point_format.num_extra_bytes)
-        vlrs.append(records.Record(*records.COMPRESSION, b"lazrs", bytes(compression.record_data())))
+        vlrs.append(records.Record(*records.COMPRESSION, b"lazrs", compression_record(point_format)))
     stream.write(layout.header + records.packed(vlrs, extended=False) + layout.padding)
     points_start, tally = stream.tell(), _Tally(layout)
-    with _disk_errors():
-        compressor = lazrs.ParLasZipCompressor(stream, compression) if compressed else None
+    with compressing(stream, vlrs[-1].data) if compressed else nullcontext(stream.write) as store:
         for chunk in chunks:
             tally.add(chunk)
             if compressed and len(tally.waveform_channels) > 1:
                 raise ValueError("lazrs garbles the waveform fields of several scanner channels. Write .las.")
-            (compressor.compress_many if compressor else stream.write)(chunk.view(np.uint8).data)
-        if compressor:
-            compressor.done()
+            store(chunk.view(np.uint8).data)
     evlrs_start = stream.seek(0, 2)
     stream.write(records.packed(layout.evlrs, extended=True))
     waveforms_start = stream.tell()
@@ -146,14 +141,3 @@ class _Tally:
             legacy_count=count * has_legacy,
             legacy_returns=self._returns[1:6] * has_legacy,
         )
-
-
-@contextmanager
-def _disk_errors() -> Iterator[None]:
-    """lazrs reports the stream's errors as its own."""
-    try:
-        yield
-    except lazrs.LazrsError as error:
-        raise OSError(
-            errno.EIO, f"the compressed points cannot be written ({error}). Is the disk full?"
-        ) from None
