@@ -54,6 +54,12 @@ def _write_e57(path: str, scan: dict[str, np.ndarray]) -> None:
         file.write_scan_raw(scan)
 
 
+def _read_kitti(path: str) -> tuple[np.ndarray, np.ndarray]:
+    """As far as we go: the points apart from the intensity."""
+    rows = np.fromfile(path, "<f4").reshape(-1, 4)
+    return rows[:, :3].copy(), rows[:, 3].copy()
+
+
 def _text(delimiter: str | None, header_lines: int) -> _Peer:
     return _Peer(
         "NumPy",
@@ -81,7 +87,7 @@ def _peers() -> list[tuple[str, _Peer | None]]:
         (".laz", las),
         (".e57", _Peer("pye57", _read_e57, _write_e57)),
         (".npy", _Peer("NumPy", np.load, np.save)),
-        (".bin", _Peer("NumPy", lambda path: np.fromfile(path, "<f4"), lambda path, rows: rows.tofile(path))),
+        (".bin", _Peer("NumPy", _read_kitti, lambda path, parts: np.column_stack(parts).tofile(path))),
         (".xyz", _text(None, 0)),
         (".csv", _text(",", 1)),
         (".pts", _text(None, 1)),
@@ -109,7 +115,7 @@ def _cloud(extension: str, count: int) -> CloudFile:
 
 
 def _measure(work: Callable[[], object]) -> tuple[float, int]:
-    """The best time and the peak memory. Work of over `_BUDGET` seconds runs once."""
+    """The best time and the peak memory. Only long work runs just once."""
     times: list[float] = []
 
     def timed() -> None:
@@ -118,7 +124,7 @@ def _measure(work: Callable[[], object]) -> tuple[float, int]:
         times.append(time.perf_counter() - start)
 
     peak = peak_memory(timed, "cpu")
-    while sum(times) < _BUDGET:
+    while sum(times) < (_BUDGET if times[1:] else 3 * _BUDGET):
         timed()
     return min(times), peak
 

@@ -8,14 +8,16 @@ from typing import Any
 from gpusolve.choices import check_choice
 from gpusolve.cli.fit_file import Fit, read_fit
 from gpusolve.cli.jobs import Job
-from gpusolve.cli.keywords import KEYWORDS, check_options, check_path
+from gpusolve.cli.keywords import KEYWORDS, check_options, check_path, check_text
 from gpusolve.cli.merges import Merge
 from gpusolve.io.files import read_text, reading
+from gpusolve.io.text.naming import checked_names
+from gpusolve.io.text.notation import check_decimal
 
 _BACKSLASHES = "Write paths with / or in 'single quotes'."
 
 # The required and the optional keys of each kind.
-_CLOUDS = (("source", "target"), ())
+_CLOUDS = (("source", "target"), ("columns", "decimal"))
 _KEYS = {
     "register": _CLOUDS,
     "align": _CLOUDS,
@@ -39,7 +41,19 @@ def read_problem(path: Path) -> Job | Merge | Fit:
                 raise ValueError("scans is empty.")
             return Merge([path.parent / check_path("scans", place) for place in places], options, path)
         source, target = (path.parent / check_path(name, document[name]) for name in ("source", "target"))
-    return Job(kind, source, target, options, problem_file=path)
+        for_text = _for_text(document)
+    return Job(kind, source, target, options, problem_file=path, reading=for_text)
+
+
+def _for_text(document: dict[str, Any]) -> dict[str, Any]:
+    """The keywords of `read_cloud`."""
+    check_decimal(document.get("decimal"))
+    columns = document.get("columns")
+    if columns is not None:
+        for name in columns if isinstance(columns, list) else [columns]:
+            check_text("columns", name)
+        checked_names(columns)
+    return {key: document[key] for key in ("columns", "decimal") if key in document}
 
 
 def _parse(text: str) -> dict[str, Any]:

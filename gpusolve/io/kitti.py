@@ -29,13 +29,14 @@ def read(path: Path) -> CloudFile:
 def write(stream: BinaryIO, cloud: CloudFile) -> list[str]:
     if cloud.points.shape[1] != 3:
         raise ValueError("KITTI .bin holds only 3D points. Write .ply, .npy or .csv.")
-    if not fits_float32(cloud.points):
+    if cloud.points.dtype != np.float32 and not fits_float32(cloud.points):
         raise ValueError(
             "KITTI .bin holds only float32, which is too coarse this far from the origin. "
             "Write .ply, .npy or .csv."
         )
     rows = np.zeros((len(cloud.points), 4), "<f4")
-    rows[:, :3] = cloud.points
+    for axis in range(3):  # several times faster than copying rows of three
+        rows[:, axis] = cloud.points[:, axis]
     kept = next((name for name, column in cloud.fields.items() if _is_intensity(name, column)), None)
     if kept:
         rows[:, 3] = cloud.fields[kept]

@@ -9,13 +9,15 @@ import numpy as np
 from gpusolve.io.assemble import from_named, from_positional
 from gpusolve.io.cloud_file import CloudFile, Layout, stack
 from gpusolve.io.files import checked_size
+from gpusolve.io.names import AXES
 
 
 def load(path: Path) -> np.ndarray:
     """The array in the file. Mapping it first checks the header against the size before any allocation."""
     checked_size(path)
     try:
-        return np.array(np.lib.format.open_memmap(path, mode="r"))
+        np.lib.format.open_memmap(path, mode="r")
+        return np.load(path, allow_pickle=False)
     except (ValueError, OverflowError, SyntaxError, TokenError, TypeError) as error:
         raise ValueError(f"this is not a whole .npy file of plain numbers ({error}).") from None
 
@@ -28,6 +30,8 @@ def read(path: Path) -> CloudFile:
         raise ValueError(
             f"a cloud is an (N, 3) or (N, 2) array of numbers, and this is {array.shape} of {array.dtype}."
         )
+    if array.shape[1] in (2, 3) and array.dtype in (np.float32, np.float64):  # they need no copy
+        return CloudFile(np.ascontiguousarray(array), layout=Layout(AXES[: array.shape[1]], named=False))
     return from_positional(list(array.T), Layout())
 
 

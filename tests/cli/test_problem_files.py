@@ -137,3 +137,16 @@ def test_a_backslash_that_toml_takes_for_a_tab_is_named(gpusolve):
     Path("problem.toml").write_text('kind = "align"\nsource = "a.csv"\ntarget = "scans\\target.csv"\n')
     with pytest.raises(ValueError, match=r"target: .*backslash.*single quotes"):
         read_problem(Path("problem.toml"))
+
+
+def test_the_options_of_text_clouds(gpusolve):
+    for name, shift in (("a.txt", 1), ("b.txt", 3)):
+        Path(name).write_text(
+            f"1 {shift},125 1 2\n2 {shift + 1},125 1 2\n3 {shift},125 2 2\n4 {shift},125 1 3\n"
+        )
+    problem = 'kind = "align"\nsource = "a.txt"\ntarget = "b.txt"\ndecimal = ","\n'
+    Path("problem.toml").write_text(problem + 'columns = ["id", "x", "y", "z"]')
+    assert gpusolve("solve", "problem.toml", "--json").record["T_target_source"][0][3] == pytest.approx(2)
+    Path("problem.toml").write_text(problem + "columns = 4")
+    with pytest.raises(ValueError, match="columns must be"):
+        read_problem(Path("problem.toml"))

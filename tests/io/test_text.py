@@ -121,7 +121,30 @@ def test_unnamed_unit_vectors_are_normals_and_colours_are_not(read):
         ("scan_2d/2D_twoBoxes.csv", {}),
     ],
 )
-def test_real_files(data, name, options):
+def test_real_files(data, tmp_path, name, options):
     cloud = read_cloud(data / name)
     expected = np.loadtxt(data / name, **options)
     np.testing.assert_array_equal(np.column_stack([cloud.points, *cloud.fields.values()]), expected)
+    copy = tmp_path / (data / name).name
+    write_cloud(copy, cloud)
+    np.testing.assert_equal(read_cloud(copy).columns(), cloud.columns())
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("odd_line", ["", "# a remark", " ", "1,2,3,0.5", "1,2,3,oak", "1,2,,4"])
+def test_a_large_file_reads_as_a_small_one(read, monkeypatch, ending, odd_line):
+    rows = [f"{row}.25,{row}.5,-0.125,{row % 7}" for row in range(5000)]
+    text = ending.join(["\ufeffHall 12", "", "y,x,z,class", *rows[:4001], odd_line, *rows[4001:]])
+    small = read(text)
+    monkeypatch.setattr("gpusolve.io.text.plain._LARGE_BYTES", 100_000)
+    large = read(text)
+    np.testing.assert_equal(large.columns(), small.columns())
+    assert large.layout == small.layout and large.fields["class"].dtype == small.fields["class"].dtype
+
+
+def test_damage_in_a_large_file_is_named(read):
+    rows = "1000.25 2000.5 3000.125\n" * 50_000
+    with pytest.raises(ValueError, match="line 50001: '1 2' has 2 values"):
+        read(rows + "1 2\n")
+    with pytest.raises(ValueError, match="is 50001, and there are 50000"):
+        read("50001\n" + rows)

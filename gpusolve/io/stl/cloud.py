@@ -46,10 +46,10 @@ def write(stream: BinaryIO, cloud: CloudFile) -> list[str]:
     table = cloud.elements["face"] if (rows >= 0).all() else {}
     faces = {name: column[rows] for name, column in table.items() if is_numeric(column)}
     normals = find_normals(faces, 3)
-    corners = cloud.points[triangles]
+    corners = np.take(cloud.points, triangles, axis=0)
     directions = stack([faces[name] for name in normals]) if normals else _normals(corners)
     vectors = np.concatenate([directions[:, None], corners], axis=1)
-    if layout.solids or not fits_float32(cloud.points):
+    if layout.solids or not (cloud.points.dtype == np.float32 or fits_float32(cloud.points)):
         names = layout.solids or (layout.title.strip(b"\0 ").decode(errors="surrogateescape"),)
         kept = _whole_numbers(faces, "solid", len(names))
         solid = kept.get("solid", np.zeros(len(rows)))

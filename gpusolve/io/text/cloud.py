@@ -10,11 +10,10 @@ import numpy as np
 
 from gpusolve.io.assemble import from_named, from_positional
 from gpusolve.io.cloud_file import CloudFile, Layout, is_numeric
-from gpusolve.io.files import read_text
 from gpusolve.io.names import AXES, find_coordinates, find_normals, has_coordinates
 from gpusolve.io.rows import write_rows
 from gpusolve.io.text.naming import checked_names, name_columns
-from gpusolve.io.text.table import parse_table
+from gpusolve.io.text.plain import read_table
 
 
 @dataclass(frozen=True)
@@ -28,9 +27,8 @@ class TextLayout(Layout):
 def read(path: Path, columns: str | Sequence[str] | None = None, decimal: str | None = None) -> CloudFile:
     """`columns` names those of a file whose header does not; `decimal` is the mark, if that is in doubt."""
     given = None if columns is None else checked_names(columns)
-    text = read_text(path)
-    table = parse_table(text, has_coordinates, decimal, renamed=given is not None)
-    table, names = name_columns(table, text, given)
+    table = read_table(path, has_coordinates, decimal, renamed=given is not None)
+    table, names = name_columns(table, given)
     layout = TextLayout(
         delimiter=table.delimiter or " ", comments=tuple(table.heading.comments), blocks=table.blocks
     )

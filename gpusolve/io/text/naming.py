@@ -23,12 +23,12 @@ def checked_names(columns: str | Sequence[str]) -> list[str]:
     return names
 
 
-def name_columns(table: Table, text: str, given: list[str] | None) -> tuple[Table, list[str] | None]:
+def name_columns(table: Table, given: list[str] | None) -> tuple[Table, list[str] | None]:
     """The table without any row of column numbers, and the names; None if the first columns are x, y, z."""
     if table.heading.names is not None:
         return table, _from_header(table, table.heading.names, given)
     line, width = table.lines[0], len(table.columns)
-    is_numbered = _has_column_numbers(table, text.split("\n", line)[line - 1])
+    is_numbered = _has_column_numbers(table)
     # One option serves all the files of a command, and three bare columns have nothing to choose from.
     if given is not None and width == 3 < len(given):
         warnings.warn(f"A file with three columns is read as x, y, z, not {', '.join(given)}.", stacklevel=2)
@@ -77,11 +77,11 @@ def _fitting(table: Table, given: list[str]) -> list[str]:
     return given
 
 
-def _has_column_numbers(table: Table, first_row: str) -> bool:
+def _has_column_numbers(table: Table) -> bool:
     """Whether the first row is the 0,1,2 that pandas writes for columns without names."""
-    numbers = ",".join(map(str, range(len(table.columns) - first_row.startswith(","))))
+    numbers = ",".join(map(str, range(len(table.columns) - table.first_row.startswith(","))))
     is_whole = all(column.dtype.kind == "i" for column in table.columns[1:3])
-    return len(table.lines) > 2 and not is_whole and re.sub(r'^,|["\s]', "", first_row) == numbers
+    return len(table.lines) > 2 and not is_whole and re.sub(r'^,|["\s]', "", table.first_row) == numbers
 
 
 def _refuse_doubt(table: Table, is_numbered: bool) -> None:

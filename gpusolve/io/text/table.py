@@ -29,6 +29,7 @@ class Table:
     notation: Notation
     columns: list[np.ndarray]
     lines: Sequence[int]  # the line number of each row
+    first_row: str
     blocks: tuple[int, ...] = ()  # the counts above runs of rows, if there are several
 
     def numbers(self, index: int) -> np.ndarray:
@@ -65,12 +66,23 @@ def parse_table(
     and so are other headers, if the caller has `renamed` the columns.
     """
     all_lines = text.split("\n")
+    lines, delimiter, heading = find_rows(all_lines, is_header, delimiters, renamed)
+    lines, blocks = _counted_rows(all_lines, lines, heading.count)
+    _warn_of_empty_cells(all_lines, lines)
+    return replace(parse_rows(all_lines, lines, delimiter, heading, decimal), blocks=blocks)
+
+
+def find_rows(
+    all_lines: list[str],
+    is_header: HeaderTest | None,
+    delimiters: Sequence[str | None] = cells.DELIMITERS,
+    renamed: bool = False,
+) -> tuple[Sequence[int], str | None, Heading]:
+    """The numbers of the lines with content below the heading, their delimiter, and the heading."""
     lines = content_lines(all_lines)
     delimiter = cells.choose_delimiter([all_lines[number - 1] for number in _sample(lines)], delimiters)
     heading, start = find_heading(all_lines, lines, delimiter, is_header, renamed)
-    lines, blocks = _counted_rows(all_lines, lines[start:], heading.count)
-    _warn_of_empty_cells(all_lines, lines)
-    return replace(parse_rows(all_lines, lines, delimiter, heading, decimal), blocks=blocks)
+    return lines[start:], delimiter, heading
 
 
 def content_lines(all_lines: list[str]) -> Sequence[int]:
@@ -109,7 +121,9 @@ def parse_rows(
             f"line {line}: the comma in {notation!r} could be a decimal mark or a thousands separator. "
             f"Name the decimal mark: {OPTION}."
         )
-    return Table(heading, delimiter, notation, _columns(rows, lines, delimiter, notation, heading), lines)
+    return Table(
+        heading, delimiter, notation, _columns(rows, lines, delimiter, notation, heading), lines, rows[0]
+    )
 
 
 def _sample(rows: Sequence[_Row]) -> list[_Row]:
