@@ -1,11 +1,13 @@
+import pickle
 import tracemalloc
+from dataclasses import replace
 
 import laspy
 import numpy as np
 import pytest
 from laspy import ExtraBytesParams as Extra
 
-from gpusolve.io import move_file, read_cloud, write_cloud
+from gpusolve.io import CloudFile, move_file, read_cloud, write_cloud
 from tests.io.las_files import UTM, assert_same_fields, fields_of, patch, pose_of, saved, survey
 
 TURN = pose_of((10, -20, 30), (1, 2, 3), about=UTM)
@@ -135,3 +137,23 @@ def test_memory_does_not_grow_with_the_file(tmp_path, monkeypatch):
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] < 1.5 * peaks[0] + 500_000
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_a_scale_lengthens_rays_and_not_normals_in_a_long_cloud(order):
+    vectors = np.random.default_rng(0).normal(size=(40_000, 3)).copy(order)
+    ray = dict(zip(("x_t", "y_t", "z_t"), vectors.T, strict=True))
+    cloud = CloudFile(vectors, ray | {"Normals": vectors, "return_point_wave_location": vectors[:, 0]})
+    moved, turned = cloud.moved(TURN @ np.diag([2, 2, 2, 1])), vectors @ TURN[:3, :3].T
+    np.testing.assert_allclose(moved.points, 2 * turned + TURN[:3, 3], rtol=0, atol=1e-8)
+    np.testing.assert_allclose(moved.normals, turned, atol=1e-14)
+    np.testing.assert_allclose(moved.fields["y_t"], 2 * turned[:, 1], atol=1e-14)
+    assert_same_fields(CloudFile(vectors, ray).moved(TURN).fields, ray)
+
+
+def test_a_las_cloud_can_be_pickled_and_flattened(tmp_path):
+    cloud = pickle.loads(pickle.dumps(read_cloud(source := saved(survey(), tmp_path / "in.las"))))
+    write_cloud(tmp_path / "out.las", cloud)
+    assert (tmp_path / "out.las").read_bytes() == source.read_bytes()
+    flat = replace(cloud, points=cloud.points[:, :2]).moved(np.eye(3))
+    np.testing.assert_array_equal(flat.points, cloud.points[:, :2])

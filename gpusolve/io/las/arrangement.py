@@ -12,13 +12,13 @@ from laspy.point.dims import OLD_LASPY_NAMES
 from laspy.vlrs.known import ExtraBytesStruct
 
 from gpusolve.io.cloud_file import CloudFile, Columns, is_numeric
+from gpusolve.io.colours import COLOURS
 from gpusolve.io.las.grid import grid_for
 from gpusolve.io.las.header import Header
 from gpusolve.io.las.layout import LasLayout
 from gpusolve.io.las.packing import field_names, fits
 from gpusolve.io.las.records import LONGEST_VLR
 
-_COLOURS = ("red", "green", "blue")
 _LONGEST_NAME = 32  # bytes
 _MOST_EXTRAS = LONGEST_VLR // ExtraBytesStruct.size()
 
@@ -99,7 +99,7 @@ def _new_layout(cloud: CloudFile, bounds: np.ndarray) -> LasLayout:
 
 def _with_wide_colours(fields: Columns) -> Columns:
     """LAS colours span 16 bits. Times 257, the high byte is the 8-bit colour, and white stays white."""
-    names = [name for name in fields if name.lower() in _COLOURS]
+    names = [name for name in fields if name.lower() in COLOURS]
     byte = laspy.DimensionInfo.from_dtype("colour", np.dtype(np.uint8))
     if len(names) != 3 or not all(
         fields[name].dtype != np.uint16 and fits(fields[name], byte) for name in names
@@ -123,8 +123,8 @@ def _standard_fields(fields: Columns, layout: LasLayout) -> tuple[Columns, Colum
             columns[place] = column
             continue
         others[name] = column
-        if is_free and place in ("intensity", *_COLOURS) and is_numeric(column):
-            columns[place] = _for_viewers(column, is_colour=place in _COLOURS)
+        if is_free and place in ("intensity", *COLOURS) and is_numeric(column):
+            columns[place] = _for_viewers(column, is_colour=place in COLOURS)
     return columns, others
 
 

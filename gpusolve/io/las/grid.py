@@ -49,7 +49,8 @@ class Grid:
         return replace(self, scales=self.scales * 10.0**decades).centred(new_centre)
 
     def _round(self) -> np.ndarray:
-        return np.rint(1e6 * self.scales) if (self.scales >= 1e-3).all() else 1e6 * np.abs(self.scales)
+        """A million steps, without the product's rounding error."""
+        return np.array([float(f"{abs(scale) * 1e6:.12g}") for scale in self.scales])
 
 
 def bounds_of(points: np.ndarray) -> np.ndarray:

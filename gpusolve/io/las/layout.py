@@ -27,6 +27,8 @@ class LasLayout(Layout):
     crs: str | None = None  # what the records say
 
     def moved(self, pose: np.ndarray) -> "LasLayout":
+        if pose.shape != (4, 4):  # the cloud was flattened, and LAS no longer holds it
+            return self
         centre = pose[:3, :3] @ self.centre + pose[:3, 3]
         if not np.isfinite(centre).all() or not (factor := float(np.linalg.norm(pose[0, :3]))):
             return self

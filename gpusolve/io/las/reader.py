@@ -37,7 +37,7 @@ def read(path: Path, fields: Collection[str] | None = None) -> CloudFile:
             rows = slice(done, done := done + len(records))
             parts = {name: column[rows] for name, column in columns.items()}
             unpack(records, layout.point_format, layout.grid, points[rows], parts)
-        if "wavepacket_offset" in columns:
+        if fields is None or "wavepacket_offset" in columns:
             layout = replace(layout, waveforms=tuple(source.waveforms()))
     return CloudFile(points, columns, layout=layout, crs=layout.crs)
 
