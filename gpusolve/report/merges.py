@@ -44,9 +44,7 @@ def merge(result: PlacedScans) -> Report:
         )
         within, places = part.members[pairs].all(axis=1), poses[:, :-1, -1]
         caption = "Each scan's origin, by its number in the table of scans."
-        if np.ptp(places[scans], axis=0).max() < 0.02 * np.ptp(box, axis=0).max() or _is_far(
-            places[scans], box
-        ):
+        if not _tell_apart(places[scans], box):
             places = places.copy()
             places[scans] = [np.median(cloud, axis=0) if len(cloud) else box.mean(0) for cloud in clouds]
             caption = "Each scan's centre, by its number. Their origins coincide, or lie far off."
@@ -96,9 +94,11 @@ def _samples(result: PlacedScans, poses: np.ndarray, count: int) -> list[np.ndar
     return [finite(np.column_stack([sample(axis, most) for axis in each.coordinates])) for each in pieces]
 
 
-def _is_far(origins: np.ndarray, box: np.ndarray) -> bool:
-    """As for scans that came in map coordinates."""
-    return bool(np.abs(origins - box.mean(axis=0)).max() > 3 * np.ptp(box, axis=0).max())
+def _tell_apart(origins: np.ndarray, box: np.ndarray) -> bool:
+    """They do not for scans that came in map coordinates, or from a turntable."""
+    size, some = np.ptp(box, axis=0).max(), sample(origins, _MOST_NUMBERED)
+    crowded = (np.linalg.norm(some - some[:, None], axis=2) < 0.005 * size).sum(axis=1) > 1
+    return bool(crowded.mean() < 0.25 and np.abs(origins - box.mean(axis=0)).max() < 3 * size)
 
 
 def _colour(scan: int) -> tuple[float, ...]:
