@@ -14,6 +14,7 @@ from gpusolve.cli.progress import LongRunProgress
 from gpusolve.cli.summary import summarize_registration
 from gpusolve.io import CloudFile, check_destination, check_same_units, move_file, read_cloud, write_cloud
 from gpusolve.io.files import refuse_inputs
+from gpusolve.io.moving import streams
 
 _PERCENTILES = (0, 5, 50, 95, 100)
 
@@ -43,10 +44,7 @@ def run(job: Job, output: Path | None, residuals: Path | None, report: Path | No
     _check_destinations(job, output, residuals)
     check_report(report, job.inputs(), (output, residuals))
     progress, needed = LongRunProgress(), named_fields(job.options)
-    is_streamed = output is not None and {job.source.suffix.lower(), output.suffix.lower()} <= {
-        ".las",
-        ".laz",
-    }
+    is_streamed = output is not None and streams(job.source, output)
     with progress.during("reading"):
         source = read_cloud(job.source, needed if is_streamed or output is None else None, **job.reading)
         target = read_cloud(job.target, needed, **job.reading)
