@@ -7,6 +7,7 @@ from typing import Any
 from gpusolve._register_many.given import GivenScans
 from gpusolve._register_many.result import PlacedScans
 from gpusolve.io import Trajectory
+from gpusolve.io.choosing import Where
 from gpusolve.io.files import PathLike
 from gpusolve.io.merged import Progress
 from gpusolve.registration.many import ManyKeywords, register_scans
@@ -22,6 +23,9 @@ def register_many(
     sequence: bool | None = None,
     pairs: Array = None,
     refine: bool = True,
+    where: Where = None,
+    columns: str | Sequence[str] | None = None,
+    decimal: str | None = None,
     method: str = "gicp",
     voxel_size: float | None = None,
     max_distance: float | None = None,
@@ -43,11 +47,15 @@ def register_many(
             at a time. One that cannot be read is named in `faults`, and the others are placed. Each scan of
             an E57 or PTX file is one, in its own frame, and named like "site.e57#2".
         init: each scan's rough `T_world_scan`: (n, 4, 4) or (n, 3, 3), with NaN for a scan that has none; a
-            dict by the scans' names; or the path of a trajectory. None takes those in E57 and PTX files.
+            dict by the scans' names; or the path of a trajectory. None takes those in E57 and PTX files,
+            and "global" ignores them.
         anchor: the index or name of the scan that fixes the frame. None is the first.
         sequence: whether each scan overlaps the next. None finds out.
         pairs: further pairs to try, (k, 2), by index or name.
         refine: whether to refine all poses jointly on the points, after the pose graph.
+        where: conditions on fields, such as "classification=2", that choose the points to register. The
+            merged cloud still has all points. A scan that has no such points is a fault.
+        columns, decimal: for files of text, as in `io.read_cloud`.
         method, voxel_size, max_distance, loss, loss_scale, max_iterations, linear_solver, precision, seed:
             as in `register`.
         progress: True prints on standard error. A function is called with the stage, and how much of how
@@ -55,7 +63,7 @@ def register_many(
         distributed: whether the processes of `torch.distributed` share the work.
         device: None runs where tensors lie, and otherwise on the GPU if there is one and it pays.
     """
-    given = GivenScans(scans)
+    given = GivenScans(scans, where, columns=columns, decimal=decimal)
     fixed = given.index_of("anchor", anchor)
     keywords = ManyKeywords(
         init=given.stored_poses(fixed) if init is None else given.poses_of(init),

@@ -8,19 +8,19 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
+from gpusolve._register_many.stored import Stored, read_chosen, stored_poses
 from gpusolve.io import CloudFile, Trajectory, find_scans, read_trajectory
+from gpusolve.io.choosing import Where, conditions
 from gpusolve.io.files import named_errors
 from gpusolve.io.merged import Source
 from gpusolve.io.names import NORMALS
 from gpusolve.io.scan_files import name_scans, warn_of_text_order
 from gpusolve.io.scan_names import ScanNames, listed
 from gpusolve.io.stored_scans import StoredScan, check_units, scans_or_broken
+from gpusolve.io.text.notation import check_decimal
 from gpusolve.io.trajectory.poses import in_plane, in_space
 from gpusolve.registration.cloud_list import CloudList
 from gpusolve.registration.many import Scan
-from gpusolve.registration.points import RawCloud
 from gpusolve.runtime import Array, as_array
 
 _PATH = str | os.PathLike
@@ -29,26 +29,35 @@ _PATH = str | os.PathLike
 class GivenScans:
     """`items` are what `register_scans` takes, and `sources` what the merged cloud is made from."""
 
-    def __init__(self, scans: Any) -> None:
+    def __init__(self, scans: Any, where: Where = None, **text: Any) -> None:
+        """`text` holds the keywords of `read_cloud` for columns of text."""
+        wanted = conditions("where", where)
+        check_decimal(text.get("decimal"))
         if isinstance(scans, _PATH):
             scans = find_scans(scans)
         elif isinstance(scans, Mapping | set | CloudFile):
             raise ValueError(f"scans must be a list of clouds or a folder, not a {type(scans).__name__}.")
         elif isinstance(scans, list | Iterator):
             scans = list(scans)
-        self._stored: dict[int, StoredScan | CloudFile] = {}
+        self._stored: dict[int, Stored] = {}
         self._file_names: dict[int, str] = {}
         self._paths: list[Path] = []
         if isinstance(scans, list | tuple) and any(
             isinstance(each, _PATH | CloudFile | StoredScan) for each in scans
         ):
-            scans = self._expanded(scans)
+            scans = self._expanded(scans, text)
         stored = self._stored
+        if wanted and not (stored and len(stored) == len(scans)):
+            raise ValueError(
+                "where chooses points by their fields, so every scan must be a file or a CloudFile."
+            )
         check_units(list(stored.values()), list(map(self._name, stored)))
         self.items = scans
         if stored:
             self.items = [
-                Scan(self._name(at), partial(_read, self._name(at), scan)) if at in stored else scan
+                Scan(self._name(at), partial(read_chosen, self._name(at), scan, wanted))
+                if at in stored
+                else scan
                 for at, scan in enumerate(scans)
             ]
 
@@ -81,6 +90,8 @@ class GivenScans:
 
     def poses_of(self, init: Any) -> Array:
         """A pose for each scan, from a path, a dict or a `Trajectory`. Anything else is returned as it is."""
+        if isinstance(init, str) and init == "global":
+            return None
         if not isinstance(init, _PATH | Mapping | Trajectory):
             return init
         trajectory = read_trajectory(init) if isinstance(init, _PATH) else init
@@ -101,23 +112,10 @@ class GivenScans:
         planar = in_plane(poses)
         return planar if planar is not None and self._are_planar() else in_space(poses)
 
-    def stored_poses(self, anchor: Any) -> np.ndarray | None:
-        """The poses in the files, if any is more than the identity.
+    def stored_poses(self, anchor: Any) -> Array:
+        return stored_poses(self._stored, len(self.items), anchor) if self._stored else None
 
-        Scans that all stand on one spot were never placed against each other, so only the anchor keeps its.
-        """
-        scans = self._stored.items()
-        known = {
-            at: each.pose for at, each in scans if isinstance(each, StoredScan) and each.pose is not None
-        }
-        if len({tuple(pose[:2, 3]) for pose in known.values()}) == 1:
-            first = next(iter(known)) if anchor is None else anchor
-            known = {at: pose for at, pose in known.items() if np.array_equal(at, first)}
-        if all(np.array_equal(pose, np.eye(4)) for pose in known.values()):
-            return None
-        return np.stack([known.get(at, np.full((4, 4), np.nan)) for at in range(len(self.items))])
-
-    def _expanded(self, given: Sequence[Any]) -> list[Any]:
+    def _expanded(self, given: Sequence[Any], text: dict[str, Any]) -> list[Any]:
         """With each file's scans in its place."""
         self._paths = [Path(each) for each in given if isinstance(each, _PATH)]
         names = iter(name_scans(self._paths))
@@ -130,7 +128,7 @@ class GivenScans:
                 continue
             name = next(names)
             # The result reads the files again, perhaps from another working folder.
-            for scan in scans_or_broken(Path(each).absolute()):
+            for scan in scans_or_broken(Path(each).absolute(), **text):
                 self._file_names[len(scans)] = scan.named(name)
                 scans.append(scan)
         self._stored = {at: each for at, each in enumerate(scans) if isinstance(each, StoredScan | CloudFile)}
@@ -169,13 +167,8 @@ class GivenScans:
             return CloudList.of("scans", self.items).is_planar
         for scan in self._stored.values():
             with suppress(ValueError, OSError):  # a broken scan
-                return _read("", scan).is_planar
+                return read_chosen("", scan, []).is_planar
         return False
-
-
-def _read(name: str, scan: StoredScan | CloudFile) -> RawCloud:
-    cloud = scan if isinstance(scan, CloudFile) else scan.read()
-    return RawCloud.checked(name, cloud.points, cloud.normals)
 
 
 def _as_file(clouds: CloudList, at: int) -> CloudFile:

@@ -169,7 +169,11 @@ def merge(
         ),
     ],
     init: Annotated[
-        str | None, Option(metavar="PATH", help="Rough poses: JSON by name, TUM, KITTI, .npy or .g2o.")
+        str | None,
+        Option(
+            metavar="PATH",
+            help="Rough poses: JSON by name, TUM, KITTI, .npy or .g2o. 'global' ignores an E57's or PTX's.",
+        ),
     ] = None,
     anchor: Annotated[
         str | None, Option(metavar="NAME", help="The scan that fixes the frame. By default, the first.")
@@ -183,6 +187,9 @@ def merge(
     refine: Annotated[
         bool | None, Option(help="Refine all poses jointly on the points. On by default.")
     ] = None,
+    where: Where = None,
+    columns: Columns = None,
+    decimal: Decimal = None,
     seed: Seed = None,
     method: Method = None,
     voxel_size: VoxelSize = None,
@@ -217,6 +224,9 @@ def merge(
         "sequence": sequence,
         "pairs": [[name.strip() for name in pair.split(",")] for pair in pairs] if pairs else None,
         "refine": refine,
+        "where": where or None,
+        "columns": columns,
+        "decimal": decimal,
         "seed": seed,
         "method": method,
         "voxel_size": voxel_size,

@@ -107,7 +107,7 @@ def _prior(name: str, value: Any) -> Prior:
 
 def _poses(name: str, value: Any) -> Path | dict[str, Any] | np.ndarray:
     """A trajectory's path, a table of poses by the scans' names, or a list of poses."""
-    if isinstance(value, dict):
+    if isinstance(value, dict) or value == "global":
         return value
     return _array_or_path("a pose for each scan", [(None, 4, 4), (None, 3, 3)], name, value)
 
@@ -121,6 +121,12 @@ def _pairs(name: str, value: Any) -> list[list[int | str]]:
 def _where(name: str, value: Any) -> Any:
     conditions(name, value)
     return value
+
+
+def _names(name: str, value: Any) -> Any:
+    if all(type(each) is str for each in (value if type(value) is list else [value])):
+        return value
+    raise _wrong_type(name, 'the columns\' names: "id,x,y,z", or a list of them', value)
 
 
 def _x_scale(name: str, value: Any) -> Any:
@@ -170,6 +176,9 @@ KEYWORDS: dict[str, dict[str, Check]] = {
         "init": _poses,
         "anchor": _scan,
         "pairs": _pairs,
+        "where": _where,
+        "columns": _names,
+        "decimal": partial(check_choice, valid=(".", ",")),
         **dict.fromkeys(("sequence", "refine", "progress", "distributed"), check_flag),
         **_MATCHING,
         **_SOLVER,

@@ -11,6 +11,7 @@ import numpy as np
 
 from gpusolve.io.cloud_file import CloudFile, is_numeric
 from gpusolve.io.colours import COLOURS, eight_bit
+from gpusolve.io.files import MOST_TEXT_BYTES, checked_size
 from gpusolve.io.lines import Lines
 from gpusolve.io.names import NORMALS
 from gpusolve.io.rows import write_rows
@@ -86,12 +87,14 @@ class _Reader:
 
 
 def read(path: Path) -> CloudFile:
+    checked_size(path, MOST_TEXT_BYTES)
     with path.open("rb") as stream:
         reader = _Reader(stream)
         return joined([placed(_scan(reader, heading), heading.pose) for heading in reader.headings()])
 
 
 def list_scans(path: Path) -> list[StoredScan]:
+    checked_size(path)
     scans = []
     with path.open("rb") as stream:
         reader = _Reader(stream)
@@ -108,7 +111,7 @@ def write(stream: BinaryIO, cloud: CloudFile) -> list[str]:
 
 
 def write_scans(stream: BinaryIO, clouds: Iterable[CloudFile]) -> list[str]:
-    scans = (scan for cloud in clouds for scan in separated(cloud, PtxStation))
+    scans = (scan for cloud in clouds for scan in separated(cloud))
     return list(dict.fromkeys(name for scan in scans for name in _write_scan(stream, *scan)))
 
 
@@ -168,7 +171,8 @@ def _rows_of_width(lines: Lines, width: int) -> np.ndarray:
     return lines.table(0, width if width in _FIELDS else 4, "x y z intensity, and perhaps red green blue")[1]
 
 
-def _write_scan(stream: BinaryIO, scan: CloudFile, pose: np.ndarray, station: PtxStation | None) -> list[str]:
+def _write_scan(stream: BinaryIO, scan: CloudFile, pose: np.ndarray, origin: Station | None) -> list[str]:
+    station = origin if isinstance(origin, PtxStation) else None
     count = len(scan.points)
     points = station.points if station and station.is_unchanged(scan.points) else scan.points
     points = points.astype(np.float64)

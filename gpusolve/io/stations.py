@@ -12,6 +12,7 @@ from gpusolve.io.merged.pieces import Piece
 from gpusolve.io.trajectory.poses import in_space
 
 _ROUNDING = 64 * np.finfo(np.float64).eps
+_ROWS_AT_ONCE = 1 << 13  # stay in the processor's cache
 _PRINTED = 1e-5  # how far from rigid a pose is that was printed with six digits
 
 
@@ -22,6 +23,7 @@ class Station:
     points: np.ndarray  # in the scan's own frame, with NaN for missing returns
     pose: np.ndarray  # from that frame to the cloud's
     types: dict[str, np.dtype]  # of its fields
+    title: str | None = field(default=None, kw_only=True)  # for a format that names its scans
     reach: float = field(default=0.0, kw_only=True)  # the furthest that it has been, which sets the rounding
 
     def moved(self, pose: np.ndarray) -> Self:
@@ -30,11 +32,15 @@ class Station:
 
     def is_unchanged(self, points: np.ndarray) -> bool:
         """Whether these are the stored points, but for the rounding of moving them there and back."""
-        furthest = np.fmax.reduce(np.abs(self.points), axis=None, initial=0)
-        tolerance = _ROUNDING * (furthest + max(self.reach, np.abs(self.pose[:3, 3]).max()))
-        with np.errstate(invalid="ignore"):
-            differs = np.abs(points - self.points) > tolerance
-        return not differs.any() and np.array_equal(np.isnan(points), np.isnan(self.points))
+        reach = max(self.reach, np.abs(self.pose[:3, 3]).max())
+        for start in range(0, len(points), _ROWS_AT_ONCE):
+            now, stored = (each[start : start + _ROWS_AT_ONCE] for each in (points, self.points))
+            tolerance = _ROUNDING * (reach + np.fmax.reduce(np.abs(stored), axis=None, initial=0))
+            with np.errstate(invalid="ignore"):
+                is_near = np.abs(now - stored) <= tolerance
+            if not (is_near.all() or (is_near | (np.isnan(now) & np.isnan(stored))).all()):
+                return False
+        return True
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,14 +84,14 @@ def joined(scans: Sequence[CloudFile]) -> CloudFile:
 
 
 def separated(
-    cloud: CloudFile, kind: type[Station], held: Callable[[np.ndarray], np.ndarray] = lambda pose: pose
+    cloud: CloudFile, held: Callable[[np.ndarray], np.ndarray] = lambda pose: pose
 ) -> Iterator[tuple[CloudFile, np.ndarray, Any]]:
-    """Each scan in its own frame, its pose as the format has `held` it, and its station of this `kind`.
+    """Each scan in its own frame, its pose as the format has `held` it, and its station.
 
     A cloud from elsewhere, or one that has gained or lost rows, is one scan with no station.
     """
     if cloud.points.shape[1] != 3:
-        raise ValueError("this format holds only 3D points. Write .ply, .pcd, .npy or .csv.")
+        raise ValueError("E57 and PTX hold only 3D points. Write .ply, .pcd, .npy or .csv.")
     stations = cloud.layout.stations if isinstance(cloud.layout, StationLayout) else ()
     if not stations or sum(len(each.points) for each in stations) != len(cloud.points):
         yield cloud, np.eye(4), None
@@ -100,10 +106,12 @@ def separated(
         }
         pose = held(station.pose)
         # The translation comes off first, so that map coordinates are never multiplied.
-        shifted = CloudFile(cloud.points[rows] - pose[:3, 3], fields)
+        shifted = np.empty((len(station.points), 3), order="F")
+        for axis, column in enumerate(cloud.points[rows].T):
+            np.subtract(column, pose[axis, 3], out=shifted[:, axis], dtype=np.float64)
         turn = np.eye(4)
         turn[:3, :3] = np.linalg.inv(pose[:3, :3])
-        yield placed(shifted, turn), pose, station if isinstance(station, kind) else None
+        yield placed(CloudFile(shifted, fields), turn), pose, station
 
 
 def _narrowed(column: np.ndarray, dtype: np.dtype | None) -> np.ndarray:

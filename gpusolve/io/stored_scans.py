@@ -1,9 +1,11 @@
 """The scans in a file, known by their headers and read one at a time."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -29,7 +31,7 @@ class StoredScan:
     """
 
     path: Path
-    _load: Callable[[Path], CloudFile]
+    _load: Callable[..., CloudFile]
     pose: np.ndarray | None = None
     title: str | None = None
     crs: str | None = None
@@ -40,29 +42,32 @@ class StoredScan:
         """Such as site.e57#2."""
         return f"{file_name}#{self.number}" if self.number else file_name
 
-    def read(self) -> CloudFile:
-        """The scan in its own frame."""
-        if self._load is read_cloud:
-            return read_cloud(self.path)
+    def read(self, fields: Collection[str] | None = None) -> CloudFile:
+        """The scan in its own frame. `fields` is as in `read_cloud`."""
+        if self.pose is None:
+            return self._load(self.path, fields)
         with reading(self.path) as file:
             return self._load(file)
 
 
-def list_scans(path: PathLike) -> list[StoredScan]:
-    """The scans of an E57 or PTX file. A file of another format is one scan."""
+def list_scans(path: PathLike, **text: Any) -> list[StoredScan]:
+    """The scans of an E57 or PTX file. A file of another format is one scan.
+
+    The keywords `columns` and `decimal` are those of `read_cloud`.
+    """
     with reading(path) as file:
         suffix = file.suffix.lower()
         if suffix not in SEVERAL_SCANS:
             crs = import_module("gpusolve.io.las").read_crs(file) if suffix in (".las", ".laz") else None
-            return [StoredScan(file, read_cloud, crs=crs)]
+            return [StoredScan(file, partial(read_cloud, **text), crs=crs)]
         scans = import_module(SEVERAL_SCANS[suffix]).list_scans(file)
     return scans if len(scans) == 1 else [replace(each, number=at + 1) for at, each in enumerate(scans)]
 
 
-def scans_or_broken(path: PathLike) -> list[StoredScan]:
+def scans_or_broken(path: PathLike, **text: Any) -> list[StoredScan]:
     """As `list_scans`, but a damaged file is one scan, which raises the error when it is read."""
     try:
-        return list_scans(path)
+        return list_scans(path, **text)
     except (ValueError, OSError):
         return [StoredScan(Path(path), read_cloud)]
 

@@ -1,4 +1,5 @@
 import struct
+from dataclasses import replace
 
 import lzf
 import numpy as np
@@ -64,9 +65,9 @@ def test_packed_colours_keep_every_bit(tmp_path_factory, encoding, bits, name, k
     PointCloud.from_points([*POINTS[:6].T, bits.view(kind)], [*"xyz", name], ["f4"] * 3 + [kind]).save(path)
     cloud = read_cloud(path)
     np.testing.assert_array_equal(cloud.fields["red"], bits >> 16 & 255)
-    object.__setattr__(cloud.layout, "encoding", encoding)
-    write_cloud(path, cloud)
-    np.testing.assert_array_equal(PointCloud.from_path(path).pc_data[name].view("u4"), bits)
+    for fields in (cloud.fields, {each: column.copy() for each, column in cloud.fields.items()}):
+        write_cloud(path, replace(cloud, fields=fields, layout=replace(cloud.layout, encoding=encoding)))
+        np.testing.assert_array_equal(PointCloud.from_path(path).pc_data[name].view("u4"), bits)
 
 
 @pytest.mark.parametrize("dtype", ["u1", "u2"])
@@ -131,6 +132,7 @@ def test_other_spellings(path, text):
     [
         ("4 5 6", "4 five 6", "line 10"),
         ("4 5 6", "4 5 6\n7 8 9", "holds 3"),
+        ("ascii\n", "binary\n" + "x" * 30, "holds 3"),
         ("WIDTH 2", "WIDTH 3", "WIDTH x HEIGHT"),
         ("WIDTH 2", "WIDTH two", "WIDTH is wrong"),
         ("SIZE 4 4 4", "SIZE 4 4", "3 FIELDS"),

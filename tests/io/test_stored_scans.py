@@ -55,6 +55,7 @@ def test_scans_answer_to_their_own_names_and_init_replaces_their_poses(quarry, t
     result = gs.register_many([tmp_path / "site.e57"], init, anchor="Scan 2")
     assert result.anchor == 1
     assert_near(result.T_world_scan, truth)
+    assert_near(gs.register_many(tmp_path, "global").T_world_scan, np.linalg.inv(truth[0]) @ truth)
 
 
 @pytest.mark.parametrize("turn", [0, 0.5])
@@ -75,6 +76,8 @@ def test_a_folder_of_every_format_with_a_broken_file(quarry, tmp_path):
     assert_near(result.T_world_scan[:3], truth)
     with pytest.warns(UserWarning, match="Only some"):
         assert result.merged().crs == read_cloud(tmp_path / "2.laz").crs
+    result.write_cloud(tmp_path / "all.e57")
+    assert [each.title for each in list_scans(tmp_path / "all.e57")] == ["1.PCD", "2.laz", "Scan 1"]
 
 
 @pytest.mark.parametrize("suffix", ["e57", "las"])
@@ -113,3 +116,17 @@ def test_colours_of_8_and_16_bits_merge_equally_bright():
         CloudFile(POINTS, {"red": np.full(len(POINTS), np.iinfo(each).max, each)}) for each in ("u1", "u2")
     ]
     assert set(gs.io.merge_clouds(scans, STILL).fields["red"]) == {65535}
+
+
+def test_chosen_points_of_text_are_registered_and_all_are_merged(quarry, tmp_path):
+    scans, truth, rough = quarry
+    for at, scan in enumerate([*scans, scans[0]]):
+        points = np.r_[scan.points, scans[0].points]  # the same in every scan, like the scanner's vehicle
+        kinds = np.repeat([2 if at < 3 else 1, 1], len(scan.points))
+        np.savetxt(tmp_path / f"{at}.xyz", np.c_[kinds, points], "%.4f")
+    result = gs.register_many(tmp_path, [*rough, rough[0]], where="kind=2", columns="kind,x,y,z")
+    assert_near(result.T_world_scan[:3], truth)
+    assert not result.placed[3] and "no point left" in str(result.faults)
+    assert len(result.merged().fields["kind"]) == 3 * len(points)
+    with pytest.raises(ValueError, match="must be a file"):
+        gs.register_many([POINTS, POINTS], where="kind=2")

@@ -22,12 +22,14 @@ from gpusolve.io.e57.records import (
     pose_of,
 )
 from gpusolve.io.e57.tree import children, leaves, loaded, opened
+from gpusolve.io.files import checked_size
 from gpusolve.io.names import NORMALS
 from gpusolve.io.stations import joined, placed
 from gpusolve.io.stored_scans import StoredScan
 
 
 def read(path: Path) -> CloudFile:
+    checked_size(path)
     with opened(path, "r") as file:
         return joined([placed(*_scan(file, at)) for at in range(len(_scans(file)))])
 

@@ -48,11 +48,13 @@ def write_scans(stream: BinaryIO, clouds: Iterable[CloudFile]) -> list[str]:
                 for name, value in _root(layout, cloud.crs).items():
                     store(root, name, value)
             images = [image for station in layout.stations for image in station.images]
-            for scan, pose, station in separated(cloud, E57Station, as_held):
+            for scan, pose, origin in separated(cloud, as_held):
+                station = origin if isinstance(origin, E57Station) else None
+                title = (origin and origin.title) or f"Scan {root['data3D'].childCount() + 1}"
                 table, lacking = _table(scan, station)
                 prefixes = {name.partition(":")[0] for name in table.prototype}
                 _declare(file, {prefix: uri for prefix, uri in EXTENSIONS.items() if prefix in prefixes})
-                record = _record(table, station, root["data3D"].childCount())
+                record = _record(table, station, title)
                 store(root["data3D"], None, with_pose(record, pose) | {"points": table})
                 left_out += lacking
             for image in images:
@@ -140,11 +142,9 @@ def _held_fields(given: Columns) -> tuple[Columns, list[str]]:
     return fields, left_out
 
 
-def _record(table: Table, station: E57Station | None, index: int) -> dict[str, Any]:
+def _record(table: Table, station: E57Station | None, title: str) -> dict[str, Any]:
     """The scan's header, with the bounds and limits that its points now have."""
-    record: dict[str, Any] = (
-        dict(station.record) if station else {"guid": _new_guid(), "name": f"Scan {index + 1}"}
-    )
+    record: dict[str, Any] = dict(station.record) if station else {"guid": _new_guid(), "name": title}
     earlier = station.table if station else Table({}, {})
     columns = table.columns
     if CARTESIAN[0] in columns and columns[CARTESIAN[0]] is not earlier.columns.get(CARTESIAN[0]):

@@ -26,7 +26,9 @@ def write_apart(stream: BinaryIO, suffix: str, posed: PosedScans) -> list[str]:
             )
             points, layout = cloud.points.astype(np.float64, copy=False), cloud.layout
             if not isinstance(layout, StationLayout):
-                layout = StationLayout(stations=(Station(points, np.eye(4), {}),))
+                layout = StationLayout(
+                    stations=(Station(points, np.eye(4), {}, title=posed.file_name(scan)),)
+                )
             fields = with_index(cloud.fields, scan, len(points))
             yield replace(cloud, points=points, fields=fields, layout=layout, crs=posed.crs).moved(pose)
 

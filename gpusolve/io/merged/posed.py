@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from gpusolve.io.cloud_file import CloudFile
 from gpusolve.io.merged.pieces import Piece, Source, expanded, name_of, read_pieces, read_source
-from gpusolve.io.stored_scans import check_units, crs_of
+from gpusolve.io.stored_scans import StoredScan, check_units, crs_of
 from gpusolve.io.trajectory.poses import checked_poses, is_known
 
 Progress = Callable[[str, int, int], object]
@@ -45,6 +45,10 @@ class PosedScans:
         return self._counted(
             (at, read_source(self._scans[at], at, size), self._poses[at]) for at in self._placed
         )
+
+    def file_name(self, scan: int) -> str | None:
+        source = self._scans[scan]
+        return source.path.name if isinstance(source, StoredScan) else None
 
     def _counted(self, items: Iterable[_Item]) -> Iterator[_Item]:
         for done, item in enumerate(items, start=1):

@@ -5,7 +5,6 @@ pypcd4's own code would round text to ten decimals, and order a compressed field
 
 import os
 import struct
-import warnings
 from typing import BinaryIO
 
 import lzf
@@ -21,15 +20,19 @@ _LZF_RATIO = 88  # at best, 3 bytes stand for 264
 _BLOCK_BYTES = 1 << 19  # stays in the processor's cache while it is filled
 
 
-def read_binary(stream: BinaryIO, row: np.dtype, count: int) -> np.ndarray:
-    """PCL may pad the file to whole pages, so further bytes are allowed."""
-    if count * row.itemsize > (left := _bytes_left(stream)):
-        raise ValueError(f"the header promises {count} points, and the file holds {left // row.itemsize}.")
-    return np.fromfile(stream, row, count)
+def read_binary(stream: BinaryIO, row: np.dtype, count: int) -> Columns:
+    """PCL may pad the file to whole pages, with zeros."""
+    held = _bytes_left(stream) // row.itemsize
+    rows = np.fromfile(stream, row, count if count <= held else 0)
+    if count > held or (count < held and stream.read(_BLOCK_BYTES).strip(b"\0\r\n")):
+        raise ValueError(f"the header promises {count} points, and the file holds {held}.")
+    return _columns(rows)
 
 
 def read_compressed(stream: BinaryIO, row: np.dtype, count: int) -> Columns:
     """Each field's values lie together. PCL leaves out the padding, and pypcd4 does not."""
+    if not count:
+        return _columns(np.empty(0, row))
     packed, size = _SIZES.unpack(stream.read(_SIZES.size).ljust(_SIZES.size, b"\xff"))
     if packed > _bytes_left(stream):
         raise ValueError("the compressed points are cut short.")
@@ -51,24 +54,26 @@ def read_compressed(stream: BinaryIO, row: np.dtype, count: int) -> Columns:
     return columns
 
 
-def read_ascii(stream: BinaryIO, row: np.dtype, count: int, lines_above: int) -> np.ndarray:
+def read_ascii(stream: BinaryIO, row: np.dtype, count: int, lines_above: int) -> Columns:
     def parse(lines: list[str] | BinaryIO) -> np.ndarray:
-        with warnings.catch_warnings(action="ignore"):  # of lines that are all blank
-            return np.loadtxt(lines, row, ndmin=1)
+        return np.loadtxt(lines, row, comments=None, ndmin=1)
 
     start = stream.tell()
+    is_blank = not any(map(bytes.strip, stream))
+    stream.seek(start)
     try:
-        rows = parse(stream)
+        rows = np.empty(0, row) if is_blank else parse(stream)
     except ValueError:
         stream.seek(start)
-        lines = stream.read().decode(errors="replace").split("\n")
-        at = first_refused(lines, parse)
+        numbered = enumerate(stream.read().decode(errors="replace").split("\n"), start=lines_above + 1)
+        lines = {number: line.strip() for number, line in numbered if line.strip(" \t\r")}
+        number = list(lines)[first_refused(list(lines.values()), parse)]
         raise ValueError(
-            f"line {lines_above + at + 1}: {lines[at].strip()[:60]!r} does not fit FIELDS, TYPE and COUNT."
+            f"line {number}: {lines[number][:60]!r} does not fit FIELDS, TYPE and COUNT."
         ) from None
     if len(rows) != count:
         raise ValueError(f"the header promises {count} points, and the file holds {len(rows)}.")
-    return rows
+    return _columns(rows)
 
 
 def write_ascii(stream: BinaryIO, columns: list[np.ndarray]) -> None:
@@ -91,6 +96,10 @@ def write_compressed(stream: BinaryIO, columns: list[np.ndarray]) -> None:
     packed = lzf.compress(data, len(data) + len(data) // 16 + 64) if data else b""  # noise grows by 1/32
     stream.write(_SIZES.pack(len(packed), len(data)))
     stream.write(packed)
+
+
+def _columns(rows: np.ndarray) -> Columns:
+    return {name: rows[name] for name in rows.dtype.names or ()}
 
 
 def _as_one_value(column: np.ndarray) -> np.ndarray:

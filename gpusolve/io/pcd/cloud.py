@@ -7,15 +7,17 @@ from typing import BinaryIO
 import numpy as np
 
 from gpusolve.io.assemble import from_named
-from gpusolve.io.cloud_file import CloudFile, Columns, Layout, fits_float32
+from gpusolve.io.cloud_file import CloudFile, Columns, Layout, fits_float32, stack
+from gpusolve.io.files import checked_size
 from gpusolve.io.names import AXES, NORMALS, check_distinct, find_coordinates
 from gpusolve.io.pcd import body
 from gpusolve.io.pcd.header import PADDING, read_header, row_type, write_header
-from gpusolve.io.pcd.packing import Packing, packed, unpacked
+from gpusolve.io.pcd.packing import Packed, packed, unpacked
 from gpusolve.io.stations import carried
 from gpusolve.io.trajectory.poses import from_rows, to_rows
 
 _PCL_NORMALS = ("normal_x", "normal_y", "normal_z")
+_SAMPLE_ROWS = 10_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +27,7 @@ class PcdLayout(Layout):
     viewpoint: tuple[float, ...] = (0, 0, 0, 1, 0, 0, 0)  # x y z qw qx qy qz
     comments: tuple[str, ...] = ("# .PCD v0.7 - Point Cloud Data file format",)
     spellings: dict[str, str] = field(default_factory=dict)  # of the names that the file has otherwise
-    packing: Packing | None = None
+    packing: Packed | None = None
     padding: Columns = field(default_factory=dict)
 
     def moved(self, pose: np.ndarray) -> "PcdLayout":
@@ -35,31 +37,26 @@ class PcdLayout(Layout):
 
 
 def read(path: Path) -> CloudFile:
+    checked_size(path)
     with path.open("rb") as stream:
         header, comments, lines = read_header(stream)
-        row, encoding = row_type(header), header.data.value
-        axes = find_coordinates(row.names or ())
-        table: np.ndarray | Columns
-        if not header.points and not stream.peek(1).strip(b"\0\r\n "):
-            table = np.empty(0, row)
-        elif encoding == "ascii":
-            wide = [
-                (name, "<f8" if name in axes and not row[name].shape else row[name]) for name in _names(row)
-            ]
-            table = body.read_ascii(stream, np.dtype(wide), header.points, lines)
+        row = row_type(header)
+        members = row.names or ()
+        from_named({name: np.empty(0, row[name]) for name in members}, Layout())  # which refuses wrong fields
+        axes = find_coordinates(members)
+        encoding = {"binaryscompressed": "binary_compressed"}.get(header.data.value, header.data.value)
+        if encoding == "ascii":
+            wide = np.dtype([(name, "<f8" if name in axes else row[name]) for name in members])
+            columns = body.read_ascii(stream, wide, header.points, lines)
         elif encoding == "binary":
-            table = body.read_binary(stream, row, header.points)
+            columns = body.read_binary(stream, row, header.points)
         else:
-            encoding, table = "binary_compressed", body.read_compressed(stream, row, header.points)
-    columns = table if isinstance(table, dict) else {name: table[name] for name in _names(row)}
-    if not axes or any(row[name].shape for name in axes):
-        from_named(columns, Layout())  # for its error
-    points = _points(table, axes)
-    # Text often has more digits than its declared float32, which map coordinates need.
-    if encoding == "ascii" and all(row[name] == np.float32 for name in axes) and fits_float32(points):
-        points = points.astype(np.float32)
+            columns = body.read_compressed(stream, row, header.points)
+    points = _points([columns[name] for name in axes])
+    if encoding == "ascii" and all(row[name] == np.float32 for name in axes):
+        points = _single_if_near(points)
     columns, packing = unpacked(
-        {name: _usable(each) if name not in axes else each for name, each in columns.items()}
+        {name: each if name in axes else _usable(each) for name, each in columns.items()}
     )
     names = dict(zip(axes, AXES, strict=False)) | _renaming(columns, _PCL_NORMALS, NORMALS)
     padding = {name: columns[name] for name in columns if name.startswith(PADDING)}
@@ -107,19 +104,28 @@ def write(stream: BinaryIO, cloud: CloudFile) -> list[str]:
     return [name for name in cloud.fields if name not in held]
 
 
-def _names(row: np.dtype) -> tuple[str, ...]:
-    return row.names or ()
-
-
-def _points(table: np.ndarray | Columns, axes: tuple[str, ...]) -> np.ndarray:
+def _points(axes: list[np.ndarray]) -> np.ndarray:
     """A view of the rows where x, y and z are neighbours of one floating type, which spares a copy."""
-    first = table[axes[0]]
-    if isinstance(table, np.ndarray) and first.dtype.kind == "f" and len(first):
-        start, members = _names(table.dtype).index(axes[0]), _names(table.dtype)
-        if members[start : start + len(axes)] == axes and all(table.dtype[a] == first.dtype for a in axes):
-            shape, strides = (len(first), len(axes)), (table.itemsize, first.itemsize)
-            return _usable(np.lib.stride_tricks.as_strided(first, shape, strides))
-    return from_named({name: table[name] for name in axes}, Layout()).points
+    first = axes[0]
+    if (
+        first.dtype.kind == "f"
+        and len(first) > 1
+        and all(
+            each.dtype == first.dtype and each.ctypes.data == first.ctypes.data + at * first.itemsize
+            for at, each in enumerate(axes)
+        )
+    ):
+        shape, strides = (len(first), len(axes)), (first.strides[0], first.itemsize)
+        return _usable(np.lib.stride_tricks.as_strided(first, shape, strides))
+    return stack(axes)
+
+
+def _single_if_near(points: np.ndarray) -> np.ndarray:
+    """Text often has more digits than the float32 that it declares, and map coordinates need them."""
+    with np.errstate(over="ignore"):
+        return (
+            points.astype(np.float32) if fits_float32(points[:: len(points) // _SAMPLE_ROWS + 1]) else points
+        )
 
 
 def _usable(column: np.ndarray) -> np.ndarray:

@@ -1,6 +1,6 @@
 """PCL's colour, 0xAARRGGBB in one field of any four-byte type, to and from `red`, `green` and `blue`."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,50 +10,69 @@ from gpusolve.io.colours import COLOURS, eight_bit
 _NAMES = ("rgb", "rgba")
 
 
-@dataclass(frozen=True)
-class Packing:
-    name: str = "rgb"
-    dtype: str = "<f4"
-    top_byte: int = 0  # where there is no field `alpha`
+class Packed(NamedTuple):
+    """The field as it was read. The channels are views of its bytes."""
+
+    name: str
+    column: np.ndarray
+
+    @property
+    def channels(self) -> Columns:
+        blue, green, red, top = self.column[:, None].view(np.uint8).T
+        names = (*COLOURS, "alpha") if self.name == "rgba" else COLOURS
+        return dict(zip(names, (red, green, blue, top), strict=False))
 
 
-def unpacked(columns: Columns) -> tuple[Columns, Packing | None]:
-    """The channels in the packed field's place. An `rgb` has an `alpha` only if its top byte varies."""
+def unpacked(columns: Columns) -> tuple[Columns, Packed | None]:
+    """The channels in the packed field's place."""
     name = next((each for each in _NAMES if each in columns), "")
     if not name or columns[name].ndim != 1 or columns[name].itemsize != 4:
         return columns, None
-    blue, green, red, top = columns[name][:, None].view(np.uint8).T
-    channels = dict(zip(COLOURS, (red, green, blue), strict=True))
-    if name == "rgba" or (len(top) and np.count_nonzero(top != top[0])):
-        channels["alpha"] = top
+    stored = Packed(name, columns[name])
+    channels = stored.channels
     if channels.keys() & columns.keys():
-        if not np.array_equal(eight_bit(columns)[0], [red, green, blue]) or "alpha" in channels:
+        if not np.array_equal(eight_bit(columns)[0], list(channels.values())):
             return columns, None
-        channels = {}  # it only repeats finer colours, as `packed` does
-    packing = Packing(name, columns[name].dtype.str, int(top[0]) if len(top) else 0)
-    return _replaced(columns, name, channels), packing
+        channels = {}  # it only repeats finer colours, as in a file from `packed`
+    return _replaced(columns, name, channels), stored
 
 
-def packed(columns: Columns, packing: Packing | None, is_text: bool) -> Columns:
-    """Colours that 8 bits do not hold also stay as fields of their own."""
+def packed(columns: Columns, stored: Packed | None, is_text: bool) -> Columns:
+    """Colours of more than 8 bits also stay as fields of their own."""
     channels, is_exact = eight_bit(columns)
     if not channels or any(name in columns for name in _NAMES):
         return columns
     is_exact = is_exact and columns["red"].dtype != np.uint16
+    taken = dict(zip(COLOURS, channels, strict=True))
     alpha = columns.get("alpha")
-    has_alpha = is_exact and alpha is not None and alpha.dtype == np.uint8 and alpha.ndim == 1
-    packing = packing or (Packing("rgba", "<u4") if has_alpha else Packing())
-    octets = np.empty((len(channels[0]), 4), np.uint8)
-    for at, channel in enumerate([*channels[::-1], columns["alpha"] if has_alpha else packing.top_byte]):
-        octets[:, at] = channel
-    column = octets.view(packing.dtype)[:, 0]
+    if is_exact and alpha is not None and alpha.dtype == np.uint8 and alpha.ndim == 1:
+        taken["alpha"] = alpha
+    name = "rgba" if "alpha" in taken else "rgb"
+    column = _column(taken, stored if stored and stored.name == name else None)
     if is_text and np.isnan(column).any():  # an opaque bright red is a NaN, whose bits text would lose
         column = column.view("<u4")
     if not is_exact:
-        return columns | {packing.name: column}
-    taken = ("green", "blue", "alpha") if has_alpha else ("green", "blue")
-    others = {name: each for name, each in columns.items() if name not in taken}
-    return _replaced(others, "red", {packing.name: column})
+        return columns | {name: column}
+    others = {each: values for each, values in columns.items() if each == "red" or each not in taken}
+    return _replaced(others, "red", {name: column})
+
+
+def _column(channels: Columns, stored: Packed | None) -> np.ndarray:
+    if stored and all(
+        channels[name].__array_interface__ == each.__array_interface__
+        for name, each in stored.channels.items()
+    ):
+        return stored.column
+    if "alpha" in channels:
+        bits = channels["alpha"].astype("<u4")
+    elif stored and len(stored.column) == len(channels["red"]):
+        bits = stored.column.view("<u4") >> 24
+    else:
+        bits = np.zeros(len(channels["red"]), "<u4")
+    for name in COLOURS:
+        bits <<= 8
+        bits |= channels[name]
+    return bits.view(stored.column.dtype if stored else "<u4" if "alpha" in channels else "<f4")
 
 
 def _replaced(columns: Columns, name: str, new: Columns) -> Columns:
