@@ -17,11 +17,11 @@ def eight_bit(fields: Columns) -> tuple[list[np.ndarray], bool]:
         return [], False
     if all(each.dtype == np.uint8 for each in channels):
         return channels, True
-    values = np.nan_to_num(np.array(channels)).clip(0, None)
+    values = np.fmax(channels, 0)
     most = values.max(initial=0)
     if values.dtype.kind == "f" and most <= 1:
         values = np.rint(values * 255)
     elif most > 255:
-        values = np.minimum(values // 256, 255)
+        values = np.minimum(values, np.uint16(65535)) // 256
     narrow = values.astype(np.uint8)
     return list(narrow), np.array_equal(narrow, channels)

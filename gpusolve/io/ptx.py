@@ -136,20 +136,28 @@ def _scan_at(path: Path, heading: _Heading, offset: int, lines_above: int) -> Cl
 
 def _scan(reader: _Reader, heading: _Heading) -> CloudFile:
     """In its own frame."""
-    tables = list(map(_table, reader.rows(heading))) or [np.empty((0, 4))]
-    width = max(each.shape[1] for each in tables)
-    columns = np.concatenate([np.pad(each, ((0, 0), (0, width - each.shape[1]))) for each in tables]).T
-    points = columns[:3].T.copy()
-    points[~points.any(axis=1)] = np.nan
-    fields = dict(zip(_FIELDS[width], map(np.array, columns[3:]), strict=True))
-    channels, is_exact = eight_bit(fields)
-    if is_exact:
-        fields |= dict(zip(COLOURS, channels, strict=True))
+    parts = [_part(_table(lines)) for lines in reader.rows(heading)] or [_part(np.empty((0, 4)))]
+    width = max(len(each.fields) for each in parts)
+    if any(len(each.fields) < width and not np.isnan(each.points).all() for each in parts):
+        raise ValueError("the rows of a scan do not all have the same number of values.")
+    points, fields = (whole := joined(parts)).points, whole.fields
     types = {name: column.dtype for name, column in fields.items()}
     station = PtxStation(
         points.copy(), np.eye(4), types, heading.grid, np.linalg.inv(heading.pose) @ heading.scanner
     )
     return CloudFile(points, fields, layout=StationLayout(stations=(station,)))
+
+
+def _part(table: np.ndarray) -> CloudFile:
+    """Some rows of a scan, taken apart while they are in the processor's cache."""
+    points = table[:, :3].copy()
+    points[np.logical_and.reduce([axis == 0 for axis in points.T])] = np.nan
+    fields = dict(zip(_FIELDS[table.shape[1]], map(np.array, table.T[3:]), strict=True))
+    with np.errstate(invalid="ignore"):
+        octets = {name: fields[name].astype(np.uint8) for name in COLOURS if name in fields}
+    if all(np.array_equal(each, fields[name]) for name, each in octets.items()):
+        fields |= octets
+    return CloudFile(points, fields, layout=StationLayout())
 
 
 def _table(lines: Lines) -> np.ndarray:

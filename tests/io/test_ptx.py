@@ -65,6 +65,14 @@ def test_scans_come_in_the_common_frame_with_every_row(path, text):
     np.testing.assert_array_equal(list_scans(path)[1].read().points, [NAN, [1, 0, 0.1]])
 
 
+@pytest.mark.parametrize("rows", [1, 2])
+def test_rows_are_read_in_any_batches(path, monkeypatch, rows):
+    whole = read_cloud(path)
+    monkeypatch.setattr("gpusolve.io.ptx._LINES_AT_ONCE", rows)
+    path.write_text(SITE.replace("0 0 0 0.5 0 0 0", "0 0 0 0.5"))
+    assert_same(read_cloud(path), whole)
+
+
 def test_moving_changes_only_the_headers(path):
     moved = read_cloud(path).moved(POSE)
     write_cloud(path, moved)
