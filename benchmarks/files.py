@@ -124,7 +124,9 @@ def _measure(work: Callable[[], object]) -> tuple[float, int]:
         times.append(time.perf_counter() - start)
 
     peak = peak_memory(timed, "cpu")
-    while sum(times) < (_BUDGET if times[1:] else 3 * _BUDGET):
+    while sum(times) < (
+        _BUDGET if len(times) > 3 else 2.5 * _BUDGET
+    ):  # the first writes of a large file are slow
         timed()
     return min(times), peak
 

@@ -1,11 +1,13 @@
 """The lines that list a face's corners, each as v, v/vt, v//vn or v/vt/vn."""
 
-from itertools import pairwise
+import re
 
 import numpy as np
 
 from gpusolve.io.lines import Lines
-from gpusolve.io.rows import first_refused, format_cells
+from gpusolve.io.rows import first_refused
+
+_LAST_SLASHES = re.compile(r"/+(?![\d/])")
 
 
 def parse_faces(lines: Lines, above: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -33,15 +35,14 @@ def parse_faces(lines: Lines, above: np.ndarray) -> tuple[np.ndarray, np.ndarray
 
 def format_faces(indices: list[np.ndarray | None], bounds: np.ndarray) -> list[str]:
     """The lines of the faces whose corners lie between consecutive `bounds` in the three `indices`."""
-    parts = []
-    for each in indices:
-        numbers = np.zeros(bounds[-1] - bounds[0], int) if each is None else each[bounds[0] : bounds[-1]] + 1
-        parts.append([cell if cell != "0" else "" for cell in format_cells(numbers)] if numbers.any() else [])
-    corners = parts[0]
-    if parts[1] or parts[2]:
-        filled = [part or [""] * len(corners) for part in parts]
-        corners = ["/".join(each).rstrip("/") for each in zip(*filled, strict=True)]
-    return ["f " + " ".join(corners[start:end]) for start, end in pairwise((bounds - bounds[0]).tolist())]
+    corner = "/".join("" if each is None else "%d" for each in indices).rstrip("/")
+    lengths = np.diff(bounds).tolist()
+    templates = {length: "f" + f" {corner}" * length for length in set(lengths)}
+    numbers = np.column_stack([each[bounds[0] : bounds[-1]] for each in indices if each is not None]) + 1
+    text = "\n".join(map(templates.__getitem__, lengths)) % tuple(numbers.ravel().tolist())
+    if not numbers.all():  # 0 stands for no index
+        text = _LAST_SLASHES.sub("", text.replace("/0", "/"))
+    return text.split("\n")
 
 
 def _parse(texts: list[str]) -> tuple[np.ndarray, np.ndarray]:

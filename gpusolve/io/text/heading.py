@@ -12,6 +12,8 @@ NAME_THEM = "Name a cloud's columns in their order, as in --columns {} (in Pytho
 
 # A spreadsheet's #N/A or #VALUE! starts a row of data, not a comment.
 COMMENT = re.compile(r"\s*(#(?!N/A|[A-Z/0]+[!?])|//|%)+\s*")
+_HEADER_WITHIN = 30  # lines
+_DATE = re.compile(r"\s*\d{1,4}([-./])\d\d?\1\d{1,4}[\s,;]*")
 _MOST_TITLES = 10_000
 _LABEL = re.compile(r"^\w+:\s+")
 _LENGTH_UNIT = re.compile(r"[(\[]?([mck]?m|ft|in|met(er|re)s?|feet)[)\]]?", re.I)
@@ -34,7 +36,7 @@ def find_heading(
 ) -> tuple[Heading, int]:
     """The heading, and how many of `lines` (the numbers of those with content) belong to it."""
     last = trimmed(cells.split(all_lines[lines[-1] - 1], delimiter))
-    start = 0
+    start = _header_place([all_lines[number - 1] for number in lines[:_HEADER_WITHIN]], delimiter, is_header)
     while start < len(lines) and _is_heading(all_lines[lines[start] - 1], delimiter, last, is_header):
         start += 1
         if start > _MOST_TITLES:
@@ -66,19 +68,35 @@ def find_heading(
     return Heading(names, comments, count), start
 
 
+def _header_place(top: list[str], delimiter: str | None, is_header: HeaderTest | None) -> int:
+    """Above a header, a line with under two numbers is a title, whatever it starts with. 0 if none is."""
+    for place, line in enumerate(top if is_header else ()):
+        words = [cell for cell in cells.split(line, delimiter) if cell]
+        if sum(map(cells.is_number, words)) > 1:
+            break
+        if is_header and is_header(words):
+            return place
+    return 0
+
+
 def _is_heading(line: str, delimiter: str | None, row: list[str], is_header: HeaderTest | None) -> bool:
     """Whether the line is unlike `row`, a row of data. A damaged row must not pass for a title."""
     words = [cell for cell in cells.split(line, delimiter) if cell]
     numbers = sum(map(cells.is_number, words))
-    if count_in(line) is not None:
+    if count_in(line) is not None or _DATE.fullmatch(line):
         return len(row) > 1
     if is_header and is_header(words):
         return True
     if numbers == 0:
         return not re.fullmatch(r"[-+.,;\d\seE]+|\s*#.*", plain_name(line))
+    # "2024 survey" has letters where a row has only numbers.
+    is_prose = (
+        numbers == 1 < len(row)
+        and all(map(cells.is_number, row))
+        and any(word.isalpha() and not cells.is_number(word) for word in words[1:2])
+    )
     return (
-        words[0][0].isalpha()
-        and not cells.is_number(words[0])
+        (is_prose or (words[0][0].isalpha() and not cells.is_number(words[0])))
         and any(map(cells.is_number, row[:1]))
         and len(words) != len(row)
     )
@@ -90,7 +108,7 @@ def _are_units(row: list[str]) -> bool:
 
 def count_in(line: str) -> int | None:
     """The number, if the line is a count of rows."""
-    found = re.fullmatch(r'\s*("?)([0-9]{1,18})\1[\s,;"]*', line)
+    found = re.fullmatch(r'\s*("?)([0-9]{1,18})( points| vertices)?\1[\s,;"]*', line)
     return int(found[2]) if found else None
 
 

@@ -19,6 +19,7 @@ _Row = TypeVar("_Row")
 _SAMPLE_ROWS = 200
 _MOST_COLUMNS = 10_000
 _LONGEST_LINE = 1_000_000
+_COMMAS_TWICE = re.compile(r"\s*-?\d+,\d+(,\s+-?\d+,\d+)+\s*")
 _NO_CONTENT = ' \t\x1a,;|"'
 
 
@@ -113,6 +114,11 @@ def parse_rows(
         rows = [all_lines[number - 1] for number in lines]
     if (width := len(cells.split(rows[0], delimiter))) > _MOST_COLUMNS:
         raise ValueError(f"line {lines[0]}: there are {width:,} columns, and the limit is {_MOST_COLUMNS:,}.")
+    if delimiter == "," and _COMMAS_TWICE.fullmatch(rows[0]):
+        raise ValueError(
+            f"line {lines[0]}: commas seem to separate both columns and decimals in {rows[0][:60]!r}. "
+            "Save the file with semicolons or tabs between the columns."
+        )
     sampled = [cell for row in _sample(rows) for cell in cells.split(row, delimiter)]
     notation = choose_notation(sampled, delimiter, decimal)
     if isinstance(notation, str):
