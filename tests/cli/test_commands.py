@@ -24,8 +24,8 @@ def test_json_is_the_python_result(gpusolve, device):
     finished = gpusolve(*ROOM, "--json", *(f"--{name.replace('_', '-')}={options[name]}" for name in options))
     result = gs.register(*ROOM[1:], **options)
     assert (finished.status, finished.stderr) == (0, "")
-    names = {each.name for each in fields(result) if each.name[0] != "_"} - {"inliers", "residuals"}
-    assert set(finished.record) == names | {"inlier_count", "output", "residuals_output"}
+    names = {each.name for each in fields(result) if each.name[0] != "_"} - {"deviations"}
+    assert set(finished.record) == names | {"inlier_count", "output", "residuals_output", "report"}
     assert finished.record["T_target_source"] == result.T_target_source.tolist()
     assert finished.record["status"] == "converged"
 
