@@ -1,6 +1,7 @@
 """`register`, which joins files to registration."""
 
 import os
+import warnings
 
 import numpy as np
 import torch
@@ -132,8 +133,16 @@ def register(
     if isinstance(moving.cloud, CloudFile) and isinstance(fixed.cloud, CloudFile):
         check_same_units(moving.cloud, fixed.cloud)
     for condition in shared:
-        for given in [each for each in (moving, fixed) if each.has_field(condition)] or [moving]:
+        owners = [each for each in (moving, fixed) if each.has_field(condition)]
+        for given in owners or [moving]:
             given.wanted.append(condition)
+        if len(owners) == 1:
+            role = owners[0].role
+            warnings.warn(
+                f"Only the {role} has the field {condition.field!r}, so all of the other cloud is used. "
+                f"If that is meant, pass {role}_where (--{role}-where).",
+                stacklevel=2,
+            )
     if mesh := fixed.mesh():
         return register_to_mesh(moving.side(), mesh, fixed.chosen_weights(), keywords, options, device)
     return register_pair(moving.side(), fixed.side(), keywords, options, device)

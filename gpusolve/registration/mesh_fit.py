@@ -16,13 +16,20 @@ from gpusolve.runtime import send
 from gpusolve.status import Status
 
 _MOST_ROWS, _FEW_ROWS, _MOST_ROUNDS = 100_000, 2000, 8
+SURE_LEAD, _MOST_STRAYS = 3, 200
+_STEEPER_THAN_A_CURVE = 0.2
 _SETTLED = 0.05  # a move of the points, as a share of their deviations
 _THIN_IN_VOXELS, _LEAST_THIN = 3, 0.02  # the second is a share of the points
 _FLUSH_IN_MEDIANS, _EXACT = 5, 1e-5  # about three standard deviations; the second is a share of a thin wall
 
 
-def _are_opposed(normals: np.ndarray, others: np.ndarray) -> np.ndarray:
-    return (normals * others).sum(axis=1) < -0.5
+def pose_of(result: Registration) -> np.ndarray:
+    return torch.as_tensor(result.T_target_source).numpy(force=True)
+
+
+def _are_parallel(vectors: np.ndarray, normals: np.ndarray) -> np.ndarray:
+    """Either way round, since a mesh's triangles may be."""
+    return abs((vectors * normals).sum(axis=1)) > 0.7 * np.linalg.norm(vectors, axis=1)
 
 
 class MeshFit:
@@ -41,8 +48,11 @@ class MeshFit:
         self._device, points = torch.device(first.device), source.raw.points
         self._source = source._replace(voxel_size=settings["voxel_size"])
         self._keywords = keywords._replace(method="point_to_plane", voxel_size=None, challenge=False)
-        matched = torch.as_tensor(first.residuals).isfinite().nonzero()[:, 0].to(points.device)
-        self._rows = send(points[matched[:: len(matched) // _MOST_ROWS + 1]], self._device).double()
+        residuals = torch.as_tensor(first.residuals).to(points.device)
+        self._rows, self._used_rows = (
+            send(points[rows[:: len(rows) // _MOST_ROWS + 1, 0]], self._device).double()
+            for rows in (residuals.isfinite().nonzero(), (~residuals.isnan()).nonzero())
+        )
         self._is_free = [name not in settings["lock"] for name in "xyz"]
         spacing = np.sqrt(mesh.areas.sum() / len(points))
         self._depth = _THIN_IN_VOXELS * (
@@ -65,7 +75,7 @@ class MeshFit:
 
     def finished(self, start: Registration, shift: Any = 0) -> Registration | None:
         """Solved from that pose, shifted, on the feet of its own points. None if it does not come to rest."""
-        pose = torch.as_tensor(start.T_target_source).numpy(force=True).copy()
+        pose = pose_of(start).copy()
         pose[:3, 3] += shift
         result = replace(start, T_target_source=pose)
         for _ in range(_MOST_ROUNDS):
@@ -89,8 +99,16 @@ class MeshFit:
         """To each choice of sides of the walls that are so thin that thinning merged them."""
         feet, owners, _ = self._under(self._moved(result)[:: len(self._rows) // _FEW_ROWS + 1])
         normals = self._mesh.normals[owners]
-        behind = self._under(send(torch.from_numpy(feet - self._depth / 2 * normals), self._device))[1]
-        thin = normals[_are_opposed(normals, self._mesh.normals[behind])]
+        is_thin = np.zeros(len(feet), bool)
+        for probes in (feet + side * self._depth / 2 * normals for side in (1, -1)):
+            found, others, _ = self._under(send(torch.from_numpy(probes), self._device))
+            is_apart = abs(((found - feet) * normals).sum(axis=1)) > _EXACT * self._depth
+            is_thin |= (
+                is_apart
+                & _are_parallel(found - feet, normals)
+                & _are_parallel(self._mesh.normals[others], normals)
+            )
+        thin = normals[is_thin]
         shares, axes = np.linalg.eigh(thin.T @ thin / len(normals))
         steps = self._depth * axes.T[shares > _LEAST_THIN] * self._is_free
         return [signs @ steps for signs in itertools.product((1, -1), repeat=len(steps)) if len(steps)]
@@ -99,14 +117,27 @@ class MeshFit:
         """A mask of these points of the mesh that lie just behind the surface that the scan is on."""
         feet, under, _ = self._under(self._moved(result))
         distances, nearest = PointSet(feet, device=self._device).nearest(points)
-        normals = self._mesh.normals
-        return (distances[:, 0] < self._depth) & _are_opposed(normals[owners], normals[under[nearest[:, 0]]])
+        offsets, normals = points - feet[nearest[:, 0]], self._mesh.normals[under[nearest[:, 0]]]
+        is_parallel = _are_parallel(self._mesh.normals[owners], normals)
+        is_behind = abs((offsets * normals).sum(axis=1)) > _STEEPER_THAN_A_CURVE * distances[:, 0]
+        return (distances[:, 0] < self._depth) & is_parallel & is_behind
+
+    def _distances(self, result: Registration) -> tuple[torch.Tensor, float]:
+        """Of all the rows that are used; and the distance up to which one is flush."""
+        median = float(self._under(self._moved(result)[:: len(self._rows) // _FEW_ROWS + 1])[2].median())
+        distances = self._under(result.apply(self._used_rows).detach())[2]
+        return distances, _FLUSH_IN_MEDIANS * max(median, _EXACT * self._depth)
+
+    def strays(self, result: Registration) -> np.ndarray:
+        """Some of the rows that are clearly off the surface, if they are enough to tell poses apart."""
+        distances, reach = self._distances(result)
+        rows = self._used_rows[distances > 2 * reach].numpy(force=True)
+        return rows[:: len(rows) // _MOST_STRAYS + 1] if len(rows) > SURE_LEAD**2 else rows[:0]
 
     def lead(self, result: Registration, other: Registration) -> float:
         """By the rows that are flush in one of them alone, in standard deviations. NaN if they agree."""
-        own, others = (self._under(self._moved(each))[2] for each in (result, other))
-        reach = _FLUSH_IN_MEDIANS * max(float(min(own.median(), others.median())), _EXACT * self._depth)
-        if self._separation(result, other) < reach:
+        (own, own_reach), (others, other_reach) = self._distances(result), self._distances(other)
+        if self._separation(result, other) < (reach := min(own_reach, other_reach)):
             return np.nan
         won, lost = (int(((a < reach) & (b > 2 * reach)).sum()) for a, b in ((own, others), (others, own)))
         return (won - lost) / np.sqrt(max(won + lost, 1))

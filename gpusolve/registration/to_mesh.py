@@ -10,17 +10,19 @@ import numpy as np
 import torch
 
 from gpusolve.neighbors import Mesh
-from gpusolve.registration.mesh_fit import MeshFit
+from gpusolve.registration.mesh_fit import SURE_LEAD, MeshFit, pose_of
 from gpusolve.registration.options import SolveOptions
 from gpusolve.registration.pair import Side, register_pair
 from gpusolve.registration.points import check_weights
+from gpusolve.registration.poses import check_poses
 from gpusolve.registration.result import Registration
 from gpusolve.registration.task import Keywords
 from gpusolve.runtime import Array, DeviceLike, home_of, send, to_home
 from gpusolve.status import Status
 
 _SAMPLES_PER_ROW, _LEAST_SAMPLES, _MOST_SAMPLES = 4, 200_000, 2_000_000
-_SURE_LEAD = 3
+_MOST_GENERATORS, _MOST_SYMMETRIES = 6, 256
+_LEAST_SAMPLES_ACROSS = 30  # the source's spread
 _EITHER_SIDE = (
     "The scan fits either side of a thin wall of the mesh. Scan its rim too, or register to a mesh of the "
     "side that was scanned."
@@ -33,7 +35,50 @@ def _on_the_right_sides(fit: MeshFit, first: Registration) -> tuple[Registration
     found = [best, *filter(None, (fit.finished(best, shift) for shift in fit.shifts_through_walls(best)))]
     for other in found[1:]:
         best = other if fit.lead(other, best) > 0 else best
-    return best, [other for other in found if other is not best and fit.lead(best, other) < _SURE_LEAD]
+    return best, [other for other in found if other is not best and fit.lead(best, other) < SURE_LEAD]
+
+
+def _symmetric_poses(pose: np.ndarray, others: list[np.ndarray], probes: np.ndarray) -> np.ndarray:
+    """All that the symmetries from one pose to the others lead to. The probes tell them apart."""
+    symmetries, poses = [other @ np.linalg.inv(pose) for other in others], [pose]
+    reach, places = 0.05 * np.ptp(probes, axis=1).max(), [pose @ probes]
+    for known in poses:
+        for other in (symmetry @ known for symmetry in symmetries):
+            if len(poses) < _MOST_SYMMETRIES and abs(places - other @ probes).max(axis=(1, 2)).min() > reach:
+                poses.append(other)
+                places.append(other @ probes)
+    return np.array(poses)
+
+
+def _keyed(
+    fit: MeshFit, mesh: Mesh, best: Registration, strays: np.ndarray, searched: Registration
+) -> Registration:
+    """Of the poses of a part that is symmetric but for a small feature, the one in which that fits too."""
+    rivals = [pose_of(searched), *torch.as_tensor(searched.runners_up).numpy(force=True)][:_MOST_GENERATORS]
+    found = filter(None, (fit.finished(replace(best, T_target_source=pose)) for pose in rivals))
+    probes = np.linalg.solve(pose_of(best), np.pad(mesh.sample(8)[0], ((0, 0), (0, 1)), constant_values=1).T)
+    poses = _symmetric_poses(pose_of(best), [pose_of(each) for each in found], probes)
+    moved = strays @ poses[:, :3, :3].mT + poses[:, None, :3, 3]
+    misses = abs(mesh.deviations(moved.reshape(-1, 3), device=best.device)).reshape(len(poses), -1)
+    other = fit.finished(replace(best, T_target_source=poses[np.sqrt(misses).sum(axis=1).argmin()]))
+    return other if other and fit.lead(other, best) > SURE_LEAD else best
+
+
+def _cover(source: Side, mesh: Mesh, init: Array) -> tuple[np.ndarray, np.ndarray]:
+    """Points of the mesh, and their triangles. Those of a mesh that dwarfs the source lie about its start."""
+    count = int(np.clip(_SAMPLES_PER_ROW * len(source.raw.points), _LEAST_SAMPLES, _MOST_SAMPLES))
+    rows = source.raw.points[:: len(source.raw.points) // _LEAST_SAMPLES + 1].numpy(force=True).astype(float)
+    rows = rows[np.isfinite(rows).all(axis=1)]
+    if isinstance(init, str | None) or not len(rows):
+        return mesh.sample(count)
+    centre = np.median(rows, axis=0)
+    spread = 2 * np.median(np.linalg.norm(rows - centre, axis=1))
+    if spread > _LEAST_SAMPLES_ACROSS * np.sqrt(mesh.areas.sum() / count):
+        return mesh.sample(count)
+    pose = check_poses("init", init, False, True, None)[0]
+    around = centre + spread * np.random.default_rng(0).uniform(-1.5, 1.5, (count, 3))
+    feet = mesh.feet(torch.from_numpy(around @ pose[:3, :3].T + pose[:3, 3]))
+    return feet.points.numpy(), feet.triangles.numpy()
 
 
 def _with_deviations(result: Registration, source: Side, mesh: Mesh) -> Registration:
@@ -57,12 +102,11 @@ def register_to_mesh(
     if weights is not None:
         weights = check_weights(weights, (len(mesh.vertices),), name="target_weights").numpy(force=True)
         weights = weights[mesh.triangles].min(axis=1)
-    count = int(np.clip(_SAMPLES_PER_ROW * len(source.raw.points), _LEAST_SAMPLES, _MOST_SAMPLES))
-    points, owners = mesh.sample(count)
+    points, owners = _cover(source, mesh, keywords.init)
 
-    def on_cover(points: np.ndarray, owners: np.ndarray) -> Registration:
+    def on_cover(points: np.ndarray, owners: np.ndarray, init: Array = keywords.init) -> Registration:
         cover = Side.of("target", points, mesh.normals[owners], None if weights is None else weights[owners])
-        return register_pair(source, cover, keywords, options, device)
+        return register_pair(source, cover, keywords._replace(init=init), options, device)
 
     result = first = on_cover(points, owners)
     if first.status not in (Status.CONVERGED, Status.AMBIGUOUS, Status.POOR_FIT) or not first.inliers.any():
@@ -74,6 +118,14 @@ def register_to_mesh(
         result = on_cover(points[~is_hidden], owners[~is_hidden])
         if result.success and not fit.is_near(best, result):
             best, ties = _on_the_right_sides(fit, result)
+    if result.success and keywords.init is None and len(strays := fit.strays(best)):
+        searched = on_cover(points, owners, "global")
+        if (
+            searched.status is Status.AMBIGUOUS
+            and (keyed := _keyed(fit, mesh, best, strays, searched)) is not best
+        ):
+            result = on_cover(points, owners, pose_of(keyed))
+            best, ties = _on_the_right_sides(fit, keyed)
     if result.success:
         kept = ("T_target_source", "scale", "covariance", "iterations", "history")
         result = replace(result, **{name: getattr(best, name) for name in kept})

@@ -62,6 +62,7 @@ def test_a_subset_is_registered_and_the_whole_file_moved(gpusolve, epochs, devic
     )
     pose = np.array(finished.record["T_target_source"])
     assert finished.status == 0 and pose_error(pose, MOTION, epochs)[1] < 0.001
+    assert ("Only the source has the field" in finished.stderr) == (option == "--where")
     np.testing.assert_allclose(read_cloud("out.ply").points, move(pose, epochs), rtol=0, atol=1e-12)
 
 
@@ -69,7 +70,9 @@ def test_a_problem_file_and_python_choose_alike(gpusolve, epochs):
     Path("p.toml").write_text(
         'kind = "register"\nsource = "later.ply"\ntarget = "earlier.ply"\n[options]\nwhere = "stable=1"'
     )
-    expected = gs.register("later.ply", "earlier.ply", source_weights=np.ones(len(epochs)), where="stable")
+    expected = gs.register(
+        "later.ply", "earlier.ply", source_weights=np.ones(len(epochs)), source_where="stable"
+    )
     assert (
         gpusolve("solve", "p.toml", "--json").record["T_target_source"] == expected.T_target_source.tolist()
     )

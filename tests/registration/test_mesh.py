@@ -105,3 +105,34 @@ def test_a_sheet_without_its_rims_is_ambiguous(device):
     inner = points[(np.sort(points)[:, 1] > 4) & (points < (66, 56, 16)).all(axis=1)]
     r = gs.register(inner, SHEET, init=np.eye(4), device=device)
     assert r.status == "ambiguous" and "either side" in r.message and len(r.runners_up)
+
+
+def test_the_side_of_a_sheet_does_not_depend_on_its_winding(device):
+    points, start = scan_of(SHEET, np.random.default_rng(0)), make_pose([0, 0, 0.01], [-1, -1, -1])
+    mixed = np.where(np.arange(len(SHEET.triangles))[:, None] % 3, SHEET.triangles[:, ::-1], SHEET.triangles)
+    r = gs.register(points, gs.Mesh(SHEET.vertices, mixed), init=start, device=device)
+    assert r.success and pose_error(r.T_target_source, np.eye(4), points)[1] < 0.003
+
+
+@pytest.mark.parametrize("sides", [6, 24])
+def test_a_small_key_chooses_among_the_poses_of_a_prism(device, sides):
+    key = trimesh.creation.box(bounds=[[18, -2, 20], [22, 2, 24]])
+    part = trimesh.util.concatenate([trimesh.creation.cylinder(30, 40, sections=sides), key])
+    points = trimesh.sample.sample_surface(part, 30_000, seed=0)[0]
+    truth = make_pose([0, 0, 1], [2, 3, 1])
+    source = move(np.linalg.inv(truth), points + 0.02 * np.random.default_rng(0).normal(size=points.shape))
+    r = gs.register(source, gs.Mesh(part.vertices, part.faces), device=device)
+    assert r.success and pose_error(r.T_target_source, truth, source)[0] < 0.02
+
+
+def test_a_small_scan_of_a_large_model(device):
+    model = boxes(
+        [[0, 0, 0], [100, 60, 8]],
+        [[0, 0, 8], [10, 60, 50]],
+        [[60, 10, 8], [80, 25, 30]],
+        [[-9e3, -9e3, -100], [9e3, 9e3, 0]],
+    )
+    rng = np.random.default_rng(0)
+    points = scan_of(BRACKET, rng)
+    r = gs.register(points, model, init=disturbed(np.eye(4), points, rng), device=device)
+    assert r.success and pose_error(r.T_target_source, np.eye(4), points)[1] < 0.003
