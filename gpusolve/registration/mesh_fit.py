@@ -95,6 +95,11 @@ class MeshFit:
                 break
         return result if result.success else None
 
+    def finished_rivals(self, result: Registration) -> list[Registration]:
+        """From its own pose and those of its runners-up."""
+        poses = [pose_of(result), *torch.as_tensor(result.runners_up).numpy(force=True)]
+        return list(filter(None, (self.finished(replace(result, T_target_source=pose)) for pose in poses)))
+
     def shifts_through_walls(self, result: Registration) -> list[np.ndarray]:
         """To each choice of sides of the walls that are so thin that thinning merged them."""
         feet, owners, _ = self._under(self._moved(result)[:: len(self._rows) // _FEW_ROWS + 1])

@@ -51,13 +51,11 @@ def _symmetric_poses(pose: np.ndarray, others: list[np.ndarray], probes: np.ndar
 
 
 def _keyed(
-    fit: MeshFit, mesh: Mesh, best: Registration, strays: np.ndarray, searched: Registration
+    fit: MeshFit, mesh: Mesh, best: Registration, strays: np.ndarray, rivals: list[Registration]
 ) -> Registration:
     """Of the poses of a part that is symmetric but for a small feature, the one in which that fits too."""
-    rivals = [pose_of(searched), *torch.as_tensor(searched.runners_up).numpy(force=True)][:_MOST_GENERATORS]
-    found = filter(None, (fit.finished(replace(best, T_target_source=pose)) for pose in rivals))
     probes = np.linalg.solve(pose_of(best), np.pad(mesh.sample(8)[0], ((0, 0), (0, 1)), constant_values=1).T)
-    poses = _symmetric_poses(pose_of(best), [pose_of(each) for each in found], probes)
+    poses = _symmetric_poses(pose_of(best), [pose_of(each) for each in rivals[:_MOST_GENERATORS]], probes)
     moved = strays @ poses[:, :3, :3].mT + poses[:, None, :3, 3]
     misses = abs(mesh.deviations(moved.reshape(-1, 3), device=best.device)).reshape(len(poses), -1)
     other = fit.finished(replace(best, T_target_source=poses[np.sqrt(misses).sum(axis=1).argmin()]))
@@ -115,17 +113,24 @@ def register_to_mesh(
     best, ties = _on_the_right_sides(fit, first)
     # The far side of a thin wall hovers behind the scan, and speaks against even the right pose.
     if not first.success and (is_hidden := fit.hides(best, points, owners)).any():
-        result = on_cover(points[~is_hidden], owners[~is_hidden])
-        if result.success and not fit.is_near(best, result):
+        points, owners = points[~is_hidden], owners[~is_hidden]
+        result = on_cover(points, owners)
+        if not fit.is_near(best, result):
             best, ties = _on_the_right_sides(fit, result)
-    if result.success and keywords.init is None and len(strays := fit.strays(best)):
+    searched, strays = result, fit.strays(best)
+    if result.success and keywords.init is None and len(strays):
         searched = on_cover(points, owners, "global")
-        if (
-            searched.status is Status.AMBIGUOUS
-            and (keyed := _keyed(fit, mesh, best, strays, searched)) is not best
-        ):
-            result = on_cover(points, owners, pose_of(keyed))
+    if searched.status is Status.AMBIGUOUS and isinstance(keywords.init, str | None):
+        rivals = fit.finished_rivals(searched)
+        keyed = _keyed(fit, mesh, best, strays, rivals) if len(strays) else best
+        if result.success and keyed is not best:
             best, ties = _on_the_right_sides(fit, keyed)
+            result = on_cover(points, owners, pose_of(best))
+        elif not result.success and not len(fit.strays(keyed)):
+            # Every point lies on the surface. That settles it, if it clearly does not in any rival.
+            best, ties = _on_the_right_sides(fit, keyed)
+            if not any(fit.lead(best, each) < SURE_LEAD for each in rivals):
+                result = on_cover(points, owners, pose_of(best))
     if result.success:
         kept = ("T_target_source", "scale", "covariance", "iterations", "history")
         result = replace(result, **{name: getattr(best, name) for name in kept})

@@ -114,12 +114,12 @@ def test_the_side_of_a_sheet_does_not_depend_on_its_winding(device):
     assert r.success and pose_error(r.T_target_source, np.eye(4), points)[1] < 0.003
 
 
-@pytest.mark.parametrize("sides", [6, 24])
-def test_a_small_key_chooses_among_the_poses_of_a_prism(device, sides):
+@pytest.mark.parametrize(("sides", "turn"), [(6, 1), (6, 2.1), (24, 1)])
+def test_a_small_key_chooses_among_the_poses_of_a_prism(device, sides, turn):
     key = trimesh.creation.box(bounds=[[18, -2, 20], [22, 2, 24]])
     part = trimesh.util.concatenate([trimesh.creation.cylinder(30, 40, sections=sides), key])
     points = trimesh.sample.sample_surface(part, 30_000, seed=0)[0]
-    truth = make_pose([0, 0, 1], [2, 3, 1])
+    truth = make_pose([0, 0, turn], [2, 3, 1])
     source = move(np.linalg.inv(truth), points + 0.02 * np.random.default_rng(0).normal(size=points.shape))
     r = gs.register(source, gs.Mesh(part.vertices, part.faces), device=device)
     assert r.success and pose_error(r.T_target_source, truth, source)[0] < 0.02
@@ -136,3 +136,9 @@ def test_a_small_scan_of_a_large_model(device):
     points = scan_of(BRACKET, rng)
     r = gs.register(points, model, init=disturbed(np.eye(4), points, rng), device=device)
     assert r.success and pose_error(r.T_target_source, np.eye(4), points)[1] < 0.003
+
+
+def test_a_plain_block_stays_ambiguous(device):
+    rng, block = np.random.default_rng(0), boxes([[0, 0, 0], [100, 60, 30]])
+    source, _ = thrown(scan_of(block, rng), np.eye(4), rng)
+    assert not gs.register(source, block, init="global", device=device).success
