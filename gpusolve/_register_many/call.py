@@ -2,8 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
+from functools import partial
 from typing import Any
 
+from gpusolve._register_many.frames import register_stored
 from gpusolve._register_many.given import GivenScans
 from gpusolve._register_many.result import PlacedScans
 from gpusolve.io import Trajectory
@@ -49,7 +51,8 @@ def register_many(
         init: each scan's rough `T_world_scan`: (n, 4, 4) or (n, 3, 3), with NaN for a scan that has none; a
             dict by the scans' names; or the path of a trajectory. None takes those in E57 and PTX files,
             and "global" ignores them.
-        anchor: the index or name of the scan that fixes the frame. None is the first.
+        anchor: the index or name of the scan that fixes the frame. None is the first with a pose in `init`;
+            without those, the first with a CRS, or else the first.
         sequence: whether each scan overlaps the next. None finds out.
         pairs: further pairs to try, (k, 2), by index or name.
         refine: whether to refine all poses jointly on the points, after the pose graph.
@@ -64,10 +67,9 @@ def register_many(
         device: None runs where tensors lie, and otherwise on the GPU if there is one and it pays.
     """
     given = GivenScans(scans, where, columns=columns, decimal=decimal)
-    fixed = given.index_of("anchor", anchor)
     keywords = ManyKeywords(
-        init=given.stored_poses(fixed) if init is None else given.poses_of(init),
-        anchor=fixed,
+        init=given.poses_of(init),
+        anchor=given.index_of("anchor", anchor),
         sequence=sequence,
         pairs=given.pairs_of(pairs),
         refine=refine,
@@ -84,5 +86,9 @@ def register_many(
         distributed=distributed,
         device=device,
     )
-    result = register_scans(given.items, keywords)
+    register = partial(register_scans, given.items)
+    if given.stored and keywords.init is None:
+        result = register_stored(register, keywords, given.stored, len(given.items), uses_poses=init is None)
+    else:
+        result = register(keywords)
     return PlacedScans(**{each.name: getattr(result, each.name) for each in fields(result)}, _scans=given)

@@ -8,7 +8,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from gpusolve._register_many.stored import Stored, read_chosen, stored_poses
+from gpusolve._register_many.stored import Stored, read_chosen
 from gpusolve.io import CloudFile, Trajectory, find_scans, read_trajectory
 from gpusolve.io.choosing import Where, conditions
 from gpusolve.io.files import named_errors
@@ -39,14 +39,14 @@ class GivenScans:
             raise ValueError(f"scans must be a list of clouds or a folder, not a {type(scans).__name__}.")
         elif isinstance(scans, list | Iterator):
             scans = list(scans)
-        self._stored: dict[int, Stored] = {}
+        self.stored: dict[int, Stored] = {}
         self._file_names: dict[int, str] = {}
         self._paths: list[Path] = []
         if isinstance(scans, list | tuple) and any(
             isinstance(each, _PATH | CloudFile | StoredScan) for each in scans
         ):
             scans = self._expanded(scans, text)
-        stored = self._stored
+        stored = self.stored
         if wanted and not (stored and len(stored) == len(scans)):
             raise ValueError(
                 "where chooses points by their fields, so every scan must be a file or a CloudFile."
@@ -63,19 +63,17 @@ class GivenScans:
 
     @cached_property
     def sources(self) -> list[Source]:
-        if not self._stored:
+        if not self.stored:
             clouds = CloudList.of("scans", self.items)
             return [partial(_as_file, clouds, at) for at in range(len(clouds))]
         return [
-            self._stored.get(at) or partial(_as_file, CloudList.of(f"scans[{at}]", [item]), 0)
+            self.stored.get(at) or partial(_as_file, CloudList.of(f"scans[{at}]", [item]), 0)
             for at, item in enumerate(self.items)
         ]
 
     @property
     def paths(self) -> list[Path]:
-        return list(
-            dict.fromkeys(each.path for each in self._stored.values() if isinstance(each, StoredScan))
-        )
+        return list(dict.fromkeys(each.path for each in self.stored.values() if isinstance(each, StoredScan)))
 
     def index_of(self, option: str, scan: Any) -> Any:
         """The index that a name stands for. Anything else is returned as it is."""
@@ -112,9 +110,6 @@ class GivenScans:
         planar = in_plane(poses)
         return planar if planar is not None and self._are_planar() else in_space(poses)
 
-    def stored_poses(self, anchor: Any) -> Array:
-        return stored_poses(self._stored, len(self.items), anchor) if self._stored else None
-
     def _expanded(self, given: Sequence[Any], text: dict[str, Any]) -> list[Any]:
         """With each file's scans in its place."""
         self._paths = [Path(each) for each in given if isinstance(each, _PATH)]
@@ -131,7 +126,7 @@ class GivenScans:
             for scan in scans_or_broken(Path(each).absolute(), **text):
                 self._file_names[len(scans)] = scan.named(name)
                 scans.append(scan)
-        self._stored = {at: each for at, each in enumerate(scans) if isinstance(each, StoredScan | CloudFile)}
+        self.stored = {at: each for at, each in enumerate(scans) if isinstance(each, StoredScan | CloudFile)}
         return scans
 
     def _by_title(self, name: str) -> str:
@@ -146,7 +141,7 @@ class GivenScans:
     @cached_property
     def _titles(self) -> dict[str, list[str]]:
         titles: dict[str, list[str]] = {}
-        for at, scan in self._stored.items():
+        for at, scan in self.stored.items():
             if isinstance(scan, StoredScan) and scan.title:
                 titles.setdefault(scan.title, []).append(self._name(at))
         return titles
@@ -163,9 +158,9 @@ class GivenScans:
         return ScanNames(self._names)
 
     def _are_planar(self) -> bool:
-        if not self._stored:
+        if not self.stored:
             return CloudList.of("scans", self.items).is_planar
-        for scan in self._stored.values():
+        for scan in self.stored.values():
             with suppress(ValueError, OSError):  # a broken scan
                 return read_chosen("", scan, []).is_planar
         return False

@@ -1,7 +1,7 @@
 """What files say of their scans, and what registration reads of them."""
 
 from collections.abc import Mapping
-from typing import Any
+from pathlib import Path
 
 import numpy as np
 
@@ -12,20 +12,28 @@ from gpusolve.registration.points import RawCloud
 Stored = StoredScan | CloudFile
 
 
-def stored_poses(scans: Mapping[int, Stored], count: int, anchor: Any) -> np.ndarray | None:
+def pose_of(scan: Stored) -> np.ndarray | None:
+    return scan.pose if isinstance(scan, StoredScan) else None
+
+
+def stored_poses(scans: Mapping[int, Stored], count: int) -> np.ndarray | None:
     """The poses in the files, with NaN for other scans; None unless one is more than the identity.
 
-    Scans that all stand above one spot were never placed against each other, so only the anchor has one.
+    Scans that all stand above one spot were never placed against each other, so only the first has one.
     """
-    known = {
-        at: each.pose for at, each in scans.items() if isinstance(each, StoredScan) and each.pose is not None
-    }
-    if len({tuple(pose[:2, 3]) for pose in known.values()}) == 1:
-        first = next(iter(known)) if anchor is None else anchor
-        known = {at: pose for at, pose in known.items() if np.array_equal(at, first)}
+    files: dict[Path, dict[int, np.ndarray]] = {}
+    for at, each in scans.items():
+        if isinstance(each, StoredScan) and each.pose is not None:
+            files.setdefault(each.path, {})[at] = each.pose
+    known = _placed({at: pose for poses in files.values() for at, pose in _placed(poses).items()})
     if all(np.array_equal(pose, np.eye(4)) for pose in known.values()):
         return None
     return np.stack([known.get(at, np.full((4, 4), np.nan)) for at in range(count)])
+
+
+def _placed(poses: dict[int, np.ndarray]) -> dict[int, np.ndarray]:
+    on_one_spot = len({tuple(pose[:2, 3]) for pose in poses.values()}) == 1
+    return {min(poses): poses[min(poses)]} if on_one_spot else poses
 
 
 def read_chosen(name: str, scan: Stored, wanted: list[Condition]) -> RawCloud:

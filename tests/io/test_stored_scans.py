@@ -130,3 +130,33 @@ def test_chosen_points_of_text_are_registered_and_all_are_merged(quarry, tmp_pat
     assert len(result.merged().fields["kind"]) == 3 * len(points)
     with pytest.raises(ValueError, match="must be a file"):
         gs.register_many([POINTS, POINTS], where="kind=2")
+
+
+@pytest.mark.parametrize(
+    ("order", "crs", "init"),
+    [
+        (["map.laz", "site.e57"], None, None),
+        (["site.e57", "map.laz"], "EPSG:32632", None),
+        (["site.e57", "map.laz"], "EPSG:32632", "global"),
+    ],
+)
+def test_the_first_scan_with_a_crs_or_else_the_first_stays_in_place(quarry, tmp_path, order, crs, init):
+    scans, truth, rough = quarry
+    write_cloud(tmp_path / "map.laz", CloudFile(scans[0].moved(truth[0]).points, crs=crs))
+    write_merged(tmp_path / "site.e57", [each.points for each in scans[1:]], np.linalg.inv(POSE) @ rough[1:])
+    result = gs.register_many([tmp_path / name for name in order], init)
+    assert result.success and result.names[result.anchor] == "map.laz"
+    np.testing.assert_array_equal(result.T_world_scan[result.anchor], np.eye(4))
+    np.testing.assert_array_equal(result.T_part_scan, result.T_world_scan)
+    assert_near(np.delete(result.T_world_scan, result.anchor, axis=0), truth[1:])
+
+
+@pytest.mark.parametrize("split", [1, 2])
+def test_files_in_unrelated_frames_join_in_that_of_the_first(quarry, tmp_path, split):
+    scans, truth, rough = quarry
+    write_merged(tmp_path / "a.e57", scans[:split], rough[:split])
+    write_merged(tmp_path / "b.e57", scans[split:], np.linalg.inv(POSE) @ rough[split:])
+    with pytest.warns(UserWarning, match="another frame"):
+        result = gs.register_many(tmp_path)
+    assert result.success and result.anchor == 0
+    assert_near(result.T_world_scan, truth)

@@ -13,7 +13,7 @@ from laspy.vlrs.known import ExtraBytesStruct
 
 from gpusolve.io.cloud_file import CloudFile, Columns, is_numeric
 from gpusolve.io.colours import COLOURS
-from gpusolve.io.las.grid import grid_for
+from gpusolve.io.las.grid import Grid, grid_for
 from gpusolve.io.las.header import Header
 from gpusolve.io.las.layout import LasLayout
 from gpusolve.io.las.packing import field_names, fits
@@ -36,10 +36,10 @@ def arrange(cloud: CloudFile, bounds: np.ndarray) -> Arrangement:
     if isinstance(layout := cloud.layout, LasLayout):
         if len(cloud.points):
             layout = replace(layout, grid=layout.grid.around(bounds))
-        columns, others = _standard_fields(cloud.fields, layout)
+        columns, others = standard_fields(cloud.fields, layout)
     else:
-        layout = _new_layout(cloud, bounds)
-        columns, others = _standard_fields(_with_wide_colours(cloud.fields), layout)
+        layout = new_layout(cloud, bounds, grid_for(cloud.points, bounds))
+        columns, others = standard_fields(with_wide_colours(cloud.fields), layout)
         for name in "return_number", "number_of_returns":
             columns.setdefault(name, np.ones(len(cloud.points), np.uint8))
     arranged = Arrangement(layout.with_crs(cloud.crs), columns)
@@ -78,7 +78,7 @@ def _add_extras(arranged: Arrangement, fields: Columns) -> None:
     arranged.layout = replace(layout, point_format=point_format).describing(descriptors)
 
 
-def _new_layout(cloud: CloudFile, bounds: np.ndarray) -> LasLayout:
+def new_layout(cloud: CloudFile, bounds: np.ndarray, grid: Grid) -> LasLayout:
     """LAS 1.4, in the smallest point format that has a place for the most fields, and from 6 on if it can."""
     names = {name.lower() for name in cloud.fields}
     point_format = max(
@@ -92,12 +92,12 @@ def _new_layout(cloud: CloudFile, bounds: np.ndarray) -> LasLayout:
     return LasLayout(
         header=Header(contents.getvalue()),
         point_format=point_format,
-        grid=grid_for(cloud.points, bounds),
+        grid=grid,
         centre=bounds.mean(axis=0),
     )
 
 
-def _with_wide_colours(fields: Columns) -> Columns:
+def with_wide_colours(fields: Columns) -> Columns:
     """LAS colours span 16 bits. Times 257, the high byte is the 8-bit colour, and white stays white."""
     names = [name for name in fields if name.lower() in COLOURS]
     byte = laspy.DimensionInfo.from_dtype("colour", np.dtype(np.uint8))
@@ -110,7 +110,7 @@ def _with_wide_colours(fields: Columns) -> Columns:
     return fields | {name: fields[name].astype(np.uint16) * np.uint16(257) for name in names}
 
 
-def _standard_fields(fields: Columns, layout: LasLayout) -> tuple[Columns, Columns]:
+def standard_fields(fields: Columns, layout: LasLayout) -> tuple[Columns, Columns]:
     """The fields that the point format holds exactly, and the others."""
     point_format = layout.point_format
     extras = set(point_format.extra_dimension_names)

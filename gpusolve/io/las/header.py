@@ -2,7 +2,7 @@
 
 import numpy as np
 
-WKT_BIT, EXTERNAL_WAVEFORMS_BIT = 16, 4  # of "encoding"
+STANDARD_TIME_BIT, INTERNAL_WAVEFORMS_BIT, EXTERNAL_WAVEFORMS_BIT, WKT_BIT = 1, 2, 4, 16  # of "encoding"
 COMPRESSED_BIT = 128  # of "format"
 
 # Name: first byte, type, and the minor version that introduced it.

@@ -35,8 +35,7 @@ class LasLayout(Layout):
         turned = direction_fields({each.name: np.empty(0, each.dtype) for each in self.extras}, 3)
         descriptors = self.descriptors()
         for name in descriptors.keys() & turned:
-            if descriptors[name].data_type:  # the least and greatest values that it states no longer hold
-                descriptors[name].options &= ~(ExtraBytesStruct.MIN_BIT_MASK | ExtraBytesStruct.MAX_BIT_MASK)
+            descriptors[name] = without_range(descriptors[name])
         layout = self.describing(descriptors.values()) if turned and descriptors else self
         return replace(layout, grid=self.grid.moved(factor, self.centre, centre), centre=centre)
 
@@ -92,3 +91,11 @@ class LasLayout(Layout):
             evlrs=[each for each in self.evlrs if not is_projection(each)],
             crs=crs,
         )
+
+
+def without_range(descriptor: ExtraBytesStruct) -> ExtraBytesStruct:
+    """A copy that states no least and greatest value."""
+    copy = ExtraBytesStruct.from_buffer_copy(descriptor)
+    if copy.data_type:
+        copy.options &= ~(ExtraBytesStruct.MIN_BIT_MASK | ExtraBytesStruct.MAX_BIT_MASK)
+    return copy

@@ -8,6 +8,7 @@ import numpy as np
 
 from gpusolve.io.cloud_file import CloudFile, direction_fields
 from gpusolve.io.files import checked_size
+from gpusolve.io.las.layout import LasLayout
 from gpusolve.io.las.packing import empty_columns, field_names, unpack
 from gpusolve.io.las.source import Source
 from gpusolve.io.names import AXES
@@ -43,6 +44,10 @@ def read(path: Path, fields: Collection[str] | None = None) -> CloudFile:
 
 
 def read_crs(path: Path) -> str | None:
+    return read_layout(path).crs
+
+
+def read_layout(path: Path) -> LasLayout:
     """Without reading the points."""
     with path.open("rb") as stream:
-        return Source(stream).layout.crs
+        return Source(stream).layout

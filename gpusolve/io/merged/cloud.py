@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from importlib import import_module
 from numbers import Real
 from pathlib import Path
 from typing import BinaryIO
@@ -10,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gpusolve.io.cloud_file import CloudFile, fits_float32
-from gpusolve.io.files import PathLike, replacing
+from gpusolve.io.files import PathLike, named_errors, replacing
 from gpusolve.io.formats import FORMATS, check_destination, warn_of_left_out, write_cloud
 from gpusolve.io.merged.apart import write_apart
 from gpusolve.io.merged.fields import Fields
@@ -56,13 +57,17 @@ def write_merged(
     """Write the cloud of `merge_clouds`.
 
     Unless they are thinned, the scans go into PLY, E57 and PTX one by one, and need not fit in memory.
-    E57 and PTX keep them apart, each with its pose.
+    E57 and PTX keep them apart, each with its pose. LAS and LAZ take the anchor's header.
     """
     file = Path(path)
     check_merged_destination(file, voxel_size)
     posed, suffix = PosedScans(scans, poses, progress, anchor), file.suffix.lower()
     if voxel_size or suffix not in (".ply", *SEVERAL_SCANS):
-        write_cloud(file, _joined(posed, voxel_size, keeps_single=suffix == ".pcd"))
+        cloud = _joined(posed, voxel_size, keeps_single=suffix == ".pcd")
+        if suffix in (".las", ".laz"):
+            with named_errors(file):
+                cloud = import_module("gpusolve.io.las.merging").with_header(cloud, *posed.anchor_first())
+        write_cloud(file, cloud)
         return
     with replacing(file) as stream:
         left_out = (

@@ -31,10 +31,14 @@ class PosedScans:
             raise ValueError(
                 f"anchor must be the index of one of the {len(self._scans)} scans, not {anchor!r}."
             )
-        check_units(
-            [self._scans[at] for at in self._placed], [name_of(self._scans[at], at) for at in self._placed]
-        )
-        self.crs = crs_of(self._scans[self._placed[0] if anchor is None else anchor])
+        self._anchor = self._placed[0] if anchor is None else anchor
+        check_units(*self.anchor_first())
+        self.crs = crs_of(self._scans[self._anchor])
+
+    def anchor_first(self) -> tuple[list[Source], list[str]]:
+        """The scans that have a pose, and their names."""
+        order = sorted(self._placed, key=lambda at: at != self._anchor)
+        return [self._scans[at] for at in order], [name_of(self._scans[at], at) for at in order]
 
     def pieces(self, voxel_size: float | None = None) -> Iterator[Piece]:
         return self._counted(read_pieces(self._scans, self._poses, voxel_size))
