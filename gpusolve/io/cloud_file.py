@@ -1,5 +1,6 @@
 """A point cloud with everything else that its file held."""
 
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
@@ -12,6 +13,8 @@ Columns = dict[str, np.ndarray]
 
 _BLOCK = 1 << 14
 _SAMPLE = 10_000
+_FAR = 20  # radii: a move that no survey is off by
+_RESCALED = 0.01  # a change of scale that no survey is off by
 _RAY = ("x_t", "y_t", "z_t")  # how far a LAS waveform travels in a picosecond
 _RAY_MARK = "return_point_wave_location"  # without which those names could mean anything
 
@@ -72,6 +75,7 @@ class CloudFile:
 
         float32 points stay float32 only if that holds them: in map coordinates they become float64.
         `into` is the cloud whose frame the pose leads to. The copy takes its CRS, if it has one.
+        If it has none, the copy keeps its own only after a small move.
         """
         matrix = np.asarray(pose, dtype=np.float64)
         size = self.points.shape[1]
@@ -87,7 +91,21 @@ class CloudFile:
         layout, crs = self.layout.moved(matrix), self.crs
         if into is not None and into.crs:
             layout, crs = layout.placed_in(into), into.crs
+        elif into is not None and crs and _leaves_its_frame(self.points, matrix):
+            crs = None
+            warnings.warn(
+                "The moved cloud has no CRS: the target names none, and the source's no longer applies, "
+                "as the move takes the cloud far away or rescales it.",
+                stacklevel=2,
+            )
         return replace(self, points=points, fields=fields, elements=elements, layout=layout, crs=crs)
+
+
+def _leaves_its_frame(points: np.ndarray, pose: np.ndarray) -> bool:
+    """Whether the pose leads to another system of coordinates, and is no correction within this one."""
+    centre, radius = centre_and_radius(points)
+    distance = np.linalg.norm(pose[:-1, :-1] @ centre + pose[:-1, -1] - centre)
+    return bool(abs(np.linalg.norm(pose[0, :-1]) - 1) > _RESCALED or distance > _FAR * radius)
 
 
 def fits_float32(points: np.ndarray) -> bool:

@@ -26,7 +26,7 @@ def move_file(
         source_path: a cloud in any format.
         output_path: another file, which is replaced only once the new one is whole.
         pose: a rigid or similarity `T_target_source`.
-        into: the target, whose CRS the output takes if it has one.
+        into: the target, whose CRS the output takes as in `CloudFile.moved`.
         progress: called with "move", the points that are done, and their number.
         columns, decimal: for a source of text, as in `read_cloud`.
     """

@@ -26,6 +26,7 @@ TEXT = (".xyz", ".txt", ".asc", ".csv", ".tsv", ".pts")
 QUANTISED = (".las", ".laz")
 HOLD_EVERY_FIELD = (".ply", ".pcd", ".npy", ".las", ".laz", *TEXT)
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*coordinates as doubles")
 every_format = pytest.mark.parametrize("extension", FORMATS)
 
 

@@ -13,6 +13,8 @@ from gpusolve.io import CloudFile, read_cloud, write_cloud
 from gpusolve.io.pcd.cloud import PcdLayout
 from tests.io.scan_samples import MAP, POINTS, POSE, assert_same
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*coordinates as doubles")
+
 ENCODINGS = ["ascii", "binary", "binary_compressed"]
 HEADER = "FIELDS x y z\nSIZE 4 4 4\nTYPE F F F\nCOUNT 1 1 1\nWIDTH 2\nHEIGHT 1\nPOINTS 2\nDATA ascii\n"
 ROWS = "1 2 3\n4 5 6\n"

@@ -49,6 +49,7 @@ def test_other_files_are_not_scans(recwarn, suffix):
     Path("README.txt").write_text("1 2 3\n" * 5)
     Path("photo.jpg").write_bytes(b"\xff\xd8")
     write_merged(f"merged.{suffix}", names, POSES[:2])
+    recwarn.clear()  # PCD warns of its doubles
     assert found(outputs=[f"merged.{suffix}"]) == names and not recwarn
     with pytest.warns(UserWarning, match=rf"merged\.{suffix} \(already merged"):
         assert found() == names

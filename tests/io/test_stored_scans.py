@@ -93,6 +93,7 @@ def test_units_must_agree(tmp_path, suffix):
 @pytest.mark.filterwarnings("ignore:.*cannot hold")
 @pytest.mark.parametrize("voxel_size", [None, 1e-6])
 @pytest.mark.parametrize("suffix", ["ply", "pcd", "las", "laz", "e57", "ptx", "obj", "npy", "csv", "pts"])
+@pytest.mark.filterwarnings("ignore:.*coordinates as doubles")
 def test_the_merged_cloud_goes_into_every_format(tmp_path, suffix, voxel_size):
     scans = [CloudFile(POINTS, crs="EPSG:32633"), CloudFile(POINTS + 1, crs="EPSG:32632")]
     write_merged(tmp_path / f"all.{suffix}", scans, POSE @ STILL, voxel_size, anchor=1)
@@ -105,6 +106,7 @@ def test_the_merged_cloud_goes_into_every_format(tmp_path, suffix, voxel_size):
         assert merged.fields["scan_index"].tolist() == [0] * len(POINTS) + [1] * len(POINTS)
 
 
+@pytest.mark.filterwarnings("ignore:.*coordinates as doubles")
 def test_merged_pcd_stays_in_the_float32_that_pcl_needs_while_that_holds_it(tmp_path):
     for dtype, poses, expected in (("f4", STILL, "f4"), ("f8", STILL, "f8"), ("f4", POSE @ STILL, "f8")):
         write_merged(tmp_path / "all.pcd", [POINTS.astype(dtype)] * 2, poses)

@@ -98,6 +98,12 @@ def test_grouped_thousands(saved, points, marks, delimiter, header):
     np.testing.assert_array_equal(cloud.points, expected)
 
 
+@pytest.mark.parametrize("delimiter", ";\t")
+def test_commas_within_millions_are_no_delimiters(saved, delimiter):
+    text = "x;y;z\n1,000,000.00;2,000,000.00;3,000,000.50\n".replace(";", delimiter)
+    assert read_cloud(saved(text)).points.tolist() == [[1e6, 2e6, 3_000_000.5]]
+
+
 def test_grouped_whole_numbers_stay_whole(saved):
     column = read_cloud(saved("x;y;z;count\n1.500,25;2;3;1.200\n")).fields["count"]
     assert column.tolist() == [1200] and column.dtype == np.int64

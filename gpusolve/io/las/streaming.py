@@ -16,6 +16,8 @@ from gpusolve.io.las.packing import empty_columns, field_names, fits, pack, unpa
 from gpusolve.io.las.source import Source
 from gpusolve.io.las.writer import write_records
 
+_SAMPLE = 10_000
+
 
 class _OutOfReach(Exception):
     """The offset that the header's bounds suggested does not reach some point."""
@@ -33,7 +35,10 @@ def move(
     with stream:
         with named_errors(path):
             source = Source(stream)
-        start = CloudFile(np.empty((0, 3)), layout=source.layout, crs=source.layout.crs).moved(pose, into)
+        with named_errors(path):
+            is_crs_in_doubt = into is not None and not into.crs and source.layout.crs
+            points = _sample(source) if is_crs_in_doubt else np.empty((0, 3))
+        start = CloudFile(points, layout=source.layout, crs=source.layout.crs).moved(pose, into)
         if not np.isfinite(pose).all():
             raise ValueError("pose must be finite.")
         layout = cast(LasLayout, start.layout).with_crs(start.crs)
@@ -53,6 +58,16 @@ def move(
                     attempt(replace(layout, grid=layout.grid.around(bounds_of(np.concatenate(corners)))))
         except _Unreadable as error:
             raise ValueError(f"{path}: {error}") from None
+
+
+def _sample(source: Source) -> np.ndarray:
+    """Points from all over the file, as the header's bounds may be wrong, or those of stray points."""
+    step, samples = source.count // _SAMPLE + 1, [np.empty((0, 3))]
+    for records in source.chunks():
+        some = records[::step].copy()
+        samples.append(np.empty((len(some), 3), order="F"))
+        unpack(some, source.layout.point_format, source.layout.grid, samples[-1], {})
+    return np.concatenate(samples)
 
 
 def _moved_chunks(

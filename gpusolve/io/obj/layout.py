@@ -1,6 +1,7 @@
 """What an OBJ file holds beside its tables, and the columns that stand for it in a cloud."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 from numpy.dtypes import StringDType
@@ -21,6 +22,7 @@ class ObjLayout(Layout):
     kinds: np.ndarray = field(default_factory=lambda: np.empty(0, np.uint8))  # of each line
     statements: tuple[str, ...] = ()  # the lines of kind OTHER
     extras: np.ndarray = field(default_factory=lambda: np.empty((0, 0)))  # after x y z; NaN where absent
+    folder: Path | None = None  # from which the statements name other files
 
     def fields(self) -> Columns:
         """The weight, or the colours as bytes. Points without either have 1, or white."""

@@ -48,7 +48,10 @@ def read(path: Path) -> CloudFile:
         raise ValueError("there are no points: no line starts with 'v'.")
     vertices, textures, normals = map(_padded, pieces.values())
     layout = ObjLayout(
-        kinds=np.concatenate(kinds), statements=tuple(statements), extras=vertices[:, 3:].copy()
+        kinds=np.concatenate(kinds),
+        statements=tuple(statements),
+        extras=vertices[:, 3:].copy(),
+        folder=path.parent.resolve(),
     )
     cloud = CloudFile(np.ascontiguousarray(vertices[:, :3]), layout.fields(), layout=layout)
     corners = np.empty((0, 3), np.int64)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterator
 from itertools import chain, islice, takewhile
+from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
@@ -23,6 +24,7 @@ from gpusolve.io.obj.layout import (
     TEXTURE_AXES,
     ObjLayout,
 )
+from gpusolve.io.obj.materials import redirected
 from gpusolve.io.ply.lists import join_lists
 from gpusolve.io.rows import format_rows
 
@@ -54,12 +56,13 @@ def write(stream: BinaryIO, cloud: CloudFile) -> list[str]:
     labels = {name: face[name] for name in LABELS if name in face and face[name].dtype.kind in "UT"}
     is_rearranged = not _still_fits(layout, counts, labels)
     arranged = _arranged(layout, counts, labels) if is_rearranged else layout
+    folder = Path(stream.name).parent
     sources = [
         _point_lines(vectors[POINT]),
         _lines("vt", vectors[TEXTURE]),
         _lines("vn", vectors[NORMAL]),
         _face_lines([corners, lists[TEXTURE], corners if own else lists[NORMAL]], lengths),
-        iter(arranged.statements),
+        (redirected(line, layout.folder, folder) for line in arranged.statements),
     ]
     _interleave(stream, arranged.kinds, sources)
     indexed = [INDICES[kind] for kind, each in lists.items() if each is not None]

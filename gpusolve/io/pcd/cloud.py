@@ -1,5 +1,6 @@
 """Between a PCD file and a cloud."""
 
+import warnings
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import BinaryIO
@@ -29,11 +30,13 @@ class PcdLayout(Layout):
     spellings: dict[str, str] = field(default_factory=dict)  # of the names that the file has otherwise
     packing: Packed | None = None
     padding: Columns = field(default_factory=dict)
+    zero_rows: np.ndarray | None = None  # the holes that the file has as 0 0 0, until the cloud moves
+    has_doubles: bool = False  # as coordinates
 
     def moved(self, pose: np.ndarray) -> "PcdLayout":
         turn = self.viewpoint[3:] if any(self.viewpoint[3:]) else (1, 0, 0, 0)
         sensor = carried(pose, from_rows(np.array([[*self.viewpoint[:3], *turn]], np.float64))[0])
-        return replace(self, viewpoint=tuple(to_rows(sensor[None])[0].tolist()))
+        return replace(self, viewpoint=tuple(to_rows(sensor[None])[0].tolist()), zero_rows=None)
 
 
 def read(path: Path) -> CloudFile:
@@ -55,6 +58,8 @@ def read(path: Path) -> CloudFile:
     points = _points([columns[name] for name in axes])
     if encoding == "ascii" and all(row[name] == np.float32 for name in axes):
         points = _single_if_near(points)
+    zero_rows = _zero_holes(points) if header.height > 1 else np.empty(0, np.intp)
+    points[zero_rows] = np.nan
     columns, packing = unpacked(
         {name: each if name in axes else _usable(each) for name, each in columns.items()}
     )
@@ -69,6 +74,8 @@ def read(path: Path) -> CloudFile:
         spellings={names.get(name, name): name for name in columns},
         packing=packing,
         padding=padding,
+        zero_rows=zero_rows,
+        has_doubles=any(row[name] == np.float64 for name in axes),
     )
     fields = {names.get(name, name): columns[name] for name in columns if name not in (*axes, *padding)}
     return CloudFile(points, fields, layout=layout)
@@ -79,6 +86,11 @@ def write(stream: BinaryIO, cloud: CloudFile) -> list[str]:
     count, encoding = len(cloud.points), layout.encoding
     held = {name: each for name, column in cloud.fields.items() if (each := _held(column)) is not None}
     is_whole = count == layout.grid[0] * layout.grid[1]
+    if is_whole and layout.zero_rows is not None and len(layout.zero_rows):
+        cloud = replace(cloud, points=cloud.points.copy())
+        cloud.points[layout.zero_rows[np.isnan(cloud.points[layout.zero_rows]).all(axis=1)]] = 0
+    if cloud.points.dtype == np.float64 and encoding != "ascii" and not layout.has_doubles:
+        cloud = replace(cloud, points=_single_if_exact(cloud.points))
     padding = layout.padding if is_whole and encoding != "binary_compressed" else {}
     columns = replace(cloud, fields=held | padding).columns()
     spellings = _renaming(columns, NORMALS, _PCL_NORMALS) | layout.spellings
@@ -120,12 +132,31 @@ def _points(axes: list[np.ndarray]) -> np.ndarray:
     return stack(axes)
 
 
+def _zero_holes(points: np.ndarray) -> np.ndarray:
+    """The rows of a grid that are 0 0 0. If there is only one, it is a point at the origin."""
+    rows = np.flatnonzero(~points.any(axis=1))
+    return rows if len(rows) > 1 else rows[:0]
+
+
 def _single_if_near(points: np.ndarray) -> np.ndarray:
     """Text often has more digits than the float32 that it declares, and map coordinates need them."""
     with np.errstate(over="ignore"):
         return (
             points.astype(np.float32) if fits_float32(points[:: len(points) // _SAMPLE_ROWS + 1]) else points
         )
+
+
+def _single_if_exact(points: np.ndarray) -> np.ndarray:
+    with np.errstate(over="ignore", invalid="ignore"):
+        single = points.astype(np.float32)
+    if np.array_equal(single, points, equal_nan=True):
+        return single
+    warnings.warn(
+        "The PCD file has its coordinates as doubles, as float32 would round them. PCL's point types and "
+        "Open3D's io.read_point_cloud read those as zeros. For them, write .ply.",
+        stacklevel=5,
+    )
+    return points
 
 
 def _usable(column: np.ndarray) -> np.ndarray:

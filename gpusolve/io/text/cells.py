@@ -54,7 +54,15 @@ def choose_delimiter(rows: Sequence[str], delimiters: Sequence[str | None] = DEL
     found = [each for each in delimiters if each is None or any(each in row for row in rows)]
     if any(_spaces_thousands(row, each) for each in found if each for row in rows if each in row):
         found = [each for each in found if each]
+    if any(_sets_numbers_apart(row, each) for each in found if each in ("\t", ";") for row in rows):
+        found = [each for each in found if each != ","]
     return max(found, key=fit)
+
+
+def _sets_numbers_apart(row: str, delimiter: str) -> bool:
+    """Whether the row is nothing but several numbers, so that any commas belong to those."""
+    cells = [cell for cell in split(row, delimiter) if cell]
+    return len(cells) > 1 and all(is_number(cell) and cell.strip(",") == cell for cell in cells)
 
 
 def _spaces_thousands(row: str, delimiter: str) -> bool:

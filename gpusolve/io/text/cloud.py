@@ -12,6 +12,7 @@ from gpusolve.io.assemble import from_named, from_positional
 from gpusolve.io.cloud_file import CloudFile, Layout, is_numeric
 from gpusolve.io.names import AXES, find_coordinates, find_normals, has_coordinates
 from gpusolve.io.rows import write_rows
+from gpusolve.io.text import pts
 from gpusolve.io.text.naming import checked_names, name_columns
 from gpusolve.io.text.plain import read_table
 
@@ -22,6 +23,7 @@ class TextLayout(Layout):
     comments: tuple[str, ...] = ()
     axes: tuple[str, ...] = AXES  # as the header spelled them
     blocks: tuple[int, ...] = ()  # the counts of a PTS file that has several
+    is_pts: bool = False
 
 
 def read(path: Path, columns: str | Sequence[str] | None = None, decimal: str | None = None) -> CloudFile:
@@ -30,10 +32,15 @@ def read(path: Path, columns: str | Sequence[str] | None = None, decimal: str | 
     table = read_table(path, has_coordinates, decimal, renamed=given is not None)
     table, names = name_columns(table, given)
     layout = TextLayout(
-        delimiter=table.delimiter or " ", comments=tuple(table.heading.comments), blocks=table.blocks
+        delimiter=table.delimiter or " ",
+        comments=tuple(table.heading.comments),
+        blocks=table.blocks,
+        is_pts=path.suffix.lower() == ".pts",
     )
     if names is None:
         unnamed = [table.numbers(index) if index < 3 else each for index, each in enumerate(table.columns)]
+        if layout.is_pts and len(unnamed) > 3 and (standard := pts.by_place(unnamed)):
+            return from_named(standard, layout)
         return from_positional(unnamed, layout)
     axes = find_coordinates(names)
     numeric = (*axes, *find_normals(names, len(axes)))
@@ -45,18 +52,21 @@ def read(path: Path, columns: str | Sequence[str] | None = None, decimal: str | 
 
 
 def write(stream: BinaryIO, cloud: CloudFile, delimiters: str = " \t,;|", counted: bool = False) -> list[str]:
-    """`delimiters` are those that suit the extension, the usual one first. `counted` adds a row count."""
+    """`delimiters` are those that suit the extension, the usual one first. `counted` is for PTS."""
     layout = cloud.layout if isinstance(cloud.layout, TextLayout) else TextLayout()
-    delimiter = layout.delimiter if layout.delimiter in set(delimiters) else delimiters[0]
     # The shortest digits of a float32 read back as another float64, so coordinates are widened first.
     columns = cloud.columns() | dict(zip(AXES, cloud.points.astype(np.float64).T, strict=False))
+    standard = pts.in_standard_order(columns) if counted else None
+    if standard:
+        columns, layout = standard, layout if layout.is_pts else TextLayout(blocks=layout.blocks)
+    delimiter = layout.delimiter if layout.delimiter in set(delimiters) else delimiters[0]
     held = {name: cells for name, column in columns.items() if (cells := _cells(column)) is not None}
     blocks = (
         layout.blocks if counted and sum(layout.blocks) == len(cloud.points) > 0 else (len(cloud.points),)
     )
     lines = [str(blocks[0])] if counted else []
     lines += [f"# {comment}" for comment in layout.comments]
-    bare = cloud.is_positional() and cloud.layout is layout
+    bare = standard or (cloud.is_positional() and cloud.layout is layout)
     if not bare and (cloud.fields or delimiter != " " or cloud.layout is layout):
         spelling = dict(zip(AXES, layout.axes, strict=False))
         header = delimiter.join(_quoted(spelling.get(name, name)) for name in held)
