@@ -86,6 +86,7 @@ def _peers() -> list[tuple[str, _Peer | None]]:
         (".las", las),
         (".laz", las),
         (".e57", _Peer("pye57", _read_e57, _write_e57)),
+        (".E57", _Peer("pye57", _read_e57, _write_e57)),  # of float32, which is all that pye57 writes
         (".npy", _Peer("NumPy", np.load, np.save)),
         (".bin", _Peer("NumPy", _read_kitti, lambda path, parts: np.column_stack(parts).tofile(path))),
         (".xyz", _text(None, 0)),
@@ -103,7 +104,7 @@ def _cloud(extension: str, count: int) -> CloudFile:
     rng, size = np.random.default_rng(0), count // 2 + 1000 if is_mesh else count
     x, y = np.array(np.divmod(np.arange(size), 1000)) * 0.1 + rng.normal(0, 0.01, (2, size))
     points = np.column_stack([x, y, np.sin(x) * np.cos(y)])
-    if extension in (".ply", ".pcd", ".bin", ".stl"):
+    if extension in (".ply", ".pcd", ".E57", ".bin", ".stl"):
         points = points.astype(np.float32)
     if is_mesh:
         faces = np.arange(size - 1001)[:, None, None] + np.array([[0, 1000, 1], [1, 1000, 1001]])
