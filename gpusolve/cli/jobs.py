@@ -1,6 +1,6 @@
 """One solve from files to files, whether options or a problem file described it."""
 
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 import gpusolve
 from gpusolve.cli.option_files import named_fields, named_paths, read_options
 from gpusolve.cli.outcome import Outcome, plain
-from gpusolve.cli.output import check_report, conclude, with_report
+from gpusolve.cli.output import also_write, check_report, conclude, with_report
 from gpusolve.cli.progress import LongRunProgress
 from gpusolve.cli.summary import summarize_registration
 from gpusolve.io import CloudFile, check_destination, check_same_units, move_file, read_cloud, write_cloud
@@ -72,10 +72,7 @@ def run(job: Job, output: Path | None, residuals: Path | None, report: Path | No
         record, details, output, write_output, "The pose was found, but the moved cloud was not written."
     )
     not_written = "The pose was found, but the residuals were not written."
-    second = conclude(
-        first.record, first.details, residuals, write_residuals, not_written, "residuals_output"
-    )
-    outcome = replace(second, exit_status=max(first.exit_status, second.exit_status))
+    outcome = also_write(first, residuals, write_residuals, not_written, "residuals_output")
     start, names = options.get("init"), (job.source.name, job.target.name)
     start = None if isinstance(start, str) else start
     return with_report(

@@ -1,7 +1,7 @@
 """Many scans from files to files, whether options or a problem file described them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from importlib import import_module
 from itertools import combinations
 from pathlib import Path
@@ -9,7 +9,7 @@ from typing import Any
 
 import gpusolve
 from gpusolve.cli.outcome import Outcome, plain
-from gpusolve.cli.output import check_report, conclude, with_report
+from gpusolve.cli.output import also_write, check_report, with_report
 from gpusolve.cli.progress import LongRunProgress
 from gpusolve.cli.summary import summarize_merge
 from gpusolve.io import read_trajectory
@@ -110,8 +110,7 @@ def run_merge(merge: Merge, outputs: MergeOutputs) -> Outcome | None:
     for key, destination, what, write in writers:
         not_written = f"The {what} not written."
         wanted = is_usable or (key == "graph_output" and any(edge["kept"] for edge in record["edges"]))
-        written = conclude(outcome.record, outcome.details, destination, write, not_written, key, wanted)
-        outcome = replace(written, exit_status=max(outcome.exit_status, written.exit_status))
+        outcome = also_write(outcome, destination, write, not_written, key, wanted)
     return with_report(outcome, outputs.report, lambda: gpusolve.report.merge(result))
 
 

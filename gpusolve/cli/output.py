@@ -40,6 +40,19 @@ def conclude(
     return Outcome(exit_status, record, [*details, (key, record[key] or f"{output} was not written")])
 
 
+def also_write(
+    outcome: Outcome,
+    output: Path | None,
+    write: Callable[[Path], None],
+    not_written: str,
+    key: str,
+    is_usable: bool = False,
+) -> Outcome:
+    """As `conclude`, for a further output. The worse exit status stands."""
+    written = conclude(outcome.record, outcome.details, output, write, not_written, key, is_usable)
+    return replace(written, exit_status=max(outcome.exit_status, written.exit_status))
+
+
 def check_report(path: Path | None, inputs: Iterable[Path], other_outputs: Iterable[Path | None]) -> None:
     """What can be refused before the solve. None stands for an output that was not asked for."""
     if path is None:
@@ -59,7 +72,4 @@ def with_report(outcome: Outcome, path: Path | None, make: Callable[[], "Report"
         with LongRunProgress().during("report"):
             make().write(path)
 
-    written = conclude(
-        outcome.record, outcome.details, path, write, "The report was not written.", "report", is_usable=True
-    )
-    return replace(written, exit_status=max(outcome.exit_status, written.exit_status))
+    return also_write(outcome, path, write, "The report was not written.", "report", is_usable=True)

@@ -7,7 +7,7 @@ import torch
 
 from gpusolve.bad_rows import refuse_rows
 from gpusolve.neighbors.metrics import Triangles
-from gpusolve.neighbors.point_set import PointSet
+from gpusolve.neighbors.point_set import GPU_FROM_POINTS, PointSet
 from gpusolve.runtime import (
     Array,
     DeviceLike,
@@ -22,7 +22,6 @@ from gpusolve.runtime import (
 
 _QUERIES_AT_ONCE = 1 << 19
 _MOST_AT_A_CORNER = 16  # triangles
-_GPU_FROM_POINTS = 10_000
 _EVEN_STEPS = np.array(
     [0.7548776662466927, 0.5698402909980532]
 )  # the plastic number's, which leave no clumps
@@ -113,7 +112,7 @@ class Mesh:
         rows, home = as_tensor(points, "points").detach(), home_of(points)
         if rows.shape[1:] != (3,):
             raise ValueError(f"points must have shape (N, 3), not {tuple(rows.shape)}.")
-        rows = send(rows, choose_device(device, [home], len(rows) >= _GPU_FROM_POINTS))
+        rows = send(rows, choose_device(device, [home], len(rows) >= GPU_FROM_POINTS))
         is_finite, found = (
             rows.isfinite().all(dim=1),
             rows.new_full((len(rows),), torch.nan, dtype=torch.float64),

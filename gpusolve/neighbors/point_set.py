@@ -29,7 +29,7 @@ from gpusolve.runtime import (
     to_home,
 )
 
-_GPU_FROM_POINTS = 10_000
+GPU_FROM_POINTS = 10_000
 
 
 class Neighborhoods(NamedTuple):
@@ -92,7 +92,7 @@ class PointSet:
             )
         self._layout = self._metric.layout(rows.shape[-1] if rows.ndim else 0)
         self.device = choose_device(
-            device, [home_of(points)], rows.ndim == 2 and len(rows) >= _GPU_FROM_POINTS
+            device, [home_of(points)], rows.ndim == 2 and len(rows) >= GPU_FROM_POINTS
         )
         self._home, self._count = home_of(points), 0
         self._trees: dict[torch.dtype, GrowingTree] = {}

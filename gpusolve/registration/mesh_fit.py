@@ -12,7 +12,7 @@ from gpusolve.registration.options import SolveOptions
 from gpusolve.registration.pair import Side, register_pair
 from gpusolve.registration.result import Registration
 from gpusolve.registration.task import Keywords
-from gpusolve.runtime import send
+from gpusolve.runtime import as_array, send
 from gpusolve.status import Status
 
 _MOST_ROWS, _FEW_ROWS, _MOST_ROUNDS = 100_000, 2000, 8
@@ -24,7 +24,7 @@ _FLUSH_IN_MEDIANS, _EXACT = 5, 1e-5  # about three standard deviations; the seco
 
 
 def pose_of(result: Registration) -> np.ndarray:
-    return torch.as_tensor(result.T_target_source).numpy(force=True)
+    return as_array(result.T_target_source, "T_target_source")
 
 
 def _are_parallel(vectors: np.ndarray, normals: np.ndarray) -> np.ndarray:
@@ -62,6 +62,9 @@ class MeshFit:
     def _moved(self, result: Registration) -> torch.Tensor:
         return result.apply(self._rows).detach()
 
+    def _few_moved(self, result: Registration) -> torch.Tensor:
+        return self._moved(result)[:: len(self._rows) // _FEW_ROWS + 1]
+
     def _separation(self, result: Registration, other: Registration) -> float:
         return float((self._moved(result) - self._moved(other)).norm(dim=1).max())
 
@@ -97,12 +100,12 @@ class MeshFit:
 
     def finished_rivals(self, result: Registration) -> list[Registration]:
         """From its own pose and those of its runners-up."""
-        poses = [pose_of(result), *torch.as_tensor(result.runners_up).numpy(force=True)]
+        poses = [pose_of(result), *as_array(result.runners_up, "runners_up")]
         return list(filter(None, (self.finished(replace(result, T_target_source=pose)) for pose in poses)))
 
     def shifts_through_walls(self, result: Registration) -> list[np.ndarray]:
         """To each choice of sides of the walls that are so thin that thinning merged them."""
-        feet, owners, _ = self._under(self._moved(result)[:: len(self._rows) // _FEW_ROWS + 1])
+        feet, owners, _ = self._under(self._few_moved(result))
         normals = self._mesh.normals[owners]
         is_thin = np.zeros(len(feet), bool)
         for probes in (feet + side * self._depth / 2 * normals for side in (1, -1)):
@@ -129,8 +132,8 @@ class MeshFit:
 
     def _distances(self, result: Registration) -> tuple[torch.Tensor, float]:
         """Of all the rows that are used; and the distance up to which one is flush."""
-        median = float(self._under(self._moved(result)[:: len(self._rows) // _FEW_ROWS + 1])[2].median())
-        distances = self._under(result.apply(self._used_rows).detach())[2]
+        median = float(self._mesh.feet(self._few_moved(result)).deviations.abs().median())
+        distances = self._mesh.feet(result.apply(self._used_rows).detach()).deviations.abs()
         return distances, _FLUSH_IN_MEDIANS * max(median, _EXACT * self._depth)
 
     def strays(self, result: Registration) -> np.ndarray:

@@ -65,9 +65,11 @@ def _keyed(
 def _cover(source: Side, mesh: Mesh, init: Array) -> tuple[np.ndarray, np.ndarray]:
     """Points of the mesh, and their triangles. Those of a mesh that dwarfs the source lie about its start."""
     count = int(np.clip(_SAMPLES_PER_ROW * len(source.raw.points), _LEAST_SAMPLES, _MOST_SAMPLES))
+    if isinstance(init, str | None):
+        return mesh.sample(count)
     rows = source.raw.points[:: len(source.raw.points) // _LEAST_SAMPLES + 1].numpy(force=True).astype(float)
     rows = rows[np.isfinite(rows).all(axis=1)]
-    if isinstance(init, str | None) or not len(rows):
+    if not len(rows):
         return mesh.sample(count)
     centre = np.median(rows, axis=0)
     spread = 2 * np.median(np.linalg.norm(rows - centre, axis=1))
@@ -117,10 +119,11 @@ def register_to_mesh(
         result = on_cover(points, owners)
         if not fit.is_near(best, result):
             best, ties = _on_the_right_sides(fit, result)
-    searched, strays = result, fit.strays(best)
+    has_start = not isinstance(keywords.init, str | None)
+    searched, strays = result, np.empty((0, 3)) if has_start else fit.strays(best)
     if result.success and keywords.init is None and len(strays):
         searched = on_cover(points, owners, "global")
-    if searched.status is Status.AMBIGUOUS and isinstance(keywords.init, str | None):
+    if searched.status is Status.AMBIGUOUS and not has_start:
         rivals = fit.finished_rivals(searched)
         keyed = _keyed(fit, mesh, best, strays, rivals) if len(strays) else best
         if result.success and keyed is not best:

@@ -49,6 +49,10 @@ class ScanGraph:
     def keys(self, pairs: np.ndarray) -> np.ndarray:
         return pairs.min(axis=1) * self.count + pairs.max(axis=1)
 
+    def firsts(self, pairs: np.ndarray) -> np.ndarray:
+        """The row in which each pair first stands, either way round; ascending."""
+        return np.sort(np.unique(self.keys(pairs), return_index=True)[1])
+
     def oriented(self, pairs: np.ndarray) -> np.ndarray:
         """As (target, source): the later scan is the source, unless it is much the larger."""
         ends, sizes = np.sort(pairs, axis=1), self._scans.summaries["survey"]["spread"]

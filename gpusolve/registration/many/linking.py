@@ -84,11 +84,15 @@ class Linker:
         ends = self.graph.oriented(pairs[~self.graph.is_trusted(pairs)])
         self._add(self._solver.glance(ends, self._scans.starts(ends, poses)), is_guided)
 
+    def _new(self, pairs: np.ndarray, known: np.ndarray) -> np.ndarray:
+        """Each pair once, but for those whose keys are `known`."""
+        pairs = pairs[self.graph.firsts(pairs)]
+        return pairs[~np.isin(self.graph.keys(pairs), known)]
+
     def _search(self, pairs: np.ndarray) -> None:
         """With no start, so once is enough."""
-        keys, firsts = np.unique(self.graph.keys(pairs), return_index=True)
-        pairs = pairs[np.sort(firsts[~np.isin(keys, self._searched)])]
-        self._searched = np.r_[self._searched, keys]
+        pairs = self._new(pairs, self._searched)
+        self._searched = np.r_[self._searched, self.graph.keys(pairs)]
         self._add(self._solver.settle(self.graph.oriented(pairs[~self.graph.is_trusted(pairs)]), None), False)
 
     def _by_promise(self, pairs: np.ndarray) -> np.ndarray:
@@ -151,10 +155,9 @@ class Linker:
             near, far = self.nearby.pairs, self.nearby.ample()
             far = far[graph.are_far(far)]
             is_close = leading(near, _PARTNERS) & is_untried[near].any(axis=1)
-            pairs = np.r_[near[is_close], far[leading(far, _FEW_PARTNERS)]]
-            keys, firsts = np.unique(graph.keys(pairs), return_index=True)
-            self._glance(pairs[np.sort(firsts[~np.isin(keys, self._glanced)])], self.poses)
-            self._glanced, is_untried = np.r_[self._glanced, keys], np.zeros_like(is_untried)
+            pairs = self._new(np.r_[near[is_close], far[leading(far, _FEW_PARTNERS)]], self._glanced)
+            self._glance(pairs, self.poses)
+            self._glanced, is_untried = np.r_[self._glanced, graph.keys(pairs)], np.zeros_like(is_untried)
             confirm(graph, self.poses)
             self._hear_dissent()
             far = self._by_promise(far[graph.are_far(far)])
@@ -193,7 +196,7 @@ class Linker:
         )
         order = np.argsort(-scores.ravel(), kind="stable")
         pairs = np.c_[np.arange(count).repeat(partners.shape[1]), partners.ravel()][order]
-        firsts = np.sort(np.unique(self.graph.keys(pairs), return_index=True)[1])
+        firsts = self.graph.firsts(pairs)
         return pairs[firsts], scores.ravel()[order[firsts]]
 
     def _distant_look_alikes(self) -> np.ndarray:

@@ -11,6 +11,7 @@ from gpusolve.registration.case import Pairs
 from gpusolve.registration.constraints import rows_of
 from gpusolve.registration.decision import decisions
 from gpusolve.registration.icp import MOST_ITEMS, bytes_to_solve, new_inputs, solve_all
+from gpusolve.registration.many.graph import poses_of
 from gpusolve.registration.many.keywords import Progress
 from gpusolve.registration.many.scans import Scans
 from gpusolve.registration.surface_jobs import MOST_WITNESSES
@@ -31,7 +32,7 @@ _LITTLE_TURN = np.radians(30)
 
 def turns_little(ties: np.ndarray, starts: np.ndarray) -> np.ndarray:
     """Whether each tie's pose is turned by little from its 4x4 start."""
-    traces = (ties["found"]["rows"].reshape(-1, 3, 4)[:, :, :3] * starts[:, :3, :3]).sum(axis=(1, 2))
+    traces = (poses_of(ties)[:, :3, :3] * starts[:, :3, :3]).sum(axis=(1, 2))
     return traces > 1 + 2 * np.cos(_LITTLE_TURN)
 
 
