@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from gpusolve.optimize import BatchFit, curve_fit, curve_fit_batch, least_squares, least_squares_batch
     from gpusolve.registration import Cloud, Registration, align, register_batch
     from gpusolve.registration.many import MultiRegistration
+    from gpusolve.runtime import OutOfMemoryError
     from gpusolve.solver import (
         SE2,
         SE3,
@@ -64,6 +65,7 @@ __all__ = [
     "Iteration",
     "Mesh",
     "MultiRegistration",
+    "OutOfMemoryError",
     "Parameters",
     "PlacedScans",
     "PointSet",
@@ -103,6 +105,7 @@ _PACKAGES = ("io", "kernels", "report")
 # Lightest first.
 _HOMES = (
     "status",
+    "runtime",
     "kernels",
     "neighbors",
     "solver",

@@ -18,7 +18,7 @@ from gpusolve.registration.pair import Side, register_pair
 from gpusolve.registration.points import check_weights
 from gpusolve.registration.task import Keywords
 from gpusolve.registration.to_mesh import register_to_mesh
-from gpusolve.runtime import Array, DeviceLike
+from gpusolve.runtime import Array, DeviceLike, if_out_of_memory
 from gpusolve.solver import Loss
 
 CloudLike = Array | Cloud | Mesh | CloudFile | str | os.PathLike[str]
@@ -69,6 +69,7 @@ class _Given:
             )
 
 
+@if_out_of_memory("Pass a larger voxel_size, or crop or subsample the clouds.")
 def register(
     source: CloudLike,
     target: CloudLike,
@@ -141,7 +142,7 @@ def register(
             warnings.warn(
                 f"Only the {role} has the field {condition.field!r}, so all of the other cloud is used. "
                 f"If that is meant, pass {role}_where (--{role}-where).",
-                stacklevel=2,
+                stacklevel=3,
             )
     if mesh := fixed.mesh():
         return register_to_mesh(moving.side(), mesh, fixed.chosen_weights(), keywords, options, device)

@@ -13,10 +13,11 @@ from gpusolve.io.choosing import Where
 from gpusolve.io.files import PathLike
 from gpusolve.io.merged import Progress
 from gpusolve.registration.many import ManyKeywords, register_scans
-from gpusolve.runtime import Array, DeviceLike
+from gpusolve.runtime import Array, DeviceLike, if_out_of_memory
 from gpusolve.solver import Loss
 
 
+@if_out_of_memory("Pass a larger voxel_size, or merge fewer scans at a time.")
 def register_many(
     scans: Sequence[Any] | Array | PathLike,
     init: Array | Mapping[str, Array] | Trajectory | PathLike = None,

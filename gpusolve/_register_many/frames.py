@@ -30,7 +30,7 @@ def register_stored(
             warnings.warn(
                 f"The stored poses of {listed([result.names[at] for at in doubted])} seem to be in another "
                 f"frame than that of {result.names[result.anchor]}, and were not used to join the scans.",
-                stacklevel=3,
+                stacklevel=4,
             )
     anchor = _anchor(result, scans) if keywords.anchor is None else result.anchor
     if not result.placed[anchor]:

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from gpusolve.kernels.tiling import HEADER, MOST_AXES, WIDEST_ACCESS, plan
-from gpusolve.runtime import Array, choose_device, is_shareable, load
+from gpusolve.runtime import Array, choose_device, if_out_of_memory, is_shareable, load
 
 _CARRIERS = {1: np.uint8, 2: np.int16, 4: np.int32, 8: np.int64, 16: np.complex128}
 # A block works out its offsets once, so it takes several tiles, once there are blocks to fill a GPU.
@@ -63,6 +63,7 @@ def _carrier(array: np.ndarray) -> torch.Tensor:
     return torch.from_numpy(array.view(_CARRIERS[array.itemsize]))
 
 
+@if_out_of_memory("Permute a part of x at a time.")
 def permute(x: Array, dims: Sequence[int]) -> Array:
     """A new contiguous array whose axis i is axis `dims[i]` of `x`.
 

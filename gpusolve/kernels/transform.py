@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from gpusolve.kernels.transform_launches import Batch, batch_of, move, point_gradient, pose_gradients
-from gpusolve.runtime import FLOATS, Array, as_tensor, choose_device, home_of, to_home
+from gpusolve.runtime import FLOATS, Array, as_tensor, choose_device, home_of, if_out_of_memory, to_home
 
 
 class _Transform(torch.autograd.Function):
@@ -64,6 +64,7 @@ def _apply_to_any(inputs: dict[str, Array], scalar_first: bool) -> Array:
     return to_home(_apply(points, quat, trans, batch, scalar_first), next(iter(homes.values()), None))
 
 
+@if_out_of_memory("Transform fewer points or items at a time.")
 def transform_points(points: Array, quat: Array, trans: Array, *, scalar_first: bool = True) -> Array:
     """R(quat / |quat|) p + trans for each point p, with gradients for all three inputs.
 

@@ -8,7 +8,16 @@ import numpy as np
 import torch
 
 from gpusolve.kernels.operands import Operand, address_of, check_pair, dtype_of, readable, writable
-from gpusolve.runtime import FLOATS, Array, as_tensor, choose_device, constant, home_of, load
+from gpusolve.runtime import (
+    FLOATS,
+    Array,
+    as_tensor,
+    choose_device,
+    constant,
+    home_of,
+    if_out_of_memory,
+    load,
+)
 
 _PER_THREAD = constant("runtime/streaming.h", "kStreamedPerThread")
 
@@ -42,11 +51,13 @@ def _convert(x: Array, out: Array, source: torch.dtype, target: torch.dtype) -> 
     return out
 
 
+@if_out_of_memory("Convert a part of x at a time, or pass out.")
 def fp64_to_fp32(x: Array, out: Array = None) -> Array:
     """`x` rounded to the nearest FP32 numbers, in `out` if that is given."""
     return _convert(x, out, torch.float64, torch.float32)
 
 
+@if_out_of_memory("Convert a part of x at a time, or pass out.")
 def fp32_to_fp64(x: Array, out: Array = None) -> Array:
     """`x` as FP64, in `out` if that is given."""
     return _convert(x, out, torch.float32, torch.float64)

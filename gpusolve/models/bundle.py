@@ -7,7 +7,7 @@ from typing import Any
 from gpusolve.bad_rows import refuse_rows
 from gpusolve.models.inputs import as_indices, check_shape, placement
 from gpusolve.models.solution import Solution, outcome
-from gpusolve.runtime import Array, as_tensor, collective, to_home
+from gpusolve.runtime import Array, as_tensor, collective, if_out_of_memory, to_home
 from gpusolve.solver import SO3, Loss, Problem
 
 
@@ -26,6 +26,7 @@ def reprojection(camera: Any, point: Any, pixel: Any) -> Any:
 
 
 @collective
+@if_out_of_memory("Use fewer observations, or linear_solver='schur_cg', which stores no factor.")
 def bundle_adjust(
     cameras: Array,
     points: Array,

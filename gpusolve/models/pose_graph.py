@@ -14,7 +14,7 @@ from gpusolve.models.optimizer import GraphProblem
 from gpusolve.models.parts import is_odometry
 from gpusolve.models.robust import Watch, consistent_edges
 from gpusolve.models.solution import Solution, outcome
-from gpusolve.runtime import Array, collective, to_home
+from gpusolve.runtime import Array, collective, if_out_of_memory, to_home
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +32,7 @@ class PoseGraphSolution(Solution):
 
 
 @collective
+@if_out_of_memory("Use fewer poses or edges, or linear_solver='cg', which stores no factor.")
 def solve_pose_graph(
     poses: Array | None,
     edges: Array,

@@ -19,6 +19,7 @@ from gpusolve.runtime import (
     check_fits,
     choose_device,
     home_of,
+    if_out_of_memory,
     record,
     send,
     target_for,
@@ -92,6 +93,7 @@ class DubinsPaths:
         return spelled(self._journeys.choices.view(self._shape))
 
     @cached_property
+    @if_out_of_memory("Take fewer paths at a time.")
     def candidates(self) -> DubinsCandidates:
         journeys, words = self._journeys, len(WORDS)
         shapes = ((), (3,), (3, 2), (2, 2))
@@ -100,6 +102,7 @@ class DubinsPaths:
         journeys.kernels.list_candidates(journeys.count * words, journeys.record, lengths, *others)
         return DubinsCandidates(WORDS, *map(self._delivered, (lengths.isfinite(), lengths, *others)))
 
+    @if_out_of_memory("Use a longer step, or fewer paths at a time.")
     def sample(self, step: float) -> Array:
         """Poses `step` apart along each path, (..., M, 3), from its start to its goal.
 
@@ -126,6 +129,7 @@ class DubinsPaths:
         return to_home(result.view(self._shape + result.shape[1:]), self._home)
 
 
+@if_out_of_memory("Take fewer paths at a time.")
 def dubins_paths(start: Array, end: Array, radius: float, *, device: DeviceLike = None) -> DubinsPaths:
     """The shortest forward paths from `start` to `end` that turn no tighter than `radius`.
 

@@ -15,6 +15,7 @@ from gpusolve.runtime import (
     as_tensor,
     choose_device,
     home_of,
+    if_out_of_memory,
     load,
     send,
     to_home,
@@ -107,6 +108,7 @@ class Mesh:
             feet.deviations[some] = feet.deviations[some].copysign(self._sides_at_corners(points[some]))
         return feet.deviations
 
+    @if_out_of_memory("Pass fewer points at a time, or a mesh with fewer triangles.")
     def deviations(self, points: Array, *, device: DeviceLike = None) -> Array:
         """Each point's distance from the surface, negative behind its nearest triangle; NaN for a NaN row."""
         rows, home = as_tensor(points, "points").detach(), home_of(points)

@@ -25,6 +25,7 @@ from gpusolve.runtime import (
     choose_device,
     constant,
     home_of,
+    if_out_of_memory,
     send,
     to_home,
 )
@@ -78,6 +79,7 @@ class PointSet:
     With `first=n`, a query sees only the first n members. In `nearest` and `within`, each may have its own n.
     """
 
+    @if_out_of_memory("Use fewer points, or FP32 ones.")
     def __init__(
         self, points: Array, metric: Metric | str = "euclidean", *, device: DeviceLike = None
     ) -> None:
@@ -114,6 +116,7 @@ class PointSet:
         """A copy of the members, as they were given."""
         return to_home(self._points[: self._count].clone(), self._home)
 
+    @if_out_of_memory("Keep fewer points in the set.")
     def insert(self, points: Array) -> None:
         """Append one row or many, whose indices count on from `len(self)`. A refusal changes nothing.
 
@@ -141,6 +144,7 @@ class PointSet:
         self._points, self._trees, self._count = stored, trees, end
         self._extent.include(rows)
 
+    @if_out_of_memory("Measure fewer queries at a time, or use nearest or within.")
     def distance(self, queries: Array, *, first: int | None = None) -> Array:
         """The (Q, N) distances between every query and every member."""
         if first is not None and as_array(first, "first").ndim:
@@ -148,6 +152,7 @@ class PointSet:
         search, end = self._search(queries, first)
         return self._delivered(queries, search, search.distances(end))[0]
 
+    @if_out_of_memory("Pass fewer queries at a time, or a smaller k.")
     def nearest(
         self, queries: Array, k: int = 1, *, first: Array | None = None, return_words: bool = False
     ) -> tuple[Array, ...]:
@@ -169,6 +174,7 @@ class PointSet:
         pairs = search.queries.repeat_interleave(int(k), dim=0), search.tree.members[indices.view(-1)]
         return *results, spelled(Journeys(search.tree.encoder, *pairs).choices.view(indices.shape))
 
+    @if_out_of_memory("Pass fewer queries at a time, or a smaller radius.")
     def within(self, queries: Array, radius: float, *, first: Array | None = None) -> Neighborhoods:
         """Each query's members at a distance of `radius` or less, in the order that `nearest` gives."""
         radius = unwrapped(radius)

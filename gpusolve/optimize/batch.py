@@ -15,12 +15,13 @@ from gpusolve.optimize.curve_data import default_start, parameter_count
 from gpusolve.optimize.item_by_item import result_size
 from gpusolve.optimize.settings import Box
 from gpusolve.optimize.task import Task, home_among, with_keywords, with_spread_parameters
-from gpusolve.runtime import CPU, DeviceLike, Distributed, Team, as_tensor, collective
+from gpusolve.runtime import CPU, DeviceLike, Distributed, Team, as_tensor, collective, if_out_of_memory
 
 _MOST_PREDICTORS = 64
 
 
 @collective
+@if_out_of_memory("Fit fewer curves at a time, or fewer samples of each.")
 def curve_fit_batch(
     f: Callable[..., Any],
     xdata: Any,
@@ -71,6 +72,7 @@ def curve_fit_batch(
 
 
 @collective
+@if_out_of_memory("Solve fewer items at a time, or use fewer residuals in each.")
 def least_squares_batch(
     fun: Callable[..., Any],
     x0: Any,

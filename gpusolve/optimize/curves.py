@@ -16,13 +16,14 @@ from gpusolve.optimize.jacobians import Jacobians
 from gpusolve.optimize.residuals import run
 from gpusolve.optimize.single import Request
 from gpusolve.optimize.task import home_among
-from gpusolve.runtime import DeviceLike, as_array
+from gpusolve.runtime import DeviceLike, as_array, if_out_of_memory
 
 _MINPACK_ONLY = {"col_deriv", "epsfcn", "factor", "diag"}
 _SHARED = {"ftol", "xtol", "gtol", "maxfev"}
 _IER_OF_STATUS = {1: 4, 2: 1, 3: 2, 4: 3}
 
 
+@if_out_of_memory("Fit fewer samples.")
 def curve_fit(
     f: Callable[..., Any],
     xdata: Any,
@@ -155,7 +156,7 @@ def _warn_of_covariance(result: OptimizeResult) -> None:
             f"the Jacobian has rank {result.rank}, and the data leave the variances of parameters {lost} open"
         )
     warnings.warn(
-        f"Covariance of the parameters could not be estimated: {cause}.", OptimizeWarning, stacklevel=3
+        f"Covariance of the parameters could not be estimated: {cause}.", OptimizeWarning, stacklevel=4
     )
 
 

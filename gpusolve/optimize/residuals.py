@@ -15,9 +15,10 @@ from gpusolve.optimize.settings import Box, Settings
 from gpusolve.optimize.single import Request, solve_one
 from gpusolve.optimize.task import Task, home_among, with_keywords
 from gpusolve.optimize.watching import Watch
-from gpusolve.runtime import DeviceLike
+from gpusolve.runtime import DeviceLike, if_out_of_memory
 
 
+@if_out_of_memory("Use fewer residuals, or pass jac_sparsity if most derivatives are zero.")
 def least_squares(
     fun: Callable[..., Any],
     x0: Any,

@@ -23,6 +23,7 @@ from gpusolve.runtime import (
     choose_device,
     collective,
     home_of,
+    if_out_of_memory,
     send,
     to_home,
 )
@@ -37,10 +38,11 @@ def _warn_if_coarse(arrays: dict[str, torch.Tensor], summaries: Any) -> None:
         if arrays[name].dtype == torch.float32:
             offsets, details = summaries[f"{name}_offset"], summaries["spread"] / 1000
             worst = np.argmax(np.divide(offsets, details, out=np.zeros(len(details)), where=details > 0))
-            warn_if_coarse(name, arrays[name], offsets[worst], details[worst], depth=5)
+            warn_if_coarse(name, arrays[name], offsets[worst], details[worst], depth=6)
 
 
 @collective
+@if_out_of_memory("Align fewer rows, or fewer items at a time.")
 def align(
     source: Array,
     target: Array,

@@ -23,6 +23,7 @@ from gpusolve.runtime import (
     as_tensor,
     choose_device,
     collective,
+    if_out_of_memory,
 )
 from gpusolve.solver import Loss
 
@@ -45,6 +46,7 @@ def _item_count(sources: CloudList, targets: CloudList, init: Array, prior: Prio
 
 
 @collective
+@if_out_of_memory("Pass a larger voxel_size, or register fewer pairs at a time.")
 def register_batch(
     sources: Any,
     targets: Any,

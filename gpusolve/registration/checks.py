@@ -37,7 +37,7 @@ def check_surface(name: str, cloud: RawCloud, summary: Any) -> None:
             f"{LEAST_POINTS}. The others have NaN or infinite values, a zero normal or a zero weight."
         )
     detail = _detail(summary.pitch, survey.spread)
-    warn_if_coarse(name, cloud.points, max(map(abs, survey.centre[:3])), detail, depth=6)
+    warn_if_coarse(name, cloud.points, max(map(abs, survey.centre[:3])), detail, depth=7)
     if (
         summary.count < min(_LEAST_VOXELS, survey.distinct_count)
         and summary.voxel_size > summary.natural_voxel_size

@@ -10,7 +10,7 @@ from gpusolve.registration.checks import check_surface
 from gpusolve.registration.options import check_voxel_size
 from gpusolve.registration.points import RawCloud
 from gpusolve.registration.surface import Surface, prepare_surface
-from gpusolve.runtime import Array, DeviceLike, choose_device, home_of, send, target_for
+from gpusolve.runtime import Array, DeviceLike, choose_device, home_of, if_out_of_memory, send, target_for
 
 GPU_FROM_POINTS = 1_000
 _KEPT_SURFACES = 2
@@ -35,6 +35,7 @@ class Cloud:
     out. A call that asks for another voxel size, device or precision prepares the cloud again.
     """
 
+    @if_out_of_memory("Pass a larger voxel_size, use fewer points, or keep fewer Clouds at a time.")
     def __init__(
         self,
         points: Array,

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import torch
 
-from gpusolve.runtime import target_for
+from gpusolve.runtime import released_when_short, target_for
 
 T = TypeVar("T")
 
@@ -27,6 +27,7 @@ _idle: list[_Entry] = []  # the least recently used comes first
 _lock = threading.Lock()
 
 
+@released_when_short
 def clear() -> None:
     with _lock:
         _idle.clear()

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from gpusolve.runtime import Array, as_tensor, home_of, to_home
+from gpusolve.runtime import Array, as_tensor, home_of, if_out_of_memory, to_home
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +51,7 @@ class Registration:
         """For each source row, whether it lies on the target."""
         return self._by_row(lambda rows: ~(rows.signbit() if torch.is_tensor(rows) else np.signbit(rows)))
 
+    @if_out_of_memory("Move fewer points at a time.")
     def apply(self, points: Array) -> Array:
         """Points of the source's frame, (..., 3) or (..., 2), in the target's, as float64."""
         given = as_tensor(points, "points").double()

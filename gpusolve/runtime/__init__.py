@@ -29,6 +29,7 @@ from gpusolve.runtime.records import (
     size_of,
     zeroed_records,
 )
+from gpusolve.runtime.shortage import OutOfMemoryError, if_out_of_memory, released_when_short
 from gpusolve.runtime.sources import constant, record_type
 from gpusolve.runtime.team import Distributed, Team, is_under_torchrun
 from gpusolve.runtime.transfer import (
@@ -50,6 +51,7 @@ __all__ = [
     "BuildError",
     "DeviceLike",
     "Distributed",
+    "OutOfMemoryError",
     "Records",
     "Replay",
     "Team",
@@ -69,6 +71,7 @@ __all__ = [
     "free_bytes",
     "has_compiler",
     "home_of",
+    "if_out_of_memory",
     "in_order",
     "is_shareable",
     "is_under_torchrun",
@@ -80,6 +83,7 @@ __all__ = [
     "record",
     "record_type",
     "records_in",
+    "released_when_short",
     "seconds_spent_building",
     "send",
     "send_joined",

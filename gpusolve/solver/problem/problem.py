@@ -6,7 +6,16 @@ from typing import Any
 
 import torch
 
-from gpusolve.runtime import Array, DeviceLike, Distributed, Team, choose_device, collective, to_home
+from gpusolve.runtime import (
+    Array,
+    DeviceLike,
+    Distributed,
+    Team,
+    choose_device,
+    collective,
+    if_out_of_memory,
+    to_home,
+)
 from gpusolve.solver.manifolds import Manifold
 from gpusolve.solver.problem.covariance import RankWarning, Uncertainty
 from gpusolve.solver.problem.descent import Clock
@@ -19,6 +28,8 @@ from gpusolve.solver.problem.plan import Plan
 from gpusolve.solver.problem.residuals import LEAST_ROWS_FOR_THE_GPU, Residuals
 from gpusolve.solver.problem.steps import kernels_for
 from gpusolve.solver.problem.summary import Iteration, Summary
+
+_FACTOR_ADVICE = "This factors the whole problem: use fewer blocks, or make some constant."
 
 
 class Problem:
@@ -71,6 +82,7 @@ class Problem:
         return kind
 
     @collective
+    @if_out_of_memory("Use fewer residual blocks, or linear_solver='cg', which stores no factor.")
     def solve(
         self,
         linear_solver: str = "auto",
@@ -123,10 +135,12 @@ class Problem:
         assert self._plan
         return minimize(self._plan, options, clock)
 
+    @if_out_of_memory("Use fewer residual blocks.")
     def cost(self, device: DeviceLike = None) -> float:
         """At the present values."""
         return sum((kind.cost(device) for kind in self._kinds), 0.0)
 
+    @if_out_of_memory(_FACTOR_ADVICE)
     def covariance(self, blocks: Parameters | Selection, *, device: DeviceLike = None) -> Array:
         """The marginal covariance of each chosen block, in its tangent space at the present values.
 
@@ -140,16 +154,18 @@ class Problem:
         if uncertainty.rank < uncertainty.free_count:
             message = f"J has the numerical rank {uncertainty.rank} for {uncertainty.free_count} unknowns."
             warnings.warn(
-                f"{message} Those that it does not determine have infinite variance.", RankWarning, 2
+                f"{message} Those that it does not determine have infinite variance.", RankWarning, 3
             )
         matrices = torch.from_numpy(uncertainty.of(group, indices.ravel()))
         is_single = not indices.ndim or (blocks is group and group.is_single)
         return to_home(matrices[0] if is_single else matrices, group.home)
 
+    @if_out_of_memory(_FACTOR_ADVICE)
     def rank(self, device: DeviceLike = None) -> int:
         """How many independent combinations of the free parameters the residuals determine here."""
         return self._inspect(device).rank
 
+    @if_out_of_memory("Check a problem with fewer residual blocks.")
     def check_derivatives(self, tolerance: float = 1e-5, device: DeviceLike = None) -> DerivativeCheck:
         """Compare every derivative with central differences, at the present values."""
         return check_derivatives(self._kinds, self._prepare(device), tolerance)
