@@ -19,8 +19,6 @@ GROUPS = [
     "neighbors",
     "kernels",
     "first_call",
-]
-GROUPS += [
     "poses",
     "planning",
     "graphs",
@@ -30,6 +28,8 @@ GROUPS += [
     "files",
     "reports",
     "distributed",
+    "sweep",
+    "thresholds",
     "large",
 ]
 

@@ -70,7 +70,7 @@ def _eager_by_matrix(points: torch.Tensor, quat: torch.Tensor, trans: torch.Tens
     return torch.baddbmm(trans[:, None], points, rotation.mT)
 
 
-def _eager_by_cross_products(points: torch.Tensor, quat: torch.Tensor, trans: torch.Tensor) -> torch.Tensor:
+def eager_by_cross_products(points: torch.Tensor, quat: torch.Tensor, trans: torch.Tensor) -> torch.Tensor:
     unit = (quat / quat.norm(dim=-1, keepdim=True))[:, None]
     scalar, vector = unit[..., :1], unit[..., 1:]
     twice = 2 * torch.linalg.cross(vector, points)
@@ -80,7 +80,7 @@ def _eager_by_cross_products(points: torch.Tensor, quat: torch.Tensor, trans: to
 def _small_transforms(device: str) -> Iterator[Row]:
     inputs = _transform_inputs(device, F32, 8, 512)
     ours = partial(kernels.transform_points, *inputs)
-    for name, formula in (("R(q) p + t", _eager_by_matrix), ("cross products", _eager_by_cross_products)):
+    for name, formula in (("R(q) p + t", _eager_by_matrix), ("cross products", eager_by_cross_products)):
         eager = partial(formula, *inputs)
         torch.testing.assert_close(ours(), eager(), atol=1e-3, rtol=0)
         times = [median_time(function, device, repeats=200) for function in (ours, eager)]

@@ -3,8 +3,10 @@
 import math
 from collections.abc import Iterator
 from functools import partial
+from importlib.util import find_spec
 
 import numpy as np
+import torch
 
 import gpusolve as gs
 from benchmarks.harness import Row, measure, median_time
@@ -18,19 +20,19 @@ def _landscape(side: int) -> tuple[np.ndarray, np.ndarray]:
     return vertices, (corners + np.array([0, side, 1, 1, side, side + 1])).reshape(-1, 3)
 
 
-def _open3d(vertices: np.ndarray, triangles: np.ndarray, points: np.ndarray) -> tuple[str, float]:
-    """Its distances are FP32, and have no sign."""
-    try:
-        import open3d
-    except ImportError:
+def open3d_distances(points: np.ndarray, vertices: np.ndarray, triangles: np.ndarray) -> object:
+    """They are FP32, and have no sign."""
+    import open3d
+
+    scene = open3d.t.geometry.RaycastingScene(nthreads=torch.get_num_threads())
+    scene.add_triangles(vertices.astype(np.float32), triangles.astype(np.uint32))
+    return scene.compute_distance(points.astype(np.float32), nthreads=torch.get_num_threads())
+
+
+def _open3d(points: np.ndarray, *arrays: np.ndarray) -> tuple[str, float]:
+    if not find_spec("open3d"):
         return "", math.nan
-
-    def distances() -> None:
-        scene = open3d.t.geometry.RaycastingScene()
-        scene.add_triangles(vertices.astype(np.float32), triangles.astype(np.uint32))
-        scene.compute_distance(points.astype(np.float32))
-
-    return "Open3D", median_time(distances, "cpu", 3, 1)
+    return "Open3D", median_time(partial(open3d_distances, points, *arrays), "cpu", 3, 1)
 
 
 def run(device: str) -> Iterator[Row]:
@@ -40,7 +42,7 @@ def run(device: str) -> Iterator[Row]:
         points = gs.Mesh(*arrays).sample(count)[0] + 1e-4 * rng.normal(size=(count, 3))
         work, start = f"{count:,} points, {len(arrays[1]):,} triangles", disturbed(np.eye(4), points, rng)
         _, seconds, peak = measure(partial(_deviations, arrays, points, device), device)
-        yield Row(f"{work}: deviations", seconds, *_open3d(*arrays, points), peak)
+        yield Row(f"{work}: deviations", seconds, *_open3d(points, *arrays), peak)
         r, seconds, peak = measure(partial(_register, arrays, points, start, device), device)
         note = f"{r.status}, {pose_error(r.T_target_source, np.eye(4), points)[0]:.1g} degrees off"
         yield Row(f"{work}: register", seconds, "", math.nan, peak, note)
