@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import weakref
 from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
@@ -82,12 +83,15 @@ class CpuCompiler:
 class CpuTarget:
     is_asynchronous = False
     compiler = staticmethod(cache(CpuCompiler))
+    _first_library: ctypes.CDLL | None = None
 
     def width(self) -> int:
         return thread_count()
 
     def load(self, binary: Path, names: Sequence[str]) -> list[Any]:
-        library = ctypes.CDLL(str(binary))
+        library = ctypes.CDLL(str(binary))  # each of its functions keeps it alive
+        self._first_library = self._first_library or library  # OpenMP's runtime must never be unloaded
+        weakref.finalize(library, ctypes.CDLL(None).dlclose, ctypes.c_void_p(library._handle)).atexit = False
         return [library[name] for name in names]
 
     def launch(self, function: Any, block_size: int, arguments: Any) -> None:

@@ -17,9 +17,14 @@ _MOST_BLOCKS = 2**31 - 1
 _LEAST_WAVES_TO_CROWD = 16
 
 
-def _checked(result: tuple[Any, ...]) -> Any:
+def _checked(function: Callable[..., tuple[Any, ...]], *arguments: Any) -> Any:
+    result = function(*arguments)
     if result[0]:
-        raise RuntimeError(f"The CUDA driver reported {result[0].name}.")
+        if result[0] == driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
+            torch.cuda.empty_cache()  # the driver cannot use what torch keeps for later
+            result = function(*arguments)
+        if result[0]:
+            raise RuntimeError(f"The CUDA driver reported {result[0].name}.")
     return result[-1]
 
 
@@ -28,6 +33,16 @@ def _grid(arguments: Any) -> int:
         return total
     arguments.blocks_ = _MOST_BLOCKS // arguments.items_
     return _grid(arguments)
+
+
+class _Lifetime:
+    """A module is unloaded when this is dropped."""
+
+
+class _Function(driver.CUfunction):
+    """An entry point that keeps its module loaded."""
+
+    keeps: _Lifetime
 
 
 class _Diversion(threading.local):
@@ -44,16 +59,16 @@ class CudaTarget:
         torch.cuda.init()
         self._index, self._diversion = index, _Diversion()
         self._width = torch.cuda.get_device_properties(index).multi_processor_count
-        self._context = _checked(driver.cuDevicePrimaryCtxRetain(_checked(driver.cuDeviceGet(index))))
+        self._context = _checked(driver.cuDevicePrimaryCtxRetain, _checked(driver.cuDeviceGet, index))
         self._context_address = int(self._context)
 
     def _call(self, function: Callable[..., tuple[Any, ...]], *arguments: Any) -> Any:
         """Call the driver on this device, whichever one the calling thread has selected, if any."""
         if int(driver.cuCtxGetCurrent()[1]) == self._context_address:
-            return _checked(function(*arguments))
+            return _checked(function, *arguments)
         driver.cuCtxPushCurrent(self._context)
         try:
-            return _checked(function(*arguments))
+            return _checked(function, *arguments)
         finally:
             driver.cuCtxPopCurrent()
 
@@ -69,7 +84,18 @@ class CudaTarget:
 
     def load(self, binary: Path, names: Sequence[str]) -> list[Any]:
         module = self._call(driver.cuModuleLoadData, binary.read_bytes())
-        return [self._call(driver.cuModuleGetFunction, module, name.encode()) for name in names]
+
+        def find(name: str) -> _Function:
+            function = _Function(int(self._call(driver.cuModuleGetFunction, module, name.encode())))
+            function.keeps = lifetime
+            return function
+
+        weakref.finalize(lifetime := _Lifetime(), self._unload, module).atexit = False
+        return [find(name) for name in names]
+
+    def _unload(self, module: Any) -> None:
+        self._call(driver.cuCtxSynchronize)  # its kernels may still be queued
+        self._call(driver.cuModuleUnload, module)
 
     def launch(self, function: Any, block_size: int, arguments: Any) -> None:
         parameters = ctypes.c_void_p(ctypes.addressof(arguments))

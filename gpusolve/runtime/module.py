@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache, cached_property, partial
+from functools import cache, cached_property, lru_cache, partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -16,6 +16,7 @@ from gpusolve.runtime.sources import POINTER, Declaration, declarations, fields_
 from gpusolve.runtime.target import Launch, Target, build
 
 C_TYPES = {torch.float32: "float", torch.float64: "double"}
+_MOST_MODULES = 512  # each new residual brings one, as does each new value in its closure
 
 
 class _Recorder(threading.local):
@@ -91,7 +92,7 @@ def seconds_spent_building() -> float:
     return _recorder.seconds_building
 
 
-@cache
+@lru_cache(_MOST_MODULES)
 def load(header: str, device: torch.device, **parameters: str | int | torch.dtype) -> SimpleNamespace:
     """The kernels of a header in `csrc/`, by name. Each parameter is a macro; a dtype names its C type.
 

@@ -33,7 +33,7 @@ class Target(Protocol):
         """How many blocks run at once: threads or multiprocessors."""
 
     def load(self, binary: Path, names: Sequence[str]) -> list[Any]:
-        """The named entry points of a compiled module."""
+        """The named entry points of a compiled module, which is unloaded once they are all dropped."""
 
     def launch(self, function: Any, block_size: int, arguments: Any) -> None:
         """Queue a kernel on torch's current stream, without holding the GIL."""

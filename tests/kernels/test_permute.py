@@ -101,10 +101,10 @@ def test_gradients_flow(device):
 
 def test_new_shapes_build_nothing(device):
     permute(torch.ones(2, device=device), (0,))
-    modules = load.cache_info().currsize
+    modules = load.cache_info().misses
     for shape in ((64, 64), (7, 3), (1, 999)):
         permute(torch.ones(shape, device=device), (1, 0))
-    assert load.cache_info().currsize == modules
+    assert load.cache_info().misses == modules
 
 
 @pytest.mark.parametrize("dims", [(0,), (0, 0), (0, 2), (0, -3), (0.0, 1.0), None])

@@ -145,8 +145,8 @@ def test_calls_of_varying_size_neither_compile_nor_keep_memory(device):
 
     tracemalloc.start()
     try:
-        memory, modules = call_many(100), load.cache_info().currsize
-        assert call_many(1000) < memory + 1_000_000 and load.cache_info().currsize == modules
+        memory, modules = call_many(100), load.cache_info().misses
+        assert call_many(1000) < memory + 1_000_000 and load.cache_info().misses == modules
     finally:
         tracemalloc.stop()
 

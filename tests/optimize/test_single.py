@@ -23,10 +23,10 @@ def torch_decay(x, a, b, c):
 def test_a_small_fit_compiles_nothing():
     y = decays()
     gs.curve_fit(decay, X, y, START)
-    modules = load.cache_info().currsize
+    modules = load.cache_info().misses
     *_, details, _, _ = gs.curve_fit(lambda x, a, b: a / (1 + b * x), X[:50], y[:50], full_output=True)
     assert (details["derivatives"], details["device"]) == ("differences", "cpu")
-    assert load.cache_info().currsize == modules
+    assert load.cache_info().misses == modules
 
 
 @settings(max_examples=150)

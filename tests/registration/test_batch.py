@@ -177,9 +177,9 @@ def test_d6_two_thousand_calls_of_varying_size_compile_nothing_and_keep_bounded_
     pool.clear()
     gs.register_batch([source], target, init="global", device=device)
     assert all(np.all(call().success) for _ in range(300))
-    modules, memory = load.cache_info().currsize, kept()
+    modules, memory = load.cache_info().misses, kept()
     assert all(np.all(call().success) for _ in range(1700))
-    assert load.cache_info().currsize == modules and kept() <= 1.1 * memory
+    assert load.cache_info().misses == modules and kept() <= 1.1 * memory
 
 
 def test_bad_batches_name_their_cause(pair):

@@ -83,12 +83,12 @@ def test_d4_four_threads_share_no_scratch(device):
 def test_new_sizes_compile_nothing_and_kept_memory_is_bounded(device, monkeypatch):
     source, target = room_pair(count=40_000)
     gs.register(source, target, device=device)
-    modules = load.cache_info().currsize
+    modules = load.cache_info().misses
     monkeypatch.setattr(pool, "_MOST_KEPT_ROWS", 100_000)
     for first, second in np.random.default_rng(0).integers(2000, 40_000, size=(12, 2)):
         assert gs.register(source[:first], target[:second], device=device).success
         assert sum(entry.capacity for entry in pool._idle) <= 100_000
-    assert load.cache_info().currsize == modules
+    assert load.cache_info().misses == modules
 
 
 def test_an_interrupted_call_leaves_no_rules_behind(device, monkeypatch):

@@ -4,7 +4,7 @@ import inspect
 import math
 from collections.abc import Callable, Iterator, Sequence
 from copy import copy
-from functools import cache
+from functools import lru_cache
 from types import SimpleNamespace
 from typing import Any, NamedTuple, Self
 
@@ -56,7 +56,7 @@ def _operand(value: Any, name: str) -> Operand:
     return Operand(Argument(tuple(rows.shape[1:]), None, False), Stored(rows), None, home_of(value))
 
 
-@cache
+@lru_cache(256)
 def _argument_types(arguments: tuple[Argument, ...]) -> str:
     types, inputs, columns = [], 0, 0
     for position, (shape, manifold, is_parameter) in enumerate(arguments):

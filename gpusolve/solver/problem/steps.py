@@ -1,7 +1,7 @@
 """Levenberg-Marquardt steps for a Problem, on a block-sparse Jacobian."""
 
 from collections.abc import Iterator, Sized
-from functools import cache, partial
+from functools import lru_cache, partial
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -23,7 +23,7 @@ _PART, RESIDUAL_PARTS, _STEP_PARTS = (
 _PLAIN_RUNS = 6  # building a graph takes about as long as it saves in so many
 
 
-@cache
+@lru_cache(256)
 def kernels_for(manifold: Manifold, device: torch.device) -> SimpleNamespace:
     flat = ", ".join(map(str, manifold.flat_components))
     return load("solver/parameters.h", device, MANIFOLD=plus_source(manifold), FLAT=flat)

@@ -119,13 +119,13 @@ def test_each_block_can_have_its_own_loss_which_takes_the_whole_block(device):
 def test_solving_again_analyses_and_compiles_nothing(device, monkeypatch):
     problem, x, blocks = chain()
     problem.solve(device=device)
-    modules = load.cache_info().currsize
+    modules = load.cache_info().misses
     monkeypatch.setattr(Structure, "__init__", None)
     x.value, blocks.loss, blocks.information = np.ones((500, 2)), gs.Huber(100), 3.0
     blocks.set_argument(2, np.full((499, 2), 2))
     assert problem.solve(device=device).success
     np.testing.assert_allclose(x.value[:, 0], 1 + 2 * np.arange(500))
-    assert load.cache_info().currsize == modules
+    assert load.cache_info().misses == modules
 
 
 def test_a_problem_shares_the_analysis_of_another_only_if_it_is_linked_alike(device, monkeypatch):
