@@ -7,6 +7,7 @@ import torch
 
 from benchmarks.harness import Row
 
+LONG = ["soak", "large"]  # on a CPU, only if they are named
 GROUPS = [
     "registration",
     "no_guess",
@@ -30,7 +31,7 @@ GROUPS = [
     "distributed",
     "sweep",
     "thresholds",
-    "large",
+    *LONG,
 ]
 
 
@@ -46,7 +47,7 @@ def main() -> None:
         "groups",
         nargs="*",
         metavar="GROUP",
-        help=f"any of {', '.join(GROUPS)}; by default all, but large on a GPU only",
+        help=f"any of {', '.join(GROUPS)}; by default all, but {' and '.join(LONG)} on a GPU only",
     )
     parser.add_argument(
         "--device", choices=["cpu", "cuda"], default="cuda" if torch.cuda.is_available() else "cpu"
@@ -57,7 +58,7 @@ def main() -> None:
     name = torch.cuda.get_device_name() if arguments.device == "cuda" else "CPU"
     print(f"{name}, {torch.get_num_threads()} threads, torch {torch.__version__}\n")
     print("| Work | ms | Peer, ms | Peer / ours | Peak MB | Note |\n|---|---|---|---|---|---|")
-    usual = [group for group in GROUPS if group != "large" or arguments.device == "cuda"]
+    usual = [group for group in GROUPS if group not in LONG or arguments.device == "cuda"]
     for group in arguments.groups or usual:
         for row in import_module(f"benchmarks.{group}").run(arguments.device):
             print(_line(row), flush=True)

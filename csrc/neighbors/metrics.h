@@ -13,7 +13,6 @@
 #include "neighbors/euclidean.h"
 #include "neighbors/pose_metrics.h"
 #include "neighbors/tree.h"
-#include "neighbors/triangles.h"
 
 GS_FUNCTION Metric metric_at(const Point& query, MetricSettings settings) {
   Metric metric;

@@ -95,12 +95,4 @@ class Dubins:
         return Layout("Dubins", "x y heading", 3, 2, 6, lengths, radius, self.direction == "from")
 
 
-@dataclass(frozen=True)
-class Triangles:
-    """For `Mesh`. A member is three corners, and a query has its point in the place of each."""
-
-    def layout(self, width: int) -> Layout:
-        return Layout("Triangles", "three corners", 9, 9, 9, (1.0,) * 3)
-
-
-Metric = Euclidean | SE3 | R2S1 | Dubins | Triangles
+Metric = Euclidean | SE3 | R2S1 | Dubins

@@ -14,7 +14,7 @@ from gpusolve.runtime import check_fits, record, send
 
 _LONGEST_SHORTLIST = 32  # longer lists no longer fit in a warp's registers, or in shared memory
 _FEW_QUERIES = 12_000
-_MANY_QUERIES = 50_000  # enough to repay sorting them
+MANY_QUERIES = 50_000  # enough to repay sorting them
 _WARP = 32
 _DISTANCES_PER_THREAD = 4
 _QUICKLY_COUNTED = {"cpu": 3e8, "cuda": 1e11}  # matches; a sample of the queries could save little on fewer
@@ -44,7 +44,7 @@ class Search:
         self._order: torch.Tensor | None = None
         # A warp for each query pays until threads alone would fill the GPU, and longer the more each must do.
         layout = self._encoder.layout
-        few = _FEW_QUERIES if layout.columns <= 3 else _MANY_QUERIES
+        few = _FEW_QUERIES if layout.columns <= 3 else MANY_QUERIES
         is_few_or_uneven = rows.shape[0] < few or layout.struct == "Dubins"
         self._shares_queries = self._encoder.device.type == "cuda" and is_few_or_uneven
 
@@ -116,7 +116,7 @@ class Search:
     ) -> None:
         count, encoder = self._rows.shape[0], self._encoder
         with self.tree.searchable(self._count) as tree:
-            if sample is None and self._order is None and _MANY_QUERIES <= count <= MOST_ROWS:
+            if sample is None and self._order is None and MANY_QUERIES <= count <= MOST_ROWS:
                 self._order = encoder.ordering(self.queries).rows
             order, count = (self._order, count) if sample is None else (sample, sample.shape[0])
             queries = record(

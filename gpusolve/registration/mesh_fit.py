@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from gpusolve.neighbors import Mesh, PointSet
+from gpusolve.registration.cloud import Cloud
 from gpusolve.registration.options import SolveOptions
 from gpusolve.registration.pair import Side, register_pair
 from gpusolve.registration.result import Registration
@@ -27,9 +28,21 @@ def pose_of(result: Registration) -> np.ndarray:
     return as_array(result.T_target_source, "T_target_source")
 
 
-def _are_parallel(vectors: np.ndarray, normals: np.ndarray) -> np.ndarray:
+def side_on(mesh: Mesh, points: torch.Tensor, owners: torch.Tensor, weights: torch.Tensor | None) -> Side:
+    """Points of a mesh as a target. `owners` are their triangles, which `weights` are of."""
+    normals = mesh.on(points.device).normals(owners)
+    return Side.of("target", points, normals, None if weights is None else weights[owners])._replace(
+        home=None
+    )
+
+
+def _heights(vectors: torch.Tensor, normals: torch.Tensor) -> torch.Tensor:
     """Either way round, since a mesh's triangles may be."""
-    return abs((vectors * normals).sum(axis=1)) > 0.7 * np.linalg.norm(vectors, axis=1)
+    return (vectors * normals).sum(dim=1).abs()
+
+
+def _are_parallel(vectors: torch.Tensor, normals: torch.Tensor) -> torch.Tensor:
+    return _heights(vectors, normals) > 0.7 * vectors.norm(dim=1)
 
 
 class MeshFit:
@@ -40,13 +53,17 @@ class MeshFit:
         first: Registration,
         source: Side,
         mesh: Mesh,
-        weights: np.ndarray | None,
+        weights: torch.Tensor | None,
         keywords: Keywords,
         options: SolveOptions,
     ) -> None:
         self._mesh, self._weights, self._options, settings = mesh, weights, options, first.settings
         self._device, points = torch.device(first.device), source.raw.points
-        self._source = source._replace(voxel_size=settings["voxel_size"])
+        self._faces, voxel_size = mesh.on(self._device), settings["voxel_size"]
+        prepared = source.prepared or Cloud(
+            *source.raw[:3], voxel_size, precision=options.precision, device=self._device
+        )
+        self._source = source._replace(prepared=prepared, voxel_size=voxel_size)
         self._keywords = keywords._replace(method="point_to_plane", voxel_size=None, challenge=False)
         residuals = torch.as_tensor(first.residuals).to(points.device)
         self._rows, self._used_rows = (
@@ -55,9 +72,7 @@ class MeshFit:
         )
         self._is_free = [name not in settings["lock"] for name in "xyz"]
         spacing = np.sqrt(mesh.areas.sum() / len(points))
-        self._depth = _THIN_IN_VOXELS * (
-            max(settings["voxel_size"], settings["target_voxel_size"]) or spacing
-        )
+        self._depth = _THIN_IN_VOXELS * (max(voxel_size, settings["target_voxel_size"]) or spacing)
 
     def _moved(self, result: Registration) -> torch.Tensor:
         return result.apply(self._rows).detach()
@@ -68,10 +83,10 @@ class MeshFit:
     def _separation(self, result: Registration, other: Registration) -> float:
         return float((self._moved(result) - self._moved(other)).norm(dim=1).max())
 
-    def _under(self, points: torch.Tensor) -> tuple[np.ndarray, np.ndarray, torch.Tensor]:
-        """The points' feet, the triangles of those, and the distances."""
-        feet = self._mesh.feet(points)
-        return feet.points.numpy(force=True), feet.triangles.numpy(force=True), feet.deviations.abs()
+    def _under(self, points: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        """The points' feet, and the normals there."""
+        feet = self._faces.feet(points)
+        return feet.points, self._faces.normals(feet.triangles)
 
     def is_near(self, result: Registration, other: Registration) -> bool:
         return self._separation(result, other) < self._depth
@@ -82,9 +97,8 @@ class MeshFit:
         pose[:3, 3] += shift
         result = replace(start, T_target_source=pose)
         for _ in range(_MOST_ROUNDS):
-            feet, owners, distances = self._under(self._moved(before := result))
-            weights = None if self._weights is None else self._weights[owners]
-            target = Side.of("target", feet, self._mesh.normals[owners], weights)._replace(voxel_size=0)
+            feet, owners, distances = self._faces.feet(self._moved(before := result))
+            target = side_on(self._mesh, feet, owners, self._weights)._replace(voxel_size=0)
             keywords = self._keywords._replace(init=torch.as_tensor(result.T_target_source).detach())
             found = register_pair(self._source, target, keywords, self._options, self._device)
             if found.status not in (Status.CONVERGED, Status.POOR_FIT):  # as between the sides of a wall
@@ -105,35 +119,28 @@ class MeshFit:
 
     def shifts_through_walls(self, result: Registration) -> list[np.ndarray]:
         """To each choice of sides of the walls that are so thin that thinning merged them."""
-        feet, owners, _ = self._under(self._few_moved(result))
-        normals = self._mesh.normals[owners]
-        is_thin = np.zeros(len(feet), bool)
-        for probes in (feet + side * self._depth / 2 * normals for side in (1, -1)):
-            found, others, _ = self._under(send(torch.from_numpy(probes), self._device))
-            is_apart = abs(((found - feet) * normals).sum(axis=1)) > _EXACT * self._depth
-            is_thin |= (
-                is_apart
-                & _are_parallel(found - feet, normals)
-                & _are_parallel(self._mesh.normals[others], normals)
-            )
-        thin = normals[is_thin]
+        feet, normals = self._under(self._few_moved(result))
+        starts, ways = feet.repeat(2, 1), torch.cat([normals, -normals])
+        found, others = self._under(starts + self._depth / 2 * ways)
+        is_apart = _heights(found - starts, ways) > _EXACT * self._depth
+        is_thin = is_apart & _are_parallel(found - starts, ways) & _are_parallel(others, ways)
+        thin = normals[is_thin.view(2, -1).any(dim=0)].numpy(force=True)
         shares, axes = np.linalg.eigh(thin.T @ thin / len(normals))
         steps = self._depth * axes.T[shares > _LEAST_THIN] * self._is_free
         return [signs @ steps for signs in itertools.product((1, -1), repeat=len(steps)) if len(steps)]
 
-    def hides(self, result: Registration, points: np.ndarray, owners: np.ndarray) -> np.ndarray:
+    def hides(self, result: Registration, points: torch.Tensor, owners: torch.Tensor) -> torch.Tensor:
         """A mask of these points of the mesh that lie just behind the surface that the scan is on."""
-        feet, under, _ = self._under(self._moved(result))
-        distances, nearest = PointSet(feet, device=self._device).nearest(points)
-        offsets, normals = points - feet[nearest[:, 0]], self._mesh.normals[under[nearest[:, 0]]]
-        is_parallel = _are_parallel(self._mesh.normals[owners], normals)
-        is_behind = abs((offsets * normals).sum(axis=1)) > _STEEPER_THAN_A_CURVE * distances[:, 0]
-        return (distances[:, 0] < self._depth) & is_parallel & is_behind
+        feet, normals = self._under(self._moved(result))
+        distances, nearest = (each[:, 0] for each in PointSet(feet).nearest(points))
+        is_parallel = _are_parallel(self._faces.normals(owners), normals[nearest])
+        is_behind = _heights(points - feet[nearest], normals[nearest]) > _STEEPER_THAN_A_CURVE * distances
+        return (distances < self._depth) & is_parallel & is_behind
 
     def _distances(self, result: Registration) -> tuple[torch.Tensor, float]:
         """Of all the rows that are used; and the distance up to which one is flush."""
-        median = float(self._mesh.feet(self._few_moved(result)).deviations.abs().median())
-        distances = self._mesh.feet(result.apply(self._used_rows).detach()).deviations.abs()
+        median = float(self._faces.feet(self._few_moved(result)).distances.median())
+        distances = self._faces.feet(result.apply(self._used_rows).detach()).distances
         return distances, _FLUSH_IN_MEDIANS * max(median, _EXACT * self._depth)
 
     def strays(self, result: Registration) -> np.ndarray:

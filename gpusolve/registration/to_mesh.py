@@ -10,19 +10,20 @@ import numpy as np
 import torch
 
 from gpusolve.neighbors import Mesh
-from gpusolve.registration.mesh_fit import SURE_LEAD, MeshFit, pose_of
+from gpusolve.registration.mesh_fit import SURE_LEAD, MeshFit, pose_of, side_on
 from gpusolve.registration.options import SolveOptions
 from gpusolve.registration.pair import Side, register_pair
 from gpusolve.registration.points import check_weights
 from gpusolve.registration.poses import check_poses
 from gpusolve.registration.result import Registration
 from gpusolve.registration.task import Keywords
-from gpusolve.runtime import Array, DeviceLike, home_of, send, to_home
+from gpusolve.runtime import Array, DeviceLike, choose_device, home_of, send, to_home
 from gpusolve.status import Status
 
 _SAMPLES_PER_ROW, _LEAST_SAMPLES, _MOST_SAMPLES = 4, 200_000, 2_000_000
 _MOST_GENERATORS, _MOST_SYMMETRIES = 6, 256
 _LEAST_SAMPLES_ACROSS = 30  # the source's spread
+_FEW_ROWS = 5000  # enough to measure that
 _EITHER_SIDE = (
     "The scan fits either side of a thin wall of the mesh. Scan its rim too, or register to a mesh of the "
     "side that was scanned."
@@ -62,27 +63,24 @@ def _keyed(
     return other if other and fit.lead(other, best) > SURE_LEAD else best
 
 
-def _cover(source: Side, mesh: Mesh, init: Array) -> tuple[np.ndarray, np.ndarray]:
+def _cover(source: Side, mesh: Mesh, init: Array, device: torch.device) -> tuple[torch.Tensor, torch.Tensor]:
     """Points of the mesh, and their triangles. Those of a mesh that dwarfs the source lie about its start."""
     count = int(np.clip(_SAMPLES_PER_ROW * len(source.raw.points), _LEAST_SAMPLES, _MOST_SAMPLES))
-    if isinstance(init, str | None):
-        return mesh.sample(count)
-    rows = source.raw.points[:: len(source.raw.points) // _LEAST_SAMPLES + 1].numpy(force=True).astype(float)
-    rows = rows[np.isfinite(rows).all(axis=1)]
-    if not len(rows):
-        return mesh.sample(count)
+    rows = source.raw.points[:: len(source.raw.points) // _FEW_ROWS + 1].numpy(force=True).astype(float)
+    rows, faces = rows[np.isfinite(rows).all(axis=1)], mesh.on(device)
+    if isinstance(init, str | None) or not len(rows):
+        return faces.sample(count, mesh.areas)
     centre = np.median(rows, axis=0)
     spread = 2 * np.median(np.linalg.norm(rows - centre, axis=1))
     if spread > _LEAST_SAMPLES_ACROSS * np.sqrt(mesh.areas.sum() / count):
-        return mesh.sample(count)
+        return faces.sample(count, mesh.areas)
     pose = check_poses("init", init, False, True, None)[0]
     around = centre + spread * np.random.default_rng(0).uniform(-1.5, 1.5, (count, 3))
-    feet = mesh.feet(torch.from_numpy(around @ pose[:3, :3].T + pose[:3, 3]))
-    return feet.points.numpy(), feet.triangles.numpy()
+    return faces.feet(send(torch.from_numpy(around @ pose[:3, :3].T + pose[:3, 3]), device))[:2]
 
 
 def _with_deviations(result: Registration, source: Side, mesh: Mesh) -> Registration:
-    deviations = mesh.deviations(result.apply(send(source.raw.points, torch.device(result.device))))
+    deviations = mesh.deviations(result.apply(source.raw.points))
     inliers, home = torch.as_tensor(result.inliers).to(deviations.device), home_of(result.residuals)
     return replace(
         result,
@@ -99,14 +97,16 @@ def register_to_mesh(
     """`weights` are of the vertices. A triangle has the least of its three."""
     if source.raw.is_planar:
         raise ValueError(f"{source.name} is a 2D cloud, but the target is a mesh.")
+    chosen = choose_device(device, [source.prepared.device if source.prepared else source.home], True)
+    source = source._replace(raw=source.raw.mapped(lambda part: send(part, chosen)))
     if weights is not None:
         weights = check_weights(weights, (len(mesh.vertices),), name="target_weights").numpy(force=True)
-        weights = weights[mesh.triangles].min(axis=1)
-    points, owners = _cover(source, mesh, keywords.init)
+        weights = send(torch.from_numpy(weights[mesh.triangles].min(axis=1)), chosen)
+    points, owners = _cover(source, mesh, keywords.init, chosen)
 
-    def on_cover(points: np.ndarray, owners: np.ndarray, init: Array = keywords.init) -> Registration:
-        cover = Side.of("target", points, mesh.normals[owners], None if weights is None else weights[owners])
-        return register_pair(source, cover, keywords._replace(init=init), options, device)
+    def on_cover(points: torch.Tensor, owners: torch.Tensor, init: Array = keywords.init) -> Registration:
+        cover = side_on(mesh, points, owners, weights)
+        return register_pair(source, cover, keywords._replace(init=init), options, chosen)
 
     result = first = on_cover(points, owners)
     if first.status not in (Status.CONVERGED, Status.AMBIGUOUS, Status.POOR_FIT) or not first.inliers.any():

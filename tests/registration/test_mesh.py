@@ -142,3 +142,11 @@ def test_a_plain_block_stays_ambiguous(device):
     rng, block = np.random.default_rng(0), boxes([[0, 0, 0], [100, 60, 30]])
     source, _ = thrown(scan_of(block, rng), np.eye(4), rng)
     assert not gs.register(source, block, init="global", device=device).success
+
+
+def test_gradients_and_weights_reach_the_finished_pose(device):
+    points = torch.tensor(scan_of(BRACKET, np.random.default_rng(0), 8000), device=device, requires_grad=True)
+    weights = np.linspace(1, 2, len(BRACKET.vertices))
+    r = gs.register(points, BRACKET, init=np.eye(4), target_weights=weights)
+    r.apply(points.detach()).mean(0)[0].backward()
+    np.testing.assert_allclose(points.grad.sum(0).cpu(), [-1, 0, 0], atol=1e-3)

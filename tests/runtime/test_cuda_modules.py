@@ -26,7 +26,6 @@ METRICS = [
         ("SE3", 7, "float"),
         ("R2S1", 3, "double"),
         ("Dubins", 6, "float"),
-        ("Triangles", 9, "double"),
     )
 ]
 SEARCHES = [{**metric, "kKeyWords": 2, "kSharesQueries": shares} for shares in (1, 0) for metric in METRICS]
@@ -68,7 +67,9 @@ VARIANTS = {
     "neighbors/build.h": [*ANY_POINTS, {"Real": "float", "kDimension": 7, "kKeyWords": 2}],
     "neighbors/distances.h": METRICS,
     "neighbors/encode.h": METRICS,
-    "neighbors/feet.h": [{"Real": "double", "kDimension": 9}],
+    "neighbors/faces.h": PLAIN,
+    "neighbors/feet.h": [{"Real": "float", "kDimension": 6}],
+    "neighbors/winding.h": PLAIN,
     "neighbors/nearest.h": [{**search, "kListSize": size} for search in SEARCHES for size in (1, 32)],
     "neighbors/paths.h": [{**real, "kDimension": 6, "Metric": "Dubins"} for real in REAL],
     "neighbors/queries.h": SEARCHES,

@@ -1,0 +1,94 @@
+"""A mesh on one device."""
+
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from gpusolve.neighbors.ordering import MOST_ROWS, Ordering, rows_record
+from gpusolve.neighbors.search import MANY_QUERIES
+from gpusolve.neighbors.tree import Tree
+from gpusolve.neighbors.winding import wound_alike
+from gpusolve.runtime import load, record, send, target_for
+
+_BOX_COLUMNS = 6
+_ENOUGH_FOR_A_CENTRE = 100  # triangles
+
+
+class Feet(NamedTuple):
+    """For each of some points, the nearest of the surface."""
+
+    points: torch.Tensor
+    triangles: torch.Tensor
+    distances: torch.Tensor
+
+
+class Faces:
+    """From contiguous FP64 vertices and 32-bit triangles. Its calls take and return tensors on `device`."""
+
+    def __init__(self, vertices: np.ndarray, triangles: np.ndarray, device: torch.device) -> None:
+        self.device, self._arrays = device, (vertices, triangles)
+        self._vertices, self._triangles = (send(torch.from_numpy(each), device) for each in self._arrays)
+        self._record, self._kernels = self._with(self._triangles), load("neighbors/faces.h", device)
+
+    def _with(self, triangles: torch.Tensor) -> Any:
+        target_for(self.device).wait()  # later calls may come on other streams
+        return record("Faces", vertices=self._vertices, triangles=triangles, count=len(triangles))
+
+    def areas(self) -> torch.Tensor:
+        areas = self._vertices.new_empty(len(self._triangles))
+        self._kernels.find_areas(len(areas), self._record, areas)
+        return areas
+
+    def normals(self, triangles: torch.Tensor) -> torch.Tensor:
+        normals = self._vertices.new_empty(count := len(triangles), 3)
+        self._kernels.find_normals(count, self._record, triangles.contiguous(), count, normals)
+        return normals
+
+    def sample(self, count: int, areas: np.ndarray) -> tuple[torch.Tensor, torch.Tensor]:
+        """Points that cover the surface evenly, and the triangle of each."""
+        ends = send(torch.from_numpy(areas.cumsum()), self.device)
+        points, owners = ends.new_empty(count, 3), ends.new_empty(count, dtype=torch.int64)
+        self._kernels.sample(count, self._record, ends, count, points, owners)
+        return points, owners
+
+    def feet(self, points: torch.Tensor) -> Feet:
+        empty, count = self._vertices.new_empty, len(points)
+        feet = Feet(empty(count, 3), empty(count, dtype=torch.int64), empty(count))
+        self._search(self._record, points, *feet)
+        return feet
+
+    def deviations(self, points: torch.Tensor) -> torch.Tensor:
+        self._search(self._wound, points, 0, 0, found := self._vertices.new_empty(len(points)))
+        return found
+
+    @cached_property
+    def _wound(self) -> Any:
+        return self._with(wound_alike(self._vertices, self._triangles))
+
+    @cached_property
+    def _index(self) -> tuple[Any, Any, Any]:
+        """The kernel that searches, its Tree and its Centre."""
+        (vertices, triangles), count = self._arrays, len(self._triangles)
+        kernels = load("neighbors/feet.h", self.device, Real=torch.float32, kDimension=_BOX_COLUMNS)
+        some = np.sort(vertices[triangles[:: count // _ENOUGH_FOR_A_CENTRE + 1, 0]], axis=0)
+        centre = record("Centre", at=tuple(some[len(some) // 2]))
+        tree = Tree(count, _BOX_COLUMNS, torch.float32, self.device)
+        boxes, middles = (
+            torch.empty_like(tree.points),
+            self._vertices.new_empty(count, 3, dtype=torch.float32),
+        )
+        kernels.find_boxes(count, self._record, centre, boxes, middles)
+        ordering = Ordering.of(middles, 3)
+        tree.fill(boxes, ordering.rows, range(count))
+        tree.join(ordering.keys, ordering.spare_keys, range(count))
+        target_for(self.device).wait()
+        return kernels.find_feet, tree.record, centre
+
+    def _search(self, faces: Any, points: torch.Tensor, *results: Any) -> None:
+        find_feet, tree, centre = self._index
+        order: Any = 0
+        if MANY_QUERIES <= len(points) <= MOST_ROWS:  # the sort would leave out rows that are not finite
+            order = Ordering.of(points.nan_to_num(0, 0, 0), 3).rows
+        find_feet(len(points), tree, faces, centre, rows_record(points), order, *results)
