@@ -1,10 +1,8 @@
 // A block-sparse Cholesky factor: columns of tiles in the rounds of ordering.h, and then a dense tail.
 // Parameters: Real, and those of normal.h.
-#include "linear/assembly.h"
 #include "linear/rounds.h"
+#include "linear/stored_tiles.h"
 #include "runtime/grid.h"
-
-using TileRoot = Root<Real, kTile>;
 
 GS_RECORD Factor {
   Elimination order;
@@ -16,11 +14,6 @@ GS_RECORD Factor {
   Key* gate;
 };
 
-struct TileAt {
-  Real* entries;
-  Index stride;  // between columns
-};
-
 GS_FUNCTION Index rank_of(const Factor& f, Index node) { return f.order.rank ? f.order.rank[node] : node; }
 
 GS_FUNCTION TileAt tile_at(const Factor& f, int place) {
@@ -29,7 +22,6 @@ GS_FUNCTION TileAt tile_at(const Factor& f, int place) {
   return {f.tail + ((~place >> kTailBits) * size + (~place & ((1 << kTailBits) - 1))) * kTile, size};
 }
 
-// The tile in the lower triangle that belongs to two nodes.
 GS_FUNCTION TileAt locate(const Factor& f, int i, int j) {
   return tile_at(f, place_of(f.order, greatest(i, j), least(i, j)));
 }

@@ -2,18 +2,6 @@
 // the last round to the first. With W = L_ik L_kk^-1, Z_ik = -sum_j Z_ij W_jk. Parameters as in factor.h.
 #include "linear/factor.h"
 
-struct SymmetricTile {
-  TileAt at;
-  bool is_transposed;
-
-  GS_FUNCTION SymmetricTile(const Factor& f, int row, int column)
-      : at(locate(f, row, column)), is_transposed(row < column) {}
-
-  GS_FUNCTION Real operator()(int r, int c) const {
-    return is_transposed ? at.entries[r * at.stride + c] : at.entries[c * at.stride + r];
-  }
-};
-
 // The tail of `z` holds its inverse on entry. The tiles of `f` become W.
 GS_KERNEL(256)
 void invert_rounds(Block block, Factor f, Factor z, Index tiles) {
@@ -56,14 +44,8 @@ void invert_rounds(Block block, Factor f, Factor z, Index tiles) {
   }
 }
 
-// Square blocks on the diagonal, each within one parameter block. Held unknowns get zeros.
 GS_KERNEL(256)
 void copy_blocks(Block block, Factor z, const double* scales, const Index* firsts, Index count, Index size,
                  Real* blocks) {
-  block.for_each(count * size * size, [&](Index task) {
-    const Index first = firsts[task / (size * size)], i = first + task / size % size, j = first + task % size;
-    const bool is_free = scales[i] > 0 && scales[j] > 0;
-    blocks[task] =
-        is_free ? SymmetricTile(z, rank_of(z, i / kTile), rank_of(z, j / kTile))(i % kTile, j % kTile) : 0;
-  });
+  copy_blocks_of(block, z, scales, firsts, count, size, blocks);
 }

@@ -2,15 +2,9 @@
 #include "linear/factor.h"
 #include "linear/outcome.h"
 
-// The factor's memory is zero on entry.
 GS_KERNEL(128)
 void assemble(Block block, Normal normal, Factor f, Pattern pattern, int is_first_pass) {
-  assemble_tiles(block, normal, pattern, is_first_pass, false, [&](Index, Index row, Index column) {
-    const int i = rank_of(f, row), j = rank_of(f, column);
-    const TileAt to = locate(f, i, j);
-    const Index down = i < j ? to.stride : 1, across = i < j ? 1 : to.stride;
-    return [=](int r, int c, double value) { to.entries[r * down + c * across] = Real(value); };
-  });
+  assemble_into(block, normal, f, pattern, is_first_pass);
 }
 
 // Task i of a round: a strip of one of its `tiles`, or after those a pivot. Each factors the pivot for

@@ -5,10 +5,11 @@ from typing import Any
 
 import torch
 
-from gpusolve.runtime import Records, check_fits, constant, load, record, target_for
+from gpusolve.linear.direct import ADVICE
+from gpusolve.runtime import Records, check_fits, constant, load, record
 
 _MOST_ROUNDS = constant("linear/elimination_graph.h", "kMostRounds")
-_ADVICE = "Use linear_solver='auto'."
+
 _POOL_PER_TILE, _BYTES_PER_PRODUCT = 64, 64
 # What a round must eliminate on the GPU to save the dense factorisation as much time as it
 # takes; and the size of tail above which that factorisation is bound by arithmetic instead of by latency.
@@ -25,7 +26,7 @@ class Ordering:
         self._search, self._fill = (load(f"linear/{name}.h", keys.device) for name in ("ordering", "fill"))
         self._limits = {
             "most_products": most_products,
-            "small_tail": _SMALL_TAIL // width * target_for(keys.device).is_asynchronous,
+            "small_tail": _SMALL_TAIL // width,
             "least_chosen": _LEAST_NODES_PER_ROUND,
             "most_density": _MOST_DENSITY,
         }
@@ -64,7 +65,7 @@ class Ordering:
     def elimination(self) -> Any:
         """The record Elimination: the pattern of the factor."""
         nodes, (tiles, products), kernels = self._nodes, (self.tally.tiles, self.tally.products), self._fill
-        check_fits(_BYTES_PER_PRODUCT * products, self._device, "Planning the factorisation", _ADVICE)
+        check_fits(_BYTES_PER_PRODUCT * products, self._device, "Planning the factorisation", ADVICE)
         order, starts = self._round_of.sort(stable=True)[1], self._integers(2 * nodes + 1, torch.int64)
         elimination = record(
             "Elimination",

@@ -14,15 +14,16 @@ from gpusolve.linear.qr import Qr
 from gpusolve.linear.refinement import in_precision
 from gpusolve.linear.sparse_cholesky import SparseCholesky
 from gpusolve.linear.structure import Structure
+from gpusolve.linear.supernodal import Panels, SupernodalCholesky
 from gpusolve.linear.system import SOLVED, LinearSolver
 from gpusolve.runtime import target_for
 
-# Up to so many unknowns, finding an order takes longer than it saves: on the CPU, and on the GPU.
-_LARGEST_DENSE = {False: 150, True: 800}
+_LARGEST_DENSE = 800  # unknowns, up to which finding rounds takes longer than it saves
 # A factorisation is preferred while its work, in products of two tiles, is that of some hundred CG steps.
 _PRODUCTS_PER_TILE, _FREE_PRODUCTS = 100, 5_000_000
-_DENSE_SPEED_UP = {False: 3, True: 60}  # of a library's dense factorisation over tile products
+_TAIL_SPEED_UP, _PANEL_SPEED_UP = 60, 6  # of dense products over those of single tiles
 _LEAST_FLOPS_FOR_FP32 = 2e10  # below this, refining costs more than an FP32 factorisation saves
+_PANEL_WIDTH, _SCALAR_PANEL_WIDTH = 16, 64  # in nodes, so that an analysis serves tiles of most sizes
 
 
 class _NothingKept(LinearSolver):
@@ -33,7 +34,7 @@ class _NothingKept(LinearSolver):
         pass
 
 
-def _is_gpu(structure: Structure) -> bool:
+def _factors_in_rounds(structure: Structure) -> bool:
     return target_for(structure.device).is_asynchronous
 
 
@@ -42,23 +43,31 @@ def _budget(structure: Structure) -> int:
     return _FREE_PRODUCTS + _PRODUCTS_PER_TILE * max(len(pattern.keys), structure.total_uses // 8)
 
 
-def ordering_for(structure: Structure, *, is_limited: bool = False) -> Ordering | None:
+def ordering_for(structure: Structure, *, is_limited: bool = False) -> Ordering | Panels | None:
     """None if the matrix is best factored as a dense one. A limited search gives up at the budget."""
-    nodes, width = structure.kept
-    if nodes * width <= _LARGEST_DENSE[_is_gpu(structure)]:
+    (nodes, width), is_in_rounds = structure.kept, _factors_in_rounds(structure)
+    if nodes * width <= _LARGEST_DENSE * is_in_rounds:
         return None
     keys, most = structure.pattern(is_whole=False).keys, _budget(structure) if is_limited else 2**62
-    return structure.analysis(("ordering", is_limited), lambda: Ordering(keys, nodes, width, most))
+    if is_in_rounds:
+        return structure.analysis(("ordering", is_limited), lambda: Ordering(keys, nodes, width, most))
+    widest = _PANEL_WIDTH if width > 1 else _SCALAR_PANEL_WIDTH
+    return structure.analysis(
+        ("panels", is_limited, widest), lambda: Panels(keys, nodes, widest, most * _PANEL_SPEED_UP)
+    )
 
 
-def _products(structure: Structure, ordering: Ordering | None, dense_speed_up: float) -> float:
+def _products(structure: Structure, ordering: Ordering | Panels | None) -> tuple[float, float]:
+    """Those that the factorisation takes, and how many of single tiles would take as long."""
+    if isinstance(ordering, Panels):
+        return ordering.products, ordering.products / _PANEL_SPEED_UP
     eliminated, products = (ordering.tally.eliminated, ordering.tally.products) if ordering else (0, 0)
-    return products + (structure.kept.number - eliminated) ** 3 / 6 / dense_speed_up
+    dense = (structure.kept.number - eliminated) ** 3 / 6
+    return products + dense, products + dense / _TAIL_SPEED_UP
 
 
 def is_cheap_to_factor(structure: Structure) -> bool:
-    ordering = ordering_for(structure, is_limited=True)
-    return _products(structure, ordering, _DENSE_SPEED_UP[_is_gpu(structure)]) <= _budget(structure)
+    return _products(structure, ordering_for(structure, is_limited=True))[1] <= _budget(structure)
 
 
 def make_solver(
@@ -77,8 +86,11 @@ def make_solver(
             lambda right_side: ConjugateGradients(operator(normal, right_side.dtype), right_side),
             "double" if name == "schur_cg" else precision,
         )
-    ordering = None if name == "cholesky" else ordering_for(structure, is_limited=is_automatic)
-    flops = 2 * _products(structure, ordering, 1) * structure.kept.width**3
+    is_dense = name == "cholesky" and _factors_in_rounds(structure)
+    ordering = None if is_dense else ordering_for(structure, is_limited=is_automatic and name != "cholesky")
+    flops = 2 * _products(structure, ordering)[0] * structure.kept.width**3
     if precision == "mixed" and flops < _LEAST_FLOPS_FOR_FP32:
         precision = "double"
+    if isinstance(ordering, Panels):
+        return in_precision(normal, partial(SupernodalCholesky, normal, ordering), precision)
     return in_precision(normal, partial(SparseCholesky, normal, ordering), precision)

@@ -46,7 +46,13 @@ FITS = [
     }
     for switch, real in ((0, "double"), (1, "float"))
 ]
-FOR_THE_CPU_ONLY = {"optimize/called.h", "optimize/groups.h"}
+FOR_THE_CPU_ONLY = {
+    "linear/supernodal.h",
+    "linear/supernodal_inverse.h",
+    "linear/symbolic.h",
+    "optimize/called.h",
+    "optimize/groups.h",
+}
 VARIANTS = {
     "kernels/fold.h": REAL,
     "kernels/permute.h": [{"kElementBytes": size} for size in (1, 2, 4, 8, 16)],

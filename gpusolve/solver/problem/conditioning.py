@@ -2,7 +2,7 @@
 
 import torch
 
-from gpusolve.linear import SOLVED, SparseCholesky, spectrum
+from gpusolve.linear import SOLVED, DirectSolver, spectrum
 from gpusolve.runtime import record
 from gpusolve.solver.problem.plan import SMALL, Plan
 from gpusolve.solver.problem.steps import SparseSteps
@@ -35,7 +35,7 @@ def hides_weak_directions(plan: Plan) -> Plan | None:
     if plan.normal.structure.eliminated.number:
         plan = Plan(plan.groups, plan.kinds, "cholesky", "double", plan.device, plan.team)
     # The matrix less the least curvature is definite just if no direction is weaker than that.
-    factor = plan.linear if isinstance(plan.linear, SparseCholesky) else plan.solver("cholesky", "double")
+    factor = plan.linear if isinstance(plan.linear, DirectSolver) else plan.solver("cholesky", "double")
     set_damping(plan, -least)
     steps = SparseSteps(plan, factor)
     steps.linearize()

@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from gpusolve.linear import SparseCholesky, spectrum
+from gpusolve.linear import DirectSolver, spectrum
 from gpusolve.solver.problem.conditioning import fits_densely, set_damping
 from gpusolve.solver.problem.diagnosis import refuse_start
 from gpusolve.solver.problem.parameters import Parameters
@@ -54,7 +54,7 @@ class Uncertainty:
     def _inverse(self, damping: float) -> tuple[dict[Parameters, np.ndarray], torch.Tensor]:
         """The inverse's blocks, and the factor's pivots."""
         factor, blocks = self._plan.linear, {}
-        assert isinstance(factor, SparseCholesky)
+        assert isinstance(factor, DirectSolver)
         set_damping(self._plan, damping)
         factor.prepare()
         inverse = factor.selected_inverse()

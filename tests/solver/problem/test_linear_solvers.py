@@ -132,7 +132,31 @@ def test_a_block_that_is_linked_to_thousands(device, solver):
     check_one_step(*network, solver, device)
 
 
-def test_the_ordering_finds_more_room_when_it_needs_it(device, monkeypatch):
+@pytest.fixture
+def in_rounds(monkeypatch):
+    """The GPU's factorisation on either device, with as many rounds as there can be."""
+    monkeypatch.setattr(selection, "_factors_in_rounds", lambda structure: True)
+    monkeypatch.setattr(selection, "_LARGEST_DENSE", 100)
+    monkeypatch.setattr(ordering, "_SMALL_TAIL", 0)
+
+
+@pytest.mark.parametrize("solver", ["cholesky", "sparse", "schur"])
+@pytest.mark.parametrize(("counts", "links"), [((3, 5), 9), ((300, 200), 150), ((200, 500), 700)])
+def test_rounds_of_elimination_solve_linear_networks(device, in_rounds, solver, counts, links):
+    check_one_step(*linear_network(np.random.default_rng(0), (3, 2), counts, links), solver, device)
+
+
+def test_both_factorisations_give_one_covariance(device, request):
+    def covariances(device):
+        problem, groups, _ = linear_network(np.random.default_rng(0), (3, 2), (400, 600), 900)
+        return np.concatenate([problem.covariance(group, device=device).ravel() for group in groups])
+
+    by_panels = covariances("cpu")
+    request.getfixturevalue("in_rounds")
+    np.testing.assert_allclose(covariances(device), by_panels, atol=1e-10)
+
+
+def test_the_ordering_finds_more_room_when_it_needs_it(device, in_rounds, monkeypatch):
     monkeypatch.setattr(ordering, "_POOL_PER_TILE", 1)
     check_one_step(*linear_network(np.random.default_rng(0), (3, 2), (400, 600), 700), "sparse", device)
 
@@ -167,12 +191,13 @@ def test_the_same_input_gives_the_same_bits(device, solver):
     np.testing.assert_array_equal(others, [first, first])
 
 
-def test_kernels_give_the_same_bits_on_any_number_of_threads():
+@pytest.mark.parametrize("solver", ["cg", "sparse"])
+def test_kernels_give_the_same_bits_on_any_number_of_threads(solver):
     before, results = torch.get_num_threads(), []
     try:
         for threads in 1, 3:
             torch.set_num_threads(threads)
-            results.append(solved_sphere("cpu", "cg", "double", max_iterations=2)[1])
+            results.append(solved_sphere("cpu", solver, "double", max_iterations=2)[1])
     finally:
         torch.set_num_threads(before)
     np.testing.assert_array_equal(*results)
