@@ -1,6 +1,7 @@
 """What every reader and writer does at the file system: name the file in errors, and write atomically."""
 
 import bz2
+import errno
 import gzip
 import io
 import os
@@ -133,6 +134,10 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
                 yield contents
             stream.flush()
             os.fsync(stream.fileno())
+            if (
+                os.fstat(stream.fileno()).st_size < stream.tell()
+            ):  # NumPy ignores a failure in its last buffer
+                raise OSError(errno.EIO, "the write was cut short. Is the disk full?")
         if destination.exists():
             shutil.copymode(destination, partial)
         partial.replace(destination)

@@ -30,7 +30,7 @@ def test_json_is_the_python_result(gpusolve, device):
     assert finished.record["status"] == "converged"
 
 
-def test_the_summary_has_the_verdict_and_then_every_digit_of_the_pose(gpusolve):
+def test_f2_the_summary_has_the_verdict_and_then_every_digit_of_the_pose(gpusolve):
     verdict, _, *rest = gpusolve(*ROOM).stdout.splitlines()
     assert verdict.startswith("Success (converged)")
     pose = [[float(entry) for entry in line.split()[-4:]] for line in rest[:4]]

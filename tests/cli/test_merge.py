@@ -42,7 +42,7 @@ def test_the_example_and_its_outputs(gpusolve, problems, device):
     assert_true_poses(read_trajectory("solved.g2o").for_scans(NAMES))
 
 
-def test_sixty_scans_with_a_broken_one(gpusolve):
+def test_f6_sixty_scans_with_a_broken_one(gpusolve):
     scans, truth = ring(60, 3000, dtype=np.float32)
     Path("scans").mkdir()
     for number, scan in enumerate(scans, start=1):

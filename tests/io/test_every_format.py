@@ -5,16 +5,19 @@ import gzip
 import json
 import os
 import re
+import resource
+import signal
 import subprocess
 import sys
 import warnings
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from gpusolve.io import CloudFile, move_file, read_cloud, read_pose, write_cloud
+from gpusolve.io import CloudFile, find_scans, move_file, read_cloud, read_pose, write_cloud
 from gpusolve.io.formats import FORMATS
 
 COUNT = 501
@@ -59,7 +62,7 @@ def written(path, cloud):
 
 
 @every_format
-def test_missing_empty_and_halved_files_are_named(tmp_path, extension):
+def test_f1_missing_empty_and_halved_files_are_named(tmp_path, extension):
     path = tmp_path / f"SCAN{extension.upper()}"
     with pytest.raises(FileNotFoundError, match="SCAN"):
         read_cloud(path)
@@ -75,7 +78,7 @@ def test_missing_empty_and_halved_files_are_named(tmp_path, extension):
 
 
 @every_format
-def test_map_coordinates_keep_their_precision_or_are_refused(tmp_path, extension):
+def test_f2_map_coordinates_keep_their_precision_or_are_refused(tmp_path, extension):
     path, cloud = tmp_path / f"map{extension}", room(extension)
     cloud.points += UTM
     if extension == ".bin":
@@ -88,7 +91,7 @@ def test_map_coordinates_keep_their_precision_or_are_refused(tmp_path, extension
     np.testing.assert_allclose(read_cloud(path).points, cloud.points, rtol=0, atol=error)
 
 
-def test_a_printed_pose_moves_map_coordinates_as_the_pose_does(tmp_path):
+def test_f2_a_printed_pose_moves_map_coordinates_as_the_pose_does(tmp_path):
     pose = TURN.copy()
     pose[:3, 3] = UTM - TURN[:3, :3] @ UTM
     (tmp_path / "pose.txt").write_text(np.array2string(pose, floatmode="unique", max_line_width=200))
@@ -96,7 +99,7 @@ def test_a_printed_pose_moves_map_coordinates_as_the_pose_does(tmp_path):
 
 
 @every_format
-def test_every_field_is_kept_or_named(tmp_path, extension):
+def test_f3_every_field_is_kept_or_named(tmp_path, extension):
     path, cloud = tmp_path / f"scan{extension}", surveyed(extension)
     said = written(path, cloud)
     back = read_cloud(path)
@@ -113,7 +116,7 @@ def test_every_field_is_kept_or_named(tmp_path, extension):
 
 
 @every_format
-def test_a_moved_file_loses_nothing_and_its_normals_turn(tmp_path, extension):
+def test_f3_a_moved_file_loses_nothing_and_its_normals_turn(tmp_path, extension):
     source, output = tmp_path / f"scan{extension}", tmp_path / f"moved{extension}"
     written(source, surveyed(extension))
     with warnings.catch_warnings(action="error", category=UserWarning):
@@ -136,7 +139,7 @@ def test_a_moved_file_loses_nothing_and_its_normals_turn(tmp_path, extension):
 
 
 @every_format
-def test_an_earlier_file_stays_whole(tmp_path, monkeypatch, extension):
+def test_f5_an_earlier_file_stays_whole(tmp_path, monkeypatch, extension):
     path, other = tmp_path / f"scan{extension}", tmp_path / f"other{extension}"
     for each in (path, other):
         write_cloud(each, room(extension))
@@ -152,6 +155,38 @@ def test_an_earlier_file_stays_whole(tmp_path, monkeypatch, extension):
         with pytest.raises(type(fault)):
             move_file(other, path, TURN)
         assert path.read_bytes() == content and set(tmp_path.iterdir()) == {path, other}
+
+
+@every_format
+@pytest.mark.parametrize("share", [0.01, 0.6, 0.999])
+def test_f5_a_disk_that_fills_midway(tmp_path, extension, share):
+    write_cloud(path := tmp_path / f"scan{extension}", room(extension))
+    content, limits = path.read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (int(share * len(content)), limits[1]))
+    try:
+        with pytest.raises(OSError, match="scan"):
+            write_cloud(path, room(extension))
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert path.read_bytes() == content and list(tmp_path.iterdir()) == [path]
+
+
+KILLED = """
+import resource, signal, sys, numpy as np, gpusolve.io as io
+signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+resource.setrlimit(resource.RLIMIT_FSIZE, (100_000,) * 2)
+io.write_cloud(sys.argv[1], np.ones((100_000, 3)))
+"""
+
+
+@pytest.mark.process
+def test_f5_a_process_that_is_killed_while_it_writes(tmp_path, request):
+    write_cloud(path := tmp_path / "scan.ply", room(".ply"))
+    content = path.read_bytes()
+    done = subprocess.run([sys.executable, "-c", KILLED, path], cwd=request.config.rootpath, check=False)
+    assert done.returncode == -signal.SIGXFSZ and path.read_bytes() == content
+    assert len(list(tmp_path.iterdir())) == 2 and list(map(Path, find_scans(tmp_path))) == [path]
 
 
 CAPPED = """
@@ -214,7 +249,7 @@ def with_checksums(content):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the cap on memory is Linux's")
-def test_a_header_that_claims_too_many_points_takes_no_memory(tmp_path, request):
+def test_f1_a_header_that_claims_too_many_points_takes_no_memory(tmp_path, request):
     paths = [tmp_path / f"scan{extension}" for extension in FORMATS if extension not in UNCOUNTED]
     for path in paths:
         write_cloud(path, room(path.suffix))

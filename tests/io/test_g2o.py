@@ -78,11 +78,11 @@ def test_quaternions_have_w_last_in_the_file_and_first_in_memory(read, written):
         lambda text: "\n".join(text.splitlines()[i] for i in (3, 2, 0, 4, 1)),
     ],
 )
-def test_the_layout_does_not_matter(read, change):
+def test_g2_the_layout_does_not_matter(read, change):
     assert_same(read(change(PLANAR)), read(PLANAR))
 
 
-def test_ids_are_exact_and_missing_vertices_are_added_above_their_first_use(read, written):
+def test_g2_ids_are_exact_and_missing_vertices_are_added_above_their_first_use(read, written):
     big = 2**62
     records = f"FIX {big + 1}\nEDGE_SE2 {big + 1} 7 1 0 0 1 0 0 1 0 1\nEDGE_SE2 7 {big} 1 0 0 1 0 0 1 0 1\n"
     graph = read("# title\n" + records)
@@ -93,7 +93,7 @@ def test_ids_are_exact_and_missing_vertices_are_added_above_their_first_use(read
 
 
 @pytest.mark.parametrize("fix", ["FIX 2 0\n", "FIX 0\nFIX 2\n", "FIX\t0 2 2 # ends\n"])
-def test_fix(read, fix):
+def test_g2_fix(read, fix):
     assert read(fix + PLANAR).fixed.tolist() == read(PLANAR + fix).fixed.tolist() == [True, False, True]
 
 
@@ -172,7 +172,7 @@ def test_every_bit_comes_back(tmp_path_factory, graph, name):
         ("FIX 0 first", "'first' is not a whole number"),
     ],
 )
-def test_a_bad_line_is_named(read, line, cause):
+def test_g3_a_bad_line_is_named(read, line, cause):
     with pytest.raises(ValueError, match=rf"graph\.g2o: line 8: .*{cause}"):
         read(f"# comment\n\n{PLANAR}{line}\nEDGE_SE2 0 2 1 0 0 1 0 0 1 0 1\n")
 
@@ -201,7 +201,7 @@ def test_singular_information_is_legal_even_with_six_digits(read):
     np.testing.assert_allclose(graph.information, roots @ roots.mT, rtol=1e-5)
 
 
-def test_repair_changes_only_the_indefinite_matrices(read, written):
+def test_g3_repair_changes_only_the_indefinite_matrices(read, written):
     with pytest.warns(UserWarning, match="line 6: .* and so do 1 more"):
         graph = read(PLANAR + "EDGE_SE2 0 2 1 0 0 1 2 0 1 0 5\n" * 2, repair_information=True)
     np.testing.assert_allclose(graph.information[2], [[1.5, 1.5, 0], [1.5, 1.5, 0], [0, 0, 5]], atol=1e-14)

@@ -53,7 +53,7 @@ def test_directions_turn_and_the_other_fields_stay(tmp_path, move, extension):
 
 
 @pytest.mark.parametrize("step", [0.01, 0.001, 0.00025])
-def test_a_move_into_map_coordinates_takes_a_new_offset(tmp_path, move, step):
+def test_f4_a_move_into_map_coordinates_takes_a_new_offset(tmp_path, move, step):
     las, pose = survey(3, "1.2", offsets=np.zeros(3), scale=step), pose_of((0, 0, 40), UTM)
     move(saved(las, tmp_path / "in.las"), tmp_path / "out.laz", pose)
     found = laspy.read(tmp_path / "out.laz")
@@ -105,7 +105,7 @@ def test_progress_ends_at_the_total_and_the_input_is_never_the_output(tmp_path, 
         move_file(output, link, TURN)
 
 
-def test_an_interrupted_move_leaves_nothing(tmp_path):
+def test_f5_an_interrupted_move_leaves_nothing(tmp_path):
     def interrupt(*_):
         raise KeyboardInterrupt
 
@@ -115,7 +115,7 @@ def test_an_interrupted_move_leaves_nothing(tmp_path):
     assert list(tmp_path.iterdir()) == [source]
 
 
-def test_a_full_disk_is_an_os_error(tmp_path, move):
+def test_f5_a_full_disk_is_an_os_error(tmp_path, move):
     resource = pytest.importorskip("resource")
     source, limits = saved(survey(), tmp_path / "in.laz"), resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (2000, limits[1]))

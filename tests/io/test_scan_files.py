@@ -34,7 +34,7 @@ def found(place=".", outputs=()):
         ["floor1.2.ply", "floor1.10.ply", "floor2.1.ply"],
     ],
 )
-def test_natural_order(names):
+def test_f6_natural_order(names):
     write(*names)
     assert found() == names
 

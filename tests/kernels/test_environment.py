@@ -24,7 +24,7 @@ def run_every_kernel(points):
     return torch.cat([fp64_to_fp32(double).flatten(), gradient.flatten()])
 
 
-def test_global_settings_change_nothing(device):
+def test_d1_global_settings_change_nothing(device):
     points = random_points(device)
     expected = run_every_kernel(points)
     dtype, precision, threads = (
@@ -47,14 +47,14 @@ def test_global_settings_change_nothing(device):
 
 
 @pytest.mark.threads
-def test_four_threads_at_once(device):
+def test_d4_four_threads_at_once(device):
     clouds = [random_points(device, seed) for seed in range(12)]
     expected = [run_every_kernel(points) for points in clouds]
     with ThreadPoolExecutor(4) as pool:
         assert all(map(torch.equal, pool.map(run_every_kernel, clouds), expected))
 
 
-def test_input_filled_late_on_a_side_stream(cuda):
+def test_d4_input_filled_late_on_a_side_stream(cuda):
     points, stream = random_points(cuda), torch.cuda.Stream()
     expected = run_every_kernel(points)
     torch.cuda.synchronize()
@@ -80,7 +80,7 @@ def extremes(x):
 
 
 @pytest.mark.huge
-def test_vectors_of_more_than_two_billion_elements(roomy_gpu):
+def test_d2_vectors_of_more_than_two_billion_elements(roomy_gpu):
     single = torch.ones(2**31 + 4099, device=roomy_gpu)
     single[-1] = 2
     double = fp32_to_fp64(single)

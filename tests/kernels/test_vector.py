@@ -42,7 +42,7 @@ def on(device):
 
 @pytest.mark.parametrize("size", [0, 1, 65_535, 65_536, 524_281])
 @pytest.mark.parametrize("name", KERNELS)
-def test_right_to_the_last_element(device, name, size):
+def test_d2_right_to_the_last_element(device, name, size):
     check(name, size + 8, [lambda array: array[:size]] * 3, on(device))
 
 

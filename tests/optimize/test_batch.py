@@ -57,7 +57,7 @@ def test_each_item_matches_scipy_whatever_is_shared(device, batch, count, owns, 
 
 
 @pytest.mark.parametrize("f", [decay, branching])
-def test_bad_items_change_no_other(device, f):
+def test_s6_bad_items_change_no_other(device, f):
     y = decays(1000 if f is decay else 20)
     clean = gs.curve_fit_batch(f, X, y, START, device=device)
     y[3], y[4], y[5], y[6, 0], y[7, 2:] = np.nan, 1.0, 1e200, np.inf, np.nan
@@ -117,7 +117,7 @@ def test_chunks_give_the_same_bits_and_report_progress(device, capsys):
     assert "100%" in capsys.readouterr().err
 
 
-def test_a_batch_larger_than_the_memory_it_may_use(cuda):
+def test_d6_a_batch_larger_than_the_memory_it_may_use(cuda):
     y, reports = np.tile(decays(1000), (400, 1)), []
     expected = gs.curve_fit_batch(decay, X, y[:1000], START, device=cuda)
     torch.cuda.empty_cache()
@@ -131,7 +131,7 @@ def test_a_batch_larger_than_the_memory_it_may_use(cuda):
 
 
 @pytest.mark.long
-def test_calls_of_varying_size_neither_compile_nor_keep_memory(device):
+def test_d6_calls_of_varying_size_neither_compile_nor_keep_memory(device):
     rng = np.random.default_rng(0)
 
     def call_many(count):
@@ -282,7 +282,7 @@ def test_any_strides_and_an_empty_batch(device):
 
 
 @pytest.mark.threads
-def test_threads_share_nothing(device):
+def test_d4_threads_share_nothing(device):
     def work(seed):
         y = decays(30, seed=seed)
         return np.vstack(

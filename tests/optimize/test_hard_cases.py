@@ -32,7 +32,7 @@ def minimize(way, fun, start, **options):
 
 
 @pytest.mark.parametrize("start", [0.0, 1e-300, 1e-10, 10.0])
-def test_a_start_on_or_beside_a_bound_leaves_it(way, start):
+def test_s2_a_start_on_or_beside_a_bound_leaves_it(way, start):
     found = minimize(way, lambda x: x - 3, [start], bounds=(0, 10))
     assert found.success and found.x[0] == pytest.approx(3, abs=1e-12)
 
@@ -41,7 +41,7 @@ def test_a_loose_tolerance_does_not_end_a_fit_at_a_tiny_start(way):
     assert minimize(way, lambda x: x - 3, [1e-10], ftol=1e-2, xtol=1e-2).x[0] == pytest.approx(3, rel=1e-2)
 
 
-def test_equal_bounds_fix_a_parameter(way):
+def test_s2_equal_bounds_fix_a_parameter(way):
     y = decays()
     found = fit(way, decay, X, y, [1, 1, 0.25], bounds=([-np.inf, -np.inf, 0.25], [np.inf, np.inf, 0.25]))
     assert found.success and found.x[2] == 0.25 and found.rank == 2
@@ -52,7 +52,7 @@ def test_equal_bounds_fix_a_parameter(way):
     assert fit(way, decay, X, y, START, bounds=(START, START)).success
 
 
-def test_only_undetermined_parameters_have_infinite_variance(way):
+def test_s3_only_undetermined_parameters_have_infinite_variance(way):
     y = 2 * X + 1 + 0.1 * np.random.default_rng(0).normal(size=len(X))
     found = fit(way, redundant, X, y, [1, 3, 1, 1])
     line, covariance = np.polyfit(X, y, 1, cov=True)
@@ -63,20 +63,20 @@ def test_only_undetermined_parameters_have_infinite_variance(way):
     assert found.covariance[3, 3] == pytest.approx(covariance[1, 1] * (len(X) - 2) / (len(X) - 4), rel=1e-6)
 
 
-def test_curve_fit_reports_a_lost_rank():
+def test_s3_curve_fit_reports_a_lost_rank():
     with pytest.warns(OptimizeWarning, match=r"rank 2.*parameters \[0, 1, 2\]"):
         *_, details, message, _ = gs.curve_fit(redundant, X, np.sin(X), full_output=True)
     assert details["rank"] == 2 and "rank 2" in message
 
 
 @pytest.mark.parametrize(("height", "span"), [(1e8, 1e2), (1e-20, 1e-9), (1e30, 1e12), (1.0, 1e-12)])
-def test_units_do_not_matter(way, height, span):
+def test_s4_units_do_not_matter(way, height, span):
     units, y = np.array([height, 1 / span, height]), decays()
     found = fit(way, decay, X * span, y * height, np.array(START) * units)
     assert_same_fit((found.x / units, found.covariance / np.outer(units, units)), by_scipy(decay, X, y))
 
 
-def test_float32_data(way):
+def test_s4_float32_data(way):
     x, y = X.astype(np.float32), decays().astype(np.float32)
     found = fit(way, decay, x, y, START)
     assert_same_fit((found.x, found.covariance), by_scipy(decay, x.astype(float), y.astype(float)))
@@ -103,7 +103,7 @@ def test_a_narrow_peak_at_a_time_stamp(way, width):
     )
 
 
-def test_a_residual_that_ignores_its_input_is_told_so(way):
+def test_s4_a_residual_that_ignores_its_input_is_told_so(way):
     found = minimize(way, lambda x: 0 * x + 1, [1.0, 2.0])
     assert not found.success and "do not change with any parameter" in found.message
 
@@ -113,7 +113,7 @@ def test_a_large_constant_residual_hides_nothing(way):
     np.testing.assert_allclose(found.x, math.log(2), rtol=1e-6)
 
 
-def test_nan_at_the_start_names_the_residual():
+def test_s5_nan_at_the_start_names_the_residual():
     with warnings.catch_warnings(action="ignore"):
         with pytest.raises(ValueError, match=r"not finite in the initial point.*index 1"):
             gs.least_squares(np.sqrt, [1, -1])
@@ -121,7 +121,7 @@ def test_nan_at_the_start_names_the_residual():
             gs.curve_fit(lambda x, a: a * np.log(x), X, X)
 
 
-def test_nan_at_a_trial_point_is_only_a_rejected_step(way):
+def test_s5_nan_at_a_trial_point_is_only_a_rejected_step(way):
     found = minimize(way, lambda x: np.log(x - 99) + 3, [110.0])
     assert found.success and found.x[0] == pytest.approx(99 + math.exp(-3), rel=1e-12)
 
@@ -169,7 +169,7 @@ def test_a_kink_does_not_stop_the_other_parameters(way):
 
 
 @pytest.mark.parametrize("degree", [5, 8, 11])
-def test_an_ill_conditioned_linear_fit_matches_qr(way, degree):
+def test_s1_an_ill_conditioned_linear_fit_matches_qr(way, degree):
     x = np.linspace(0, 1, 64)
     y = np.sin(3 * x) + 1e-3 * np.random.default_rng(0).normal(size=len(x))
     design = np.vander(x, degree + 1)
@@ -192,7 +192,7 @@ def test_a_wrong_jacobian_gives_no_wrong_answer():
     assert_same_fit(found, by_scipy(decay, X, y))
 
 
-def test_changed_globals_and_branches_give_the_right_answer_each_time(way):
+def test_s8_changed_globals_and_branches_give_the_right_answer_each_time(way):
     settings = {"target": 1.0}
 
     def fun(x):

@@ -16,18 +16,19 @@ import gpusolve as gs
 from gpusolve.registration import pool
 from gpusolve.runtime import BuildError, if_out_of_memory, load, shortage
 from tests.scenes import room_pair
-from tests.soak.kinds import KINDS, Draw, Shared
+from tests.soak.kinds import KINDS, Draw
 from tests.soak.mix import digest
 
 FULL = "CUDA out of memory. Tried to allocate 2.00 MiB."
+ALLOCATING = [name for name, kind in KINDS.items() if kind.advice]
 
 
 class Allocations(TorchDispatchMode):
     """Notes the memory that torch gives to public calls, until the allocation number `failing`."""
 
-    def __init__(self, failing=None):
+    def __init__(self, failing=None, error=torch.OutOfMemoryError):
         super().__init__()
-        self.failing, self.made = failing, []
+        self.failing, self.error, self.made = failing, error, []
 
     def __torch_dispatch__(self, operation, types, arguments=(), keywords=None):
         result = operation(*arguments, **keywords or {})
@@ -35,14 +36,9 @@ class Allocations(TorchDispatchMode):
         is_new = isinstance(result, torch.Tensor) and not (operation.is_view or operation._schema.is_mutable)
         if is_new and shortage.__file__ in files:
             if self.failing is not None and len(self.made) >= self.failing:
-                raise torch.OutOfMemoryError(FULL)
+                raise self.error(FULL)
             self.made.append(StorageWeakRef(result.untyped_storage()))
         return result
-
-
-@pytest.fixture(scope="module")
-def shared(device, tmp_path_factory):
-    return Shared(device, tmp_path_factory.mktemp("files"), 2000)
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -52,18 +48,19 @@ def quick_collections():
     gc.unfreeze()
 
 
-@pytest.mark.parametrize("name", [name for name, kind in KINDS.items() if kind.advice])
-def test_an_allocation_fails_anywhere_in_the_call(shared, name):
-    def fresh_call():
-        pool.clear()
-        return KINDS[name].make(Draw(shared, 1, is_bad=False))
+def fresh_call(shared, name):
+    pool.clear()
+    return KINDS[name].make(Draw(shared, 1, is_bad=False))
 
-    expected, call = digest(fresh_call()()), fresh_call()
+
+@pytest.mark.parametrize("name", ALLOCATING)
+def test_an_allocation_fails_anywhere_in_the_call(shared, name):
+    expected, call = digest(fresh_call(shared, name)()), fresh_call(shared, name)
     with Allocations() as counted:
         call()
     assert counted.made
     for failing in np.unique(np.linspace(0, len(counted.made) - 1, 3, dtype=int)):
-        call = fresh_call()
+        call = fresh_call(shared, name)
         with pytest.raises(gs.OutOfMemoryError) as raised, Allocations(failing) as failed:
             call()
         assert re.match(f"The GPU is out of memory. [^.]*({KINDS[name].advice})", str(raised.value))
@@ -72,6 +69,15 @@ def test_an_allocation_fails_anywhere_in_the_call(shared, name):
         del call, raised
         gc.collect()
         assert all(storage.expired() for storage in failed.made)
+
+
+@pytest.mark.parametrize("name", ALLOCATING)
+def test_d7_a_call_that_is_interrupted_halfway_can_be_made_again(shared, name):
+    with Allocations() as counted:
+        expected = digest(fresh_call(shared, name)())
+    with pytest.raises(KeyboardInterrupt), Allocations(len(counted.made) // 2, KeyboardInterrupt):
+        (call := fresh_call(shared, name))()
+    assert digest(call()) == expected
 
 
 @pytest.mark.parametrize(

@@ -40,7 +40,7 @@ def opened(path: Path | str, mode: str) -> Iterator[Any]:
         cause = str(error).splitlines()[0]
         if mode == "r":
             raise ValueError(f"this is not a whole E57 file: {cause}.") from None
-        if "WriteFailed" in cause:
+        if "WriteFailed" in cause or "ReadFailed" in cause:  # it reads back the page that it adds to
             raise OSError(errno.EIO, "the write failed. Is the disk full?") from None
         raise ValueError(f"E57 cannot hold this cloud: {cause}.") from None
     finally:
