@@ -1,26 +1,33 @@
 // The evaluation and the verdict of a fit between rows that already correspond.
-// Parameters: Real, kScaled; Factor, which is PointToPoint.
+// Parameters: Real, kScaled, kIsRobust; Factor, which is PointToPoint.
 #include "registration/covariance.h"
 #include "registration/firmness.h"
-#include "registration/row_pairs.h"
+#include "registration/row_sums.h"
 #include "registration/terms.h"
 
-GS_FUNCTION Match match_of(RowPair pair, const Chart& chart) {
-  pair.centre(chart);
-  return {rounded<Real>(pair.source), {}, rounded<Real>(pair.target), {}, Real(pair.weight), 1};
+GS_FUNCTION Match match_of(CentredRow row) {
+  return {rounded<Real>(row.source), {}, rounded<Real>(row.target), {}, Real(row.weight), 1};
+}
+
+// Restates what is known when compiling, so that a row's terms have no branches.
+GS_FUNCTION void simplify(Aim& aim) {
+  aim.trims_noise = false;
+  if (!kIsRobust) aim.trial.loss.kind = aim.held.loss.kind = kLinear;
 }
 
 GS_KERNEL(128)
-void evaluate(Block block, AlignInput in, Pairs pairs) {
+void evaluate(Block block, const AlignInput* input, Pairs pairs) {
+  const AlignInput in = *input;
   if (!pairs.aims[block.item].is_running) return;
-  const Aim aim = fetch(pairs.aims[block.item]);
-  const Chart chart = pairs.frames[block.item].chart;
-  sum_in_parts<Real, kSums>(block, partials_of(in, block.item), aim.count, [&](int row, Real(&sums)[kSums]) {
-    const RowPair pair(in, block.item, row);
-    if (!pair.is_used) return;
-    const Match match = match_of(pair, chart);
-    if (aim.has_held) sums[kComparableCost] += comparable_cost_of(aim, match);
-    add_term(aim, match, sums);
+  Aim aim = fetch(pairs.aims[block.item]);
+  if (!aim.has_held) aim.held = aim.trial;
+  const Real held_share = aim.has_held;
+  const Centres centres = Centres::of(pairs.frames[block.item].chart);
+  sum_rows<Real, kSums>(block, in, centres, [=](int, CentredRow row, Real(&sums)[kSums]) mutable {
+    simplify(aim);
+    sums[kComparableCost] += held_share * comparable_cost_of(aim, match_of(row));
+    add_term(aim, match_of(row), sums);
+    sums[kMatches] += Real(row.presence - 1);
   });
 }
 
@@ -33,23 +40,25 @@ GS_FUNCTION double inlier_distance(const LossSettings& loss, const Fit& fit) {
 }
 
 GS_KERNEL(128)
-void examine(Block block, AlignInput in, Iterate iterate, Pairs pairs, const Report* reports) {
+void examine(Block block, const AlignInput* input, Iterate iterate, Pairs pairs, const Report* reports) {
+  const AlignInput in = *input;
   const Index item = block.item;
   if (!awaits_report(iterate, reports, item)) return;
-  const Aim aim = fetch(pairs.aims[item]);
-  const Chart chart = pairs.frames[item].chart;
+  Aim aim = fetch(pairs.aims[item]);
   const Real farthest = Real(inlier_distance(in.loss, pairs.fits[2 * item + aim.held_slot]));
-  const bool is_solved = has_pose(iterate.states[item].stop);
+  const double least_presence = has_pose(iterate.states[item].stop) ? 1 : 2;
   float* residuals = in.residuals + item * aim.count;
-  sum_in_parts<Real, kInlierSums>(
-      block, partials_of(in, item), aim.count, [&](int row, Real(&sums)[kInlierSums]) {
-        const RowPair pair(in, item, row);
-        if (!(pair.is_used && is_solved)) return void(residuals[row] = residual_of_dropped_row());
-        const Term term(match_of(pair, chart), aim.held);
+  const Centres centres = Centres::of(pairs.frames[item].chart);
+  sum_rows<Real, kInlierSums>(
+      block, in, centres, [=](int i, CentredRow row, Real(&sums)[kInlierSums]) mutable {
+        simplify(aim);
+        const Term term(match_of(row), aim.held);
         const Real distance = sqrt(term.squared), w = term.weight;
-        residuals[row] = signed_residual(float(distance), distance <= farthest);
-        if (distance <= farthest)
-          sums[kInliers] += 1, sums[kInlierSquares] += Real(pair.weight) * term.squared;
+        const float residual = signed_residual(float(distance), distance <= farthest);
+        if (i < aim.count)
+          residuals[i] = row.presence >= least_presence ? residual : residual_of_dropped_row();
+        const Real share = distance <= farthest ? Real(row.presence) : 0;
+        sums[kInliers] += share, sums[kInlierSquares] += share * Real(row.weight) * term.squared;
         add_curvature(sums, term.lever, {w, 0, 0}, {0, w, 0}, {0, 0, w});
       });
 }
@@ -57,8 +66,9 @@ void examine(Block block, AlignInput in, Iterate iterate, Pairs pairs, const Rep
 // A rotation is free if the points are a line, exactly or within their noise, or if the closed form ties.
 // A robust fit whose typical residual rivals the size of the shape has found no majority.
 GS_KERNEL(64)
-void pronounce(Block block, AlignInput in, Iterate iterate, Pairs pairs, const Start* starts, Report* reports,
-               Firmness* firmness) {
+void pronounce(Block block, const AlignInput* input, Iterate iterate, Pairs pairs, const Start* starts,
+               Report* reports, Firmness* firmness) {
+  const AlignInput in = *input;
   constexpr double kRounding = 100 * Limits<Real>::epsilon;
   constexpr double kThin = 1e-2;  // the squared ratio of width to length, above which points are no line
   GS_SHARED double totals[kInlierSums];

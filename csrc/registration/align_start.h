@@ -2,6 +2,7 @@
 // loss. Parameters: Real, kScaled.
 #include "registration/consensus.h"
 #include "registration/report.h"
+#include "registration/row_sums.h"
 
 GS_FUNCTION void add_to(double* sums, Triple v) { (Triple::load(sums) + v).store(sums); }
 
@@ -18,32 +19,32 @@ enum {
 enum { kProducts = 0, kSourceSquares = 9, kTargetSquares, kMomentWeight, kMomentSums };
 
 GS_KERNEL(64)
-void find_consensus(Block block, AlignInput in, Start* starts) {
+void find_consensus(Block block, const AlignInput* input, Start* starts) {
+  const AlignInput in = *input;
   GS_SHARED Consensus consensus;
   const int triple = consensus.best_triple(block, in);
   if (block.is_leader() && triple != kNoIndex) starts[block.item] = consensus.start_from(triple);
 }
 
 GS_KERNEL(128)
-void sum_points(Block block, AlignInput in, const Start* starts) {
-  const Start& start = starts[block.item];
-  const auto add = [&](int row, double (&sums)[kMeanSums]) {
-    const RowPair pair(in, block.item, row);
-    sums[kDroppedSource] += !pair.has_source, sums[kDroppedTarget] += !pair.has_target;
-    if (!pair.is_used) return;
-    add_to(sums + kSourceSum, pair.source * pair.weight),
-        add_to(sums + kTargetSum, pair.target * pair.weight);
-    sums[kTotalWeight] += pair.weight;
-    if (start.spread > 0 &&
-        length_of(pair.source - Triple::load(start.source_centre)) > kStrayDistance * start.spread)
-      return;
-    add_to(sums + kPlainSum, pair.source), sums[kPlainCount] += 1;
-  };
-  sum_in_parts<double, kMeanSums>(block, partials_of(in, block.item), int(in.source.count), add);
+void sum_points(Block block, const AlignInput* input, const Start* starts) {
+  const AlignInput in = *input;
+  const Triple centre = Triple::load(starts[block.item].source_centre);
+  const double spread = starts[block.item].spread,
+               farthest = spread > 0 ? kStrayDistance * spread : infinity<double>();
+  sum_rows<double, kMeanSums>(block, in, {}, [=](int, CentredRow row, double (&sums)[kMeanSums]) {
+    sums[kDroppedSource] += row.lacks_source, sums[kDroppedTarget] += row.lacks_target;
+    add_to(sums + kSourceSum, row.source * row.weight), add_to(sums + kTargetSum, row.target * row.weight);
+    sums[kTotalWeight] += row.weight;
+    const double share = dot(row.source - centre, row.source - centre) <= square(farthest) ? row.presence : 0;
+    add_to(sums + kPlainSum, row.source * share), sums[kPlainCount] += share;
+  });
 }
 
 GS_KERNEL(64)
-void find_centres(Block block, AlignInput in, Pairs pairs, const Start* starts, AlignSummary* summaries) {
+void find_centres(Block block, const AlignInput* input, Pairs pairs, const Start* starts,
+                  AlignSummary* summaries) {
+  const AlignInput in = *input;
   GS_SHARED double totals[kMeanSums];
   add_parts(block, partials_of(in, block.item), int(in.source.count), totals);
   if (!block.is_leader()) return;
@@ -62,19 +63,16 @@ void find_centres(Block block, AlignInput in, Pairs pairs, const Start* starts, 
 
 // A second pass, about the centres: moments about the origin would cancel in map coordinates.
 GS_KERNEL(128)
-void sum_moments(Block block, AlignInput in, Pairs pairs) {
-  const Chart chart = pairs.frames[block.item].chart;
-  const auto add = [&](int row, double (&sums)[kMomentSums]) {
-    RowPair pair(in, block.item, row);
-    if (!pair.is_used) return;
-    pair.centre(chart);
+void sum_moments(Block block, const AlignInput* input, Pairs pairs) {
+  const AlignInput in = *input;
+  const Centres centres = Centres::of(pairs.frames[block.item].chart);
+  sum_rows<double, kMomentSums>(block, in, centres, [](int, CentredRow pair, double (&sums)[kMomentSums]) {
     const Triple s = pair.source * pair.weight, t = pair.target;
     add_to(sums + kProducts, s * t.x), add_to(sums + kProducts + 3, s * t.y),
         add_to(sums + kProducts + 6, s * t.z);
     sums[kSourceSquares] += dot(s, pair.source), sums[kTargetSquares] += pair.weight * dot(t, t);
     sums[kMomentWeight] += pair.weight;
-  };
-  sum_in_parts<double, kMomentSums>(block, partials_of(in, block.item), int(in.source.count), add);
+  });
 }
 
 // The global optimum of the linear loss, if nothing is locked. Its scale is that of Umeyama, "Least-squares
@@ -101,8 +99,9 @@ GS_FUNCTION Start closed_form(const double* totals, bool is_planar) {
 }
 
 GS_KERNEL(64)
-void begin(Block block, AlignInput in, Iterate iterate, Pairs pairs, Start* starts, AlignSummary* summaries,
-           Report* reports) {
+void begin(Block block, const AlignInput* input, Iterate iterate, Pairs pairs, Start* starts,
+           AlignSummary* summaries, Report* reports) {
+  const AlignInput in = *input;
   GS_SHARED double totals[kMomentSums];
   const Index item = block.item;
   add_parts(block, partials_of(in, item), int(in.source.count), totals);

@@ -11,11 +11,13 @@ from gpusolve.registration.assembly import Note
 from gpusolve.registration.constraints import Constraints
 from gpusolve.registration.gradients.rests import keep_rests
 from gpusolve.registration.options import SolveOptions
-from gpusolve.registration.rigid_fit import RigidFit, part_count
+from gpusolve.registration.pool import Lease
+from gpusolve.registration.rigid_fit import MOST_PARTS, TILE, RigidFit, part_count
 from gpusolve.registration.sharing import gather_notes
 from gpusolve.registration.weakness import find_weakness
 from gpusolve.runtime import (
     Records,
+    Replay,
     Team,
     addresses,
     constant,
@@ -52,69 +54,100 @@ def row_members(arrays: Arrays) -> dict[str, Any]:
     return rows | {f"{name}_stride": array.stride(0) for name, array in arrays.items()}
 
 
+class _Launches:
+    """For `items` fits, which suit about `capacity` rows and serve any number."""
+
+    def __init__(
+        self,
+        capacity: int,
+        items: int,
+        dtype: torch.dtype,
+        device: torch.device,
+        is_robust: bool,
+        is_scaled: bool,
+        *solver: str,
+    ) -> None:
+        macros: dict[str, Any] = {"Real": dtype, "kScaled": int(is_scaled)}
+        starting = load("registration/align_start.h", device, **macros)
+        kernels = load(
+            "registration/align.h", device, Factor="PointToPoint", kIsRobust=int(is_robust), **macros
+        )
+        self.fit = fit = RigidFit(items, dtype, device, is_scaled, *solver)
+        reports, firmness, summaries, starts = (
+            Records(name, device, items) for name in ("Report", "Firmness", "AlignSummary", "Start")
+        )
+        self.input = given = Records("AlignInput", device)
+        self.firmness, self.summaries, self.starts = firmness, summaries, starts
+        parts, state = part_count(capacity), (fit.solver.record, fit.record)
+        room = parts * constant("registration/sums.h", "kMostSums")
+        self.partials = torch.empty((items, room), dtype=torch.float64, device=device)
+
+        def begin() -> None:
+            if is_robust:
+                starting.find_consensus(1, given, starts, items=items)
+            starting.sum_points.on_blocks(parts, given, starts, items=items)
+            starting.find_centres(1, given, fit.record, starts, summaries, items=items)
+            starting.sum_moments.on_blocks(parts, given, fit.record, items=items)
+            starting.begin(1, given, *state, starts, summaries, reports, items=items)
+
+        def report() -> None:
+            kernels.examine.on_blocks(parts, given, *state, reports, items=items)
+            kernels.pronounce(1, given, *state, starts, reports, firmness, items=items)
+
+        evaluate = partial(kernels.evaluate.on_blocks, parts, given, fit.record, items=items)
+        self.solve = fit.solving(Replay(device, begin), evaluate, report, reports, _ITERATIONS_PER_LOOK)
+
+
 def _solve(
     arrays: Arrays, constraints: Constraints, options: SolveOptions, subspaces: np.ndarray | None = None
 ) -> tuple[RowFits, Any]:
-    """The fits, and their Firmness records on the device."""
+    """The fits, and their Firmness records if any is doubtful."""
     (items, count, _), device = arrays["source"].shape, arrays["source"].device
-    dtype = row_type(options)
-    macros: dict[str, Any] = {"Real": dtype, "kScaled": int(constraints.is_scaled)}
-    starting = load("registration/align_start.h", device, **macros)
-    kernels = load("registration/align.h", device, Factor="PointToPoint", **macros)
-    fit = RigidFit(items, dtype, device, constraints.is_scaled, options.linear_solver, options.precision)
-    reports, firmness, summaries, starts = (
-        Records(name, device, items) for name in ("Report", "Firmness", "AlignSummary", "Start")
-    )
-
+    is_robust = options.loss.name != "linear"
+    kind: Any = (items, row_type(options), device, is_robust, constraints.is_scaled)
+    kind += (options.linear_solver, options.precision)
     is_shared = len(constraints.starts) == 1 and constraints.priors is None and subspaces is None
     each = zeroed_records("Constraints", 1 if is_shared else items)
-    kept = [constraints.fill(each, device)]
-    if subspaces is not None:
-        kept.append(held := on_device(subspaces, device))
-        each["subspace"] = addresses(held, "Subspace")
-    parts, residuals = part_count(count), torch.empty((items, count), dtype=torch.float32, device=device)
-    room = parts * constant("registration/sums.h", "kMostSums")
-    given = record(
-        "AlignInput",
-        **row_members(arrays),
-        constraints=on_device(each, device),
-        constraints_stride=not is_shared,
-        is_planar=constraints.is_planar,
-        loss=options.loss_settings(2 if constraints.is_planar else 3),
-        settled=options.settled,
-        partials=torch.empty((items, room), dtype=torch.float64, device=device),
-        partials_stride=room,
-        residuals=residuals,
-    )
-    state = fit.solver.record, fit.record
-
-    def begin() -> None:
-        starts.clear()
-        if options.loss.name != "linear":
-            starting.find_consensus(1, given, starts, items=items)
-        starting.sum_points.on_blocks(parts, given, starts, items=items)
-        starting.find_centres(1, given, fit.record, starts, summaries, items=items)
-        starting.sum_moments.on_blocks(parts, given, fit.record, items=items)
-        starting.begin(1, given, *state, starts, summaries, reports, items=items)
-
-    def report() -> None:
-        kernels.examine.on_blocks(parts, given, *state, reports, items=items)
-        kernels.pronounce(1, given, *state, starts, reports, firmness, items=items)
-
-    evaluate = partial(kernels.evaluate.on_blocks, parts, given, fit.record, items=items)
-    solve = fit.solving(begin, evaluate, report, reports, _ITERATIONS_PER_LOOK)
-    found = solve(options.max_iterations, min(_TOLERANCE, options.icp_tolerance))
-    rests = keep_rests(fit, items, device) if options.has_gradients else None
-    return RowFits(found, summaries.read_array(), residuals, {}, rests, fit.histories(found)[0]), firmness
+    residuals = torch.empty((items, count), dtype=torch.float32, device=device)
+    with Lease(device) as lease:
+        # Batches come in too many sizes to keep.
+        launches = (
+            lease.take(_Launches, min(count, TILE * MOST_PARTS), *kind)
+            if items == 1
+            else _Launches(count, *kind)
+        )
+        lease.hold(constraints.fill(each, device))
+        if subspaces is not None:
+            each["subspace"] = addresses(lease.hold(on_device(subspaces, device)), "Subspace")
+        given = record(
+            "AlignInput",
+            **row_members(arrays),
+            constraints=on_device(each, device),
+            constraints_stride=not is_shared,
+            is_planar=constraints.is_planar,
+            loss=options.loss_settings(2 if constraints.is_planar else 3),
+            settled=options.settled,
+            partials=launches.partials,
+            partials_stride=launches.partials.shape[1],
+            residuals=residuals,
+        )
+        launches.input.write(given)
+        launches.starts.clear()
+        found = launches.solve(options.max_iterations, min(_TOLERANCE, options.icp_tolerance))
+        rests = keep_rests(launches.fit, items, device) if options.has_gradients else None
+        fits = RowFits(
+            found, launches.summaries.read_array(), residuals, {}, rests, launches.fit.histories(found)[0]
+        )
+        return fits, launches.firmness.read_array() if np.count_nonzero(found["is_doubtful"]) else None
 
 
 def _fit_chunk(arrays: Arrays, constraints: Constraints, options: SolveOptions) -> RowFits:
     """Items with weak motions are solved again without them."""
     fits, firmness = _solve(arrays, constraints, options)
-    weak = np.flatnonzero(fits.reports["is_doubtful"])
-    if len(weak):
-        records, chosen = firmness.read_array(), torch.from_numpy(weak).to(fits.residuals.device)
-        weaknesses = [find_weakness(records[item], constraints, item) for item in weak.tolist()]
+    if firmness is not None:
+        weak = np.flatnonzero(fits.reports["is_doubtful"])
+        chosen = torch.from_numpy(weak).to(fits.residuals.device)
+        weaknesses = [find_weakness(firmness[item], constraints, item) for item in weak.tolist()]
         subspaces = joined([weakness.subspace for weakness in weaknesses])
         again, _ = _solve(
             {n: a[chosen] for n, a in arrays.items()}, constraints.take(weak), options, subspaces

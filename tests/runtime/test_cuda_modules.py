@@ -89,7 +89,7 @@ VARIANTS = {
         {**fit, "MANIFOLD": plus_source(Euclidean(6 + fit["kScaled"])), "kSmallSize": 6 + fit["kScaled"]}
         for fit in POSES
     ],
-    "registration/align.h": [{**fit, "Factor": "PointToPoint"} for fit in POSES],
+    "registration/align.h": [{**fit, "Factor": "PointToPoint", "kIsRobust": fit["kScaled"]} for fit in POSES],
     "registration/align_start.h": POSES,
     "registration/crowds.h": POINTS,
     "registration/gradients/adjoint.h": [
