@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from gpusolve.io import CloudFile, check_same_units, read_cloud
-from gpusolve.io.choosing import Condition, Where, chosen_rows, conditions
+from gpusolve.io.choosing import Condition, Where, chosen_rows, conditions, without_withheld
 from gpusolve.io.files import named_errors
 from gpusolve.io.mesh import triangles_of
 from gpusolve.neighbors import Mesh
@@ -37,11 +37,11 @@ class _Given:
         return isinstance(self.cloud, CloudFile) and condition.column(self.cloud) is not None
 
     def chosen_weights(self) -> Array:
-        if not self.wanted:
+        if not (wanted := without_withheld(self.cloud, self.wanted)):
             return self.weights
         if not isinstance(self.cloud, CloudFile):
             raise ValueError(f"{self.name} has no fields to choose points by. Give it weights of 0 and 1.")
-        mask = torch.from_numpy(chosen_rows(self.name, self.cloud, self.wanted))
+        mask = torch.from_numpy(chosen_rows(self.name, self.cloud, wanted))
         if self.weights is None:
             return mask.float()
         weights = check_weights(self.weights, tuple(mask.shape), name=f"{self.role}_weights")

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from gpusolve.io import CloudFile, StoredScan
-from gpusolve.io.choosing import Condition, chosen_rows
+from gpusolve.io.choosing import Condition, chosen_rows, without_withheld
 from gpusolve.registration.points import RawCloud
 
 Stored = StoredScan | CloudFile
@@ -39,6 +39,7 @@ def _placed(poses: dict[int, np.ndarray]) -> dict[int, np.ndarray]:
 def read_chosen(name: str, scan: Stored, wanted: list[Condition]) -> RawCloud:
     """The points that meet the conditions."""
     cloud = scan if isinstance(scan, CloudFile) else scan.read([each.field for each in wanted])
+    wanted = without_withheld(cloud, wanted)
     rows = chosen_rows(name, cloud, wanted) if wanted else slice(None)
     normals = cloud.normals
     return RawCloud.checked(name, cloud.points[rows], None if normals is None else normals[rows])

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpusolve.io.cloud_file import CloudFile, is_numeric
-from gpusolve.io.names import plain_name
+from gpusolve.io.names import WITHHELD, plain_name
 
 Where = str | Sequence[str] | None
 
@@ -42,6 +42,12 @@ class Condition(NamedTuple):
         return ~is_among & (column == column) if self.comparison == "!=" else is_among
 
 
+class _NotWithheld(Condition):
+    def holds_for(self, column: np.ndarray) -> np.ndarray:
+        """Also where it is NaN, as for merged scans that had no such flag."""
+        return ~(column > 0)
+
+
 def _number(text: str, column: np.ndarray) -> float:
     """A Python number, which NumPy compares in the column's precision."""
     return int(text) if column.dtype.kind in "iu" and text.lstrip("+-").isdigit() else float(text)
@@ -60,6 +66,19 @@ def conditions(name: str, where: Where) -> list[Condition]:
         values = [value.strip().strip("'\"") for value in (match[3] or "0").split(",")]
         found.append(Condition(match[0], match[1].strip(), match[2] or "!=", values))
     return found
+
+
+def without_withheld(cloud: object, wanted: list[Condition]) -> list[Condition]:
+    """With a condition that leaves out withheld points, if there are some and none speaks of them."""
+    flags = cloud.fields.get(WITHHELD) if isinstance(cloud, CloudFile) else None
+    if flags is None or any(each.field.casefold() == WITHHELD for each in wanted):
+        return wanted
+    flags = np.asarray(flags)
+    return (
+        [*wanted, _NotWithheld(f"{WITHHELD}=0", WITHHELD, "=", ["0"])]
+        if is_numeric(flags) and (flags > 0).any()
+        else wanted
+    )
 
 
 def chosen_rows(name: str, cloud: CloudFile, wanted: list[Condition]) -> np.ndarray:

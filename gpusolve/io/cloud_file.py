@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gpusolve.io.names import AXES, find_normals
+from gpusolve.io.names import AXES, NORMALS, find_normals
 
 Columns = dict[str, np.ndarray]
 
@@ -65,6 +65,10 @@ class CloudFile:
         """The coordinates, as x, y and z, and the fields, in the order of the file."""
         columns = dict(zip(AXES, self.points.T, strict=False)) | self.fields
         return {name: columns[name] for name in self.layout.order if name in columns} | columns
+
+    def filled_elements(self) -> list[str]:
+        """The names of those that have rows."""
+        return [name for name, table in self.elements.items() if any(map(len, table.values()))]
 
     def is_positional(self) -> bool:
         """Whether the columns came without names and are still in their places."""
@@ -148,6 +152,28 @@ def stack(columns: list[np.ndarray]) -> np.ndarray:
 def is_numeric(column: np.ndarray) -> bool:
     """Whether the column holds one real number in each row."""
     return column.ndim == 1 and column.dtype.kind in "biuf"
+
+
+def in_single_columns(fields: Columns, dimensions: int, kinds: str) -> tuple[Columns, list[str]]:
+    """The fields of these kinds of dtype, with one value in a row; and the names of the others.
+
+    Lists of one length become a field for each entry, and normals are spelled nx, ny and nz.
+    """
+    spelling = dict(zip(find_normals(fields, dimensions), NORMALS, strict=False))
+    single: Columns = {}
+    left_out = []
+    for name, column in fields.items():
+        if column.dtype.kind not in kinds or column.ndim > 2:
+            left_out.append(name)
+        elif column.ndim == 2:
+            single |= split_list(name, column)
+        else:
+            single[spelling.get(name, name)] = column
+    return single, left_out
+
+
+def split_list(name: str, column: np.ndarray) -> Columns:
+    return {f"{name}_{index}": entries for index, entries in enumerate(column.T)}
 
 
 def direction_fields(columns: Columns, dimensions: int) -> list[str]:

@@ -69,8 +69,8 @@ def read_cloud(
 
     Args:
         path: PLY, PCD, LAS, LAZ, E57, PTX, STL, OBJ, KITTI .bin, .npy, or columns of text.
-        fields: the only fields that are needed beside the normals; None for all. LAS and LAZ then skip
-            the others, unless the file lacks one of these names. Other formats return every field.
+        fields: the only fields that are needed beside the normals and `withheld`; None for all. LAS and LAZ
+            then skip the others, unless the file lacks one of these names. Other formats return every field.
         columns: for text whose header does not name x and y, the columns' names in order: "id,x,y,z".
         decimal: for text in which 1,234 could be read in two ways, the decimal mark: "," or ".".
 
@@ -99,9 +99,7 @@ def write_cloud(path: PathLike, cloud: CloudFile | ArrayLike) -> None:
         with replacing(file) as stream:
             left_out = file_format.write(stream, checked)
             if not file_format.holds_elements:
-                left_out += [
-                    name for name, table in checked.elements.items() if any(map(len, table.values()))
-                ]
+                left_out += checked.filled_elements()
             warn_of_left_out(file, left_out, None if file_format.holds_crs else checked.crs)
 
 

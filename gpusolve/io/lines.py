@@ -21,6 +21,14 @@ class Lines:
     texts: list[str]
     numbers: np.ndarray
 
+    @classmethod
+    def of(cls, texts: list[str], first: int) -> Self:
+        """Those that are not blank, of consecutive lines from the number `first`."""
+        lines = cls(texts, np.arange(first, first + len(texts)))
+        return (
+            lines if all(map(str.strip, texts)) else lines.where(np.array([bool(t.strip()) for t in texts]))
+        )
+
     def __len__(self) -> int:
         return len(self.texts)
 
@@ -77,10 +85,7 @@ def batches(text: str) -> Iterator[Lines]:
     while start < len(text):
         end = text.find("\n", start + _BATCH_CHARACTERS) + 1 or len(text)
         texts = text[start:end].removesuffix("\n").split("\n")
-        lines = Lines(texts, np.arange(number, number + len(texts)))
-        if not all(map(str.strip, texts)):
-            lines = lines.where(np.array([bool(each.strip()) for each in texts]))
-        if lines:
+        if lines := Lines.of(texts, number):
             yield lines
         start, number = end, number + len(texts)
 

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable
 
 AXES = ("x", "y", "z")
 NORMALS = ("nx", "ny", "nz")
+WITHHELD = "withheld"  # LAS's flag for a point that counts as deleted
 
 _UNIT = re.compile(r"\s*[(\[].*[)\]]$|[_ /](m|mm|cm|km|ft)$")
 _POSITION = "(pos|position|point|points|coord|coordinate|coordinates)"

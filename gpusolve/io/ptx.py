@@ -1,9 +1,9 @@
 """Leica's PTX: for each scan, ten lines with its grid and pose, then its cells, column by column."""
 
+import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import islice
 from pathlib import Path
 from typing import BinaryIO, Self
 
@@ -29,7 +29,7 @@ _FIELDS = {
 }
 _NO_INTENSITY = 0.5
 _NOT_ZERO = 1e-30  # the x of a measured point at the scanner's origin, where 0 0 0 would be a missing one
-_LINES_AT_ONCE = 1 << 15
+_BYTES_AT_ONCE, _USUAL_LINE_BYTES = 1 << 19, 128
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,13 +56,16 @@ class _Reader:
 
     def take(self, count: int) -> Iterator[Lines]:
         """Fewer at the end of the file."""
-        while count and (raw := list(islice(self._stream, min(count, _LINES_AT_ONCE)))):
+        while count and (raw := self._stream.read(min(count * _USUAL_LINE_BYTES, _BYTES_AT_ONCE))):
+            raw += self._stream.readline()
             # Only spaces part the values, so a comma is a decimal mark.
-            text = b"".join(raw).decode("utf-8-sig", "replace").replace(",", ".")
-            lines = Lines(text.split("\n")[: len(raw)], self.number + 1 + np.arange(len(raw)))
-            self.number += len(raw)
-            if not all(map(str.strip, lines.texts)):
-                lines = lines.where(np.array([bool(each.strip()) for each in lines.texts]))
+            texts = raw.decode("utf-8-sig", "replace").replace(",", ".").split("\n", count)
+            if len(texts) > count:
+                self._stream.seek(-len(raw.split(b"\n", count)[-1]), os.SEEK_CUR)
+            if len(texts) > count or raw.endswith(b"\n"):
+                texts.pop()
+            lines = Lines.of(texts, self.number + 1)
+            self.number += len(texts)
             count -= len(lines)
             if lines:
                 yield lines

@@ -170,10 +170,11 @@ def test_chosen_fields_come_with_the_normals(tmp_path, point_format):
     for name in list(whole.fields)[:-3]:
         part = read_cloud(path, fields=[name])
         np.testing.assert_array_equal(part.points, whole.points)
+        wanted = (name, "withheld", "NormalX", "NormalY", "NormalZ")
         assert_same_fields(
-            part.fields, {each: whole.fields[each] for each in (name, "NormalX", "NormalY", "NormalZ")}
+            part.fields, {each: column for each, column in whole.fields.items() if each in wanted}
         )
-    assert list(read_cloud(path, fields=["Z", "RANGE"]).fields)[:-3] == ["range"]
+    assert list(read_cloud(path, fields=["Z", "RANGE"]).fields)[:-3] == ["withheld", "range"]
     assert read_cloud(path, fields=["misspelt"]).fields.keys() == whole.fields.keys()
 
 

@@ -68,7 +68,7 @@ def test_scans_come_in_the_common_frame_with_every_row(path, text):
 @pytest.mark.parametrize("rows", [1, 2])
 def test_rows_are_read_in_any_batches(path, monkeypatch, rows):
     whole = read_cloud(path)
-    monkeypatch.setattr("gpusolve.io.ptx._LINES_AT_ONCE", rows)
+    monkeypatch.setattr("gpusolve.io.ptx._BYTES_AT_ONCE", 20 * rows)
     path.write_text(SITE.replace("0 0 0 0.5 0 0 0", "0 0 0 0.5"))
     assert_same(read_cloud(path), whole)
 

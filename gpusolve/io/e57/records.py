@@ -69,9 +69,11 @@ def field_name(element: str) -> str:
 
 
 def element_name(name: str) -> str:
-    """A field outside the standard goes into an extension, with XML's escapes for other characters."""
-    if name in _STANDARD or name in _SPELLINGS:
-        return _SPELLINGS.get(name, name)
+    return name if name in _STANDARD else _SPELLINGS.get(name) or own_element_name(name)
+
+
+def own_element_name(name: str) -> str:
+    """In an extension, with XML's escapes for other characters. It hides a standard field before it."""
     return _OWN + re.sub(
         r"^[^A-Za-z_]|[^\w.-]|_(?=x[0-9A-F]{4})", lambda found: f"_x{ord(found[0]):04X}_", name, flags=re.A
     )

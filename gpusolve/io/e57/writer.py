@@ -7,7 +7,7 @@ from typing import Any, BinaryIO
 import numpy as np
 from pye57 import libe57
 
-from gpusolve.io.cloud_file import CloudFile, Columns
+from gpusolve.io.cloud_file import CloudFile, Columns, in_single_columns
 from gpusolve.io.colours import COLOURS, eight_bit
 from gpusolve.io.e57.numbers import Number
 from gpusolve.io.e57.records import (
@@ -21,10 +21,10 @@ from gpusolve.io.e57.records import (
     as_held,
     element_name,
     field_name,
+    own_element_name,
     with_pose,
 )
 from gpusolve.io.e57.tree import Table, opened, store
-from gpusolve.io.names import NORMALS, find_normals
 from gpusolve.io.stations import separated
 
 _INVALID = 2
@@ -104,6 +104,10 @@ def _table(scan: CloudFile, station: E57Station | None) -> tuple[Table, list[str
         if states or is_missing.any():
             columns[CARTESIAN_STATE] = is_missing * np.uint8(_INVALID)
             prototype[CARTESIAN_STATE] = _STATE
+    if channels := _coarse_colours(fields, elements.get("red")):
+        columns |= dict(zip(map(element_name, COLOURS), channels, strict=True))
+        prototype |= dict.fromkeys(map(element_name, COLOURS), Number.plain("u1"))
+        elements |= {name: own_element_name(name) for name in COLOURS}
     for field, column in fields.items():
         name = elements.get(field) or element_name(field)
         if name in stored.columns and np.allclose(column, stored.columns[name], 0, 1e-6, equal_nan=True):
@@ -115,6 +119,14 @@ def _table(scan: CloudFile, station: E57Station | None) -> tuple[Table, list[str
     return Table({name: prototype[name] for name in order}, columns), [*left_out, *stored.unread]
 
 
+def _coarse_colours(fields: Columns, stored_as: str | None) -> list[np.ndarray]:
+    """Colours in 8 bits, which is all that pye57 reads, if finer ones must go beside them."""
+    if stored_as == element_name("red"):
+        return []
+    channels, is_exact = eight_bit(fields)
+    return channels if stored_as or not is_exact else []
+
+
 def _keeps_states(scan: CloudFile, stored: Table) -> bool:
     """Whether the field that marks the missing returns, which the stored coordinates need, still does."""
     name = CARTESIAN_STATE if CARTESIAN[0] in stored.prototype else SPHERICAL_STATE
@@ -124,18 +136,11 @@ def _keeps_states(scan: CloudFile, stored: Table) -> bool:
 
 
 def _held_fields(given: Columns) -> tuple[Columns, list[str]]:
-    """Lists of one length become a field for each entry."""
-    spelling = dict(zip(find_normals(given, 3), NORMALS, strict=False))
-    fields: Columns = {}
-    left_out = []
-    for name, column in given.items():
-        is_too_large = column.dtype == np.uint64 and column.max(initial=0) >= 2**63
-        if column.dtype.kind not in "biuf" or column.ndim > 2 or column.itemsize > 8 or is_too_large:
+    fields, left_out = in_single_columns(given, 3, "biuf")
+    for name, column in list(fields.items()):
+        if column.itemsize > 8 or (column.dtype == np.uint64 and column.max(initial=0) >= 2**63):
+            del fields[name]
             left_out.append(name)
-        elif column.ndim == 2:
-            fields |= {f"{name}_{index}": entries for index, entries in enumerate(column.T)}
-        else:
-            fields[spelling.get(name, name)] = column
     if "red" in fields and fields["red"].dtype == np.int64:  # from text
         channels, is_exact = eight_bit(fields)
         fields |= dict(zip(COLOURS, channels, strict=True)) if is_exact else {}

@@ -11,7 +11,7 @@ from laspy.extradims import get_id_for_extra_dim_type
 from laspy.point.dims import OLD_LASPY_NAMES
 from laspy.vlrs.known import ExtraBytesStruct
 
-from gpusolve.io.cloud_file import CloudFile, Columns, is_numeric
+from gpusolve.io.cloud_file import CloudFile, Columns, is_numeric, split_list
 from gpusolve.io.colours import COLOURS
 from gpusolve.io.las.grid import Grid, grid_for
 from gpusolve.io.las.header import Header
@@ -149,9 +149,7 @@ def _storable(name: str, column: np.ndarray) -> Columns:
         return {}
     least = np.float32 if column.dtype.kind == "f" else np.uint8 if column.dtype.kind == "b" else column.dtype
     column = column.astype(np.promote_types(column.dtype, least), copy=False)
-    if column.ndim == 1 or column.shape[1] in (2, 3):
-        return {name: column}
-    return {f"{name}_{index}": part for index, part in enumerate(column.T)}
+    return {name: column} if column.ndim == 1 or column.shape[1] in (2, 3) else split_list(name, column)
 
 
 def _free_name(name: str, taken: Collection[str]) -> str:

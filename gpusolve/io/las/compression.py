@@ -18,6 +18,7 @@ _LONGEST_PARALLEL_CHUNK = 1_000_000
 _Layers = laspy.DecompressionSelection
 _LAYERS = {
     "classification": _Layers.CLASSIFICATION,
+    "withheld": _Layers.FLAGS,
     "intensity": _Layers.INTENSITY,
     "user_data": _Layers.USER_DATA,
     "point_source_id": _Layers.POINT_SOURCE_ID,

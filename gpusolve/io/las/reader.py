@@ -11,7 +11,7 @@ from gpusolve.io.files import checked_size
 from gpusolve.io.las.layout import LasLayout
 from gpusolve.io.las.packing import empty_columns, field_names, unpack
 from gpusolve.io.las.source import Source
-from gpusolve.io.names import AXES
+from gpusolve.io.names import AXES, WITHHELD
 
 
 def read(path: Path, fields: Collection[str] | None = None) -> CloudFile:
@@ -20,7 +20,7 @@ def read(path: Path, fields: Collection[str] | None = None) -> CloudFile:
         source = Source(stream)
         layout = source.layout
         names = field_names(layout.point_format)
-        wanted = {name.lower() for name in fields or ()} - set(AXES)
+        wanted = {name.lower() for name in (*(fields or ()), WITHHELD)} - set(AXES)
         if fields is not None and wanted <= {name.lower() for name in names}:
             extras = empty_columns(layout.point_format, layout.point_format.extra_dimension_names, 0)
             names = [name for name in names if name.lower() in wanted or name in direction_fields(extras, 3)]

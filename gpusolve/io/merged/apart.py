@@ -21,9 +21,7 @@ def write_apart(stream: BinaryIO, suffix: str, posed: PosedScans) -> list[str]:
 
     def moved() -> Iterator[CloudFile]:
         for scan, cloud, pose in posed.clouds():
-            tables.update(
-                {name: None for name, table in cloud.elements.items() if any(map(len, table.values()))}
-            )
+            tables.update(dict.fromkeys(cloud.filled_elements()))
             points, layout = cloud.points.astype(np.float64, copy=False), cloud.layout
             if not isinstance(layout, StationLayout):
                 layout = StationLayout(

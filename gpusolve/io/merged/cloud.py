@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from importlib import import_module
 from numbers import Real
 from pathlib import Path
@@ -133,19 +134,20 @@ def _thinned_together(pieces: list[Piece], voxel_size: float) -> list[Piece]:
 
 def _write_ply(stream: BinaryIO, read: Callable[[], Iterator[Piece]]) -> list[str]:
     """One pass if the first scan's columns suit the rest. Otherwise that pass learns them for a second."""
-    fields, appender, not_held = Fields(), None, set()
+    fields, appender, not_held, factors = Fields(), None, set(), set()
 
     def held(piece: Piece) -> Piece:
         columns = in_standard_types(piece.columns)
         not_held.update(piece.columns.keys() - columns.keys())
-        return Piece(columns, piece.left_out)
+        return replace(piece, columns=columns)
 
     for piece in map(held, read()):
         fields.add(piece)
+        factors.add(fields.intensity_factor)
         appender = appender or Appender(stream, fields.types)
         if appender.types == fields.types:
             appender.append(fields.filled(piece))
-    if appender is None or appender.types != fields.types:
+    if appender is None or appender.types != fields.types or len(factors) > 1:
         appender = Appender(stream, fields.types)
         for piece in map(held, read()):
             appender.append(fields.filled(piece))

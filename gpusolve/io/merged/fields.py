@@ -9,6 +9,7 @@ from numpy.dtypes import StringDType
 
 from gpusolve.io.cloud_file import Columns
 from gpusolve.io.colours import COLOURS
+from gpusolve.io.merged.intensity import FRACTIONS, INTENSITY, UNKNOWN, shared_scale
 from gpusolve.io.merged.pieces import SCAN_FIELD, Piece
 
 
@@ -17,6 +18,8 @@ class Fields:
 
     def __init__(self, pieces: Iterable[Piece] = ()) -> None:
         self.types: dict[str, np.dtype] = {}
+        self.intensity_factor = 1
+        self._intensity_scales: set[int] = set()
         self._pieces = 0
         self._holders: Counter[str] = Counter()
         self._left_out: dict[str, None] = {}
@@ -29,16 +32,20 @@ class Fields:
             for name, column in piece.columns.items()
         }
         self.types = dict(sorted(types.items(), key=lambda item: item[0] == SCAN_FIELD))
+        if piece.intensity_scale is not None:
+            self._intensity_scales.add(piece.intensity_scale)
+            self.intensity_factor = shared_scale(self._intensity_scales)
         self._pieces += 1
         self._holders.update(list(piece.columns))
         self._left_out |= dict.fromkeys(piece.left_out)
 
     def filled(self, piece: Piece) -> Columns:
         """All the columns. One that the piece lacks is NaN, or else zero or empty text."""
+        columns = piece.columns
+        if piece.intensity_scale == FRACTIONS and self.intensity_factor > 1:
+            columns = columns | {INTENSITY: np.rint(columns[INTENSITY] * np.float64(self.intensity_factor))}
         return {
-            name: _widened(name, piece.columns[name], dtype)
-            if name in piece.columns
-            else _blank(piece.count, dtype)
+            name: _widened(name, columns[name], dtype) if name in columns else _blank(piece.count, dtype)
             for name, dtype in self.types.items()
         }
 
@@ -48,6 +55,12 @@ class Fields:
             warnings.warn(
                 f"Only some of the scans have {', '.join(map(repr, partial))}. The others' points get NaN, "
                 "or 0 in a field of whole numbers.",
+                stacklevel=3,
+            )
+        if {FRACTIONS, UNKNOWN} <= self._intensity_scales:
+            warnings.warn(
+                "Some scans have intensities from 0 to 1, and others on a scale that is not known. "
+                "All keep their numbers.",
                 stacklevel=3,
             )
         if self._left_out:

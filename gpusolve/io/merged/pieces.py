@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gpusolve.io.cloud_file import CloudFile, Columns
+from gpusolve.io.cloud_file import CloudFile, Columns, in_single_columns
 from gpusolve.io.files import PathLike
 from gpusolve.io.formats import checked_cloud
+from gpusolve.io.merged.intensity import INTENSITY, full_scale
 from gpusolve.io.merged.thinning import first_in_voxels
-from gpusolve.io.names import AXES, NORMALS, find_normals
+from gpusolve.io.names import AXES
 from gpusolve.io.stored_scans import StoredScan, scans_or_broken
 from gpusolve.io.trajectory.poses import is_known
 
@@ -28,6 +29,7 @@ class Piece:
     columns: Columns  # float64 x, y and z, then the fields, each with one value in a row
     left_out: list[str]
     was_single: bool = False  # whether the scan had its coordinates in float32
+    intensity_scale: int | None = None
 
     @property
     def coordinates(self) -> list[np.ndarray]:
@@ -86,19 +88,12 @@ def _moved(cloud: CloudFile, pose: np.ndarray, scan: int) -> Piece:
     # In column order, the arithmetic runs along whole columns and leaves each contiguous.
     moved = CloudFile(cloud.points.astype(np.float64, order="F"), cloud.fields).moved(pose)
     columns = dict(zip(AXES, moved.points.T, strict=False))
-    left_out = [name for name, table in cloud.elements.items() if any(map(len, table.values()))]
-    # Scans that spell their normals differently still share the columns.
-    spelling = dict(zip(find_normals(moved.fields, len(columns)), NORMALS, strict=False))
-    fields: Columns = {}
-    for name, column in moved.fields.items():
-        if column.dtype.kind not in "biufSTU" or column.ndim > 2:
-            left_out.append(name)
-        elif column.ndim == 2:
-            fields |= {f"{name}_{index}": entries for index, entries in enumerate(column.T)}
-        else:
-            fields[spelling.get(name, name)] = column
+    fields, left_out = in_single_columns(moved.fields, len(columns), "biufSTU")
     return Piece(
-        columns | with_index(fields, scan, len(moved.points)), left_out, cloud.points.dtype == np.float32
+        columns | with_index(fields, scan, len(moved.points)),
+        cloud.filled_elements() + left_out,
+        cloud.points.dtype == np.float32,
+        full_scale(fields[INTENSITY]) if INTENSITY in fields else None,
     )
 
 
