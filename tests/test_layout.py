@@ -18,6 +18,8 @@ LAYERS = [
     "kernels",
     "runtime",
     "bad_rows",
+    "feedback",
+    "planar",
     "choices",
     "status",
 ]

@@ -8,10 +8,10 @@ from typing import Any
 from gpusolve._register_many.frames import register_stored
 from gpusolve._register_many.given import GivenScans
 from gpusolve._register_many.result import PlacedScans
+from gpusolve.feedback import Progress
 from gpusolve.io import Trajectory
 from gpusolve.io.choosing import Where
 from gpusolve.io.files import PathLike
-from gpusolve.io.merged import Progress
 from gpusolve.registration.many import ManyKeywords, register_scans
 from gpusolve.runtime import Array, DeviceLike, if_out_of_memory
 from gpusolve.solver import Loss

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from gpusolve._register_many.stored import Stored, pose_of, stored_poses
-from gpusolve.io.scan_names import listed
+from gpusolve.feedback import listed
 from gpusolve.registration.many import ManyKeywords, MultiRegistration
 
 

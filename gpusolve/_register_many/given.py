@@ -9,16 +9,17 @@ from pathlib import Path
 from typing import Any
 
 from gpusolve._register_many.stored import Stored, read_chosen
+from gpusolve.feedback import listed
 from gpusolve.io import CloudFile, Trajectory, find_scans, read_trajectory
 from gpusolve.io.choosing import Where, conditions
 from gpusolve.io.files import named_errors
 from gpusolve.io.merged import Source
 from gpusolve.io.names import NORMALS
 from gpusolve.io.scan_files import name_scans, warn_of_text_order
-from gpusolve.io.scan_names import ScanNames, listed
+from gpusolve.io.scan_names import ScanNames
 from gpusolve.io.stored_scans import StoredScan, check_units, scans_or_broken
 from gpusolve.io.text.notation import check_decimal
-from gpusolve.io.trajectory.poses import in_plane, in_space
+from gpusolve.io.trajectory.poses import if_planar, in_space
 from gpusolve.registration.cloud_list import CloudList
 from gpusolve.registration.many import Scan
 from gpusolve.runtime import Array, as_array
@@ -107,7 +108,7 @@ class GivenScans:
                 trajectory = replace(trajectory, names=tuple(map(self._by_title, trajectory.names)))
             poses = trajectory.for_scans(self._names)
         # TUM and KITTI hold planar poses as spatial ones, and planar odometry may come with 3D scans.
-        planar = in_plane(poses)
+        planar = if_planar(poses)
         return planar if planar is not None and self._are_planar() else in_space(poses)
 
     def _expanded(self, given: Sequence[Any], text: dict[str, Any]) -> list[Any]:

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from gpusolve._register_many.given import GivenScans
+from gpusolve.feedback import Progress
 from gpusolve.io import CloudFile, GraphFile, merge_clouds, write_g2o, write_merged, write_trajectory
 from gpusolve.io.files import PathLike, refuse_inputs
-from gpusolve.io.merged import Progress
 from gpusolve.io.trajectory.labels import OWN_FRAME, label
 from gpusolve.io.trajectory.poses import to_rows
 from gpusolve.registration.many import MultiRegistration

@@ -1,10 +1,11 @@
 """Moving a cloud from one file to another."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from numpy.typing import ArrayLike
 
+from gpusolve.feedback import Progress
 from gpusolve.io.cloud_file import CloudFile
 from gpusolve.io.files import PathLike, refuse_inputs
 from gpusolve.io.formats import check_destination, read_cloud, write_cloud
@@ -15,7 +16,7 @@ def move_file(
     output_path: PathLike,
     pose: ArrayLike,
     into: CloudFile | None = None,
-    progress: Callable[[str, int, int], object] | None = None,
+    progress: Progress | None = None,
     *,
     columns: str | Sequence[str] | None = None,
     decimal: str | None = None,

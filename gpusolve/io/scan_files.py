@@ -11,10 +11,11 @@ from pathlib import Path
 
 import numpy as np
 
+from gpusolve.feedback import listed
 from gpusolve.io.files import PathLike, plain_suffix
 from gpusolve.io.formats import FORMATS
 from gpusolve.io.merged import SCAN_FIELD
-from gpusolve.io.scan_names import listed, natural_key
+from gpusolve.io.scan_names import natural_key
 from gpusolve.io.stored_scans import scans_or_broken
 from gpusolve.io.text import cells
 from gpusolve.io.trajectory.columns import parse_columns

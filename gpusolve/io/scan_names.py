@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from decimal import Decimal
 from difflib import get_close_matches
 
+from gpusolve.feedback import listed
+
 _EXTENSION = re.compile(r"\.[a-z]\w*$", re.I)
-_LISTED = 5
 
 
 def natural_key(name: str) -> tuple[list[str | Decimal], str]:
@@ -22,12 +23,6 @@ def numbers_in(names: Sequence[str]) -> list[str] | None:
     found = [re.search(r"(\d+(?:\.\d+)?)]?$", _EXTENSION.sub("", name)) for name in names]
     numbers = [format(Decimal(each[1]), "f") for each in found if each]
     return numbers if len(set(map(float, numbers))) == len(names) else None
-
-
-def listed(names: Sequence[object]) -> str:
-    """The first few names, for a message."""
-    rest = f" and {len(names) - _LISTED} more" if len(names) > _LISTED else ""
-    return ", ".join(map(str, names[:_LISTED])) + rest
 
 
 class ScanNames:

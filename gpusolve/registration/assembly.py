@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
+from gpusolve.planar import in_plane
 from gpusolve.registration.constraints import Constraints
-from gpusolve.registration.poses import in_plane
 from gpusolve.registration.result import Registration
 from gpusolve.runtime import send_together, to_home
 from gpusolve.solver import STATUSES, stop_code

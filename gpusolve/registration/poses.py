@@ -4,22 +4,15 @@ import math
 
 import numpy as np
 
+from gpusolve.planar import lifted
 from gpusolve.runtime import Array, as_tensor
 
 _TOLERANCE = 2e-4  # accepts a rotation printed with four decimals
-_ROWS, _COLUMNS = np.ix_([0, 1, 3], [0, 1, 3])  # of a planar pose within a spatial one
 
 
 def _in_space(poses: np.ndarray) -> np.ndarray:
     """A planar similarity stretches z as it does the plane."""
-    lifted = np.zeros((*poses.shape[:-2], 4, 4))
-    lifted[..., _ROWS, _COLUMNS] = poses
-    lifted[..., 2, 2] = np.hypot(poses[..., 0, 0], poses[..., 0, 1])
-    return lifted
-
-
-def in_plane(poses: np.ndarray) -> np.ndarray:
-    return poses[..., _ROWS, _COLUMNS]
+    return lifted(poses, np.hypot(poses[..., 0, 0], poses[..., 0, 1]))
 
 
 def _faults(entries: list[list[Array]], is_scaled: bool) -> tuple[Array, Array, Array]:

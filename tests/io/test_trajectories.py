@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 from gpusolve.io import Trajectory, read_trajectory, write_trajectory
-from gpusolve.io.trajectory.poses import in_plane
+from gpusolve.io.trajectory.poses import if_planar
 
 # A quarter turn about z, and then a shift.
 TURN = np.array([[0, -1, 0, 1.5], [1, 0, 0, -2], [0, 0, 1, 3], [0, 0, 0, 1]])
@@ -44,7 +44,7 @@ def test_poses_come_back_to_their_scans(tmp_path_factory, suffix, names, seed, s
     write_trajectory(path, poses, names)
     order = np.arange(len(names)) if suffix in ("kitti", "npy") else random.permutation(len(names))
     found = read_trajectory(path).for_scans([names[at] for at in order])
-    found = in_plane(found) if size == 3 else found
+    found = if_planar(found) if size == 3 else found
     np.testing.assert_allclose(found, poses[order], rtol=0, atol=1e-15 if "tum" in suffix else 0)
 
 

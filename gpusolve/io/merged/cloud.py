@@ -11,13 +11,14 @@ from typing import BinaryIO
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gpusolve.feedback import Progress
 from gpusolve.io.cloud_file import CloudFile, fits_float32
 from gpusolve.io.files import PathLike, named_errors, replacing
 from gpusolve.io.formats import FORMATS, check_destination, warn_of_left_out, write_cloud
 from gpusolve.io.merged.apart import write_apart
 from gpusolve.io.merged.fields import Fields
 from gpusolve.io.merged.pieces import Piece, Source
-from gpusolve.io.merged.posed import PosedScans, Progress
+from gpusolve.io.merged.posed import PosedScans
 from gpusolve.io.merged.thinning import first_in_voxels
 from gpusolve.io.names import AXES
 from gpusolve.io.ply.appending import Appender, in_standard_types

@@ -1,17 +1,17 @@
 """The scans that go into a merged cloud, with their poses."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gpusolve.feedback import Progress
 from gpusolve.io.cloud_file import CloudFile
 from gpusolve.io.merged.pieces import Piece, Source, expanded, name_of, read_pieces, read_source
 from gpusolve.io.stored_scans import StoredScan, check_units, crs_of
 from gpusolve.io.trajectory.poses import checked_poses, is_known
 
-Progress = Callable[[str, int, int], object]
 _Item = TypeVar("_Item")
 
 

@@ -7,7 +7,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from gpusolve.io.scan_names import ScanNames, listed, numbers_in
+from gpusolve.feedback import listed
+from gpusolve.io.scan_names import ScanNames, numbers_in
 from gpusolve.io.trajectory.poses import is_known, is_rigid
 
 _NONE = -1

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gpusolve.bad_rows import refuse_rows
+from gpusolve.planar import in_plane, lifted
 
 ROUNDING = 0.02  # of a rotation that was printed with two decimals
-_ROWS, _COLUMNS = np.ix_([0, 1, 3], [0, 1, 3])
 _FLAT = 1e-9
 
 
@@ -45,15 +45,12 @@ def in_space(poses: np.ndarray) -> np.ndarray:
     """4x4 poses: planar ones turn about z, at z = 0."""
     if poses.shape[-1] == 4:
         return poses
-    lifted = np.tile(np.eye(4), (len(poses), 1, 1))
-    lifted[:, _ROWS, _COLUMNS] = poses
-    lifted[~is_known(poses)] = np.nan
-    return lifted
+    return np.where(is_known(poses)[:, None, None], lifted(poses), np.nan)
 
 
-def in_plane(poses: np.ndarray) -> np.ndarray | None:
+def if_planar(poses: np.ndarray) -> np.ndarray | None:
     """3x3 poses, or None if one leaves the plane z = 0."""
-    planar = in_space(poses)[:, _ROWS, _COLUMNS]
+    planar = in_plane(in_space(poses))
     return None if (np.abs(in_space(planar) - in_space(poses)) > _FLAT).any() else planar
 
 

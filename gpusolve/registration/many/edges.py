@@ -3,9 +3,9 @@
 import numpy as np
 
 from gpusolve.models.graph import SPATIAL
+from gpusolve.planar import in_plane
 from gpusolve.registration.many.graph import FAR_FROM_POSES, UNCONFIRMED, ScanGraph, ends_of, poses_of
 from gpusolve.registration.many.scans import Scans
-from gpusolve.registration.poses import in_plane
 from gpusolve.solver import stop_code
 from gpusolve.status import Status
 

@@ -2,7 +2,6 @@
 
 import sys
 import time
-from collections.abc import Callable
 from numbers import Integral
 from typing import NamedTuple
 
@@ -10,6 +9,7 @@ import numpy as np
 import torch
 
 from gpusolve.bad_rows import refuse_rows
+from gpusolve.feedback import Progress
 from gpusolve.models.inputs import as_indices
 from gpusolve.registration.options import SolveOptions
 from gpusolve.registration.poses import check_poses
@@ -17,7 +17,6 @@ from gpusolve.registration.task import Keywords, Task
 from gpusolve.runtime import Array, DeviceLike, Distributed, as_array, as_tensor
 from gpusolve.solver import Loss
 
-Progress = Callable[[str, int, int], object]  # of a stage: its name, and how much of how much is done
 _SECONDS_PER_LINE = 1.0
 
 

@@ -5,7 +5,9 @@ from typing import Any
 import numpy as np
 import torch
 
+from gpusolve.feedback import MOST_LISTED, listed
 from gpusolve.models.graph import SPATIAL
+from gpusolve.planar import in_plane
 from gpusolve.registration.many.edges import edges_of
 from gpusolve.registration.many.graph import FAR_FROM_POSES, RIVAL, ScanGraph, ends_of
 from gpusolve.registration.many.joint import Refinement
@@ -13,11 +15,8 @@ from gpusolve.registration.many.keywords import Hints
 from gpusolve.registration.many.reading import ScanList
 from gpusolve.registration.many.result import Edges, MultiRegistration
 from gpusolve.registration.many.scans import Scans
-from gpusolve.registration.poses import in_plane
 from gpusolve.runtime import to_home
 from gpusolve.status import Status
-
-_MOST_NAMED = 8
 
 
 def _best_in_each(labels: np.ndarray, merits: np.ndarray) -> np.ndarray:
@@ -52,8 +51,7 @@ def _loose(graph: ScanGraph, parts: np.ndarray) -> np.ndarray:
 
 
 def _listed(names: list[str], numbers: Any) -> str:
-    more = f" and {len(numbers) - _MOST_NAMED} more" if len(numbers) > _MOST_NAMED else ""
-    return ", ".join(names[number] for number in numbers[:_MOST_NAMED]) + more
+    return listed([names[number] for number in numbers])
 
 
 def _findings(
@@ -70,9 +68,9 @@ def _findings(
         found.append((Status.AMBIGUOUS, text))
     if (apart := parts.max()) > 0:
         groups = "; ".join(
-            _listed(names, np.flatnonzero(parts == part)) for part in range(1, min(apart, _MOST_NAMED) + 1)
+            _listed(names, np.flatnonzero(parts == part)) for part in range(1, min(apart, MOST_LISTED) + 1)
         )
-        more = f"; and {apart - _MOST_NAMED} more parts" if apart > _MOST_NAMED else ""
+        more = f"; and {apart - MOST_LISTED} more parts" if apart > MOST_LISTED else ""
         text = (
             f"No trusted pair joins these parts to the placed scans, or to each other: {groups}{more}. "
             "Check that they show the same place in the same units, add scans between them, "

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import torch
 
+from gpusolve.feedback import Progress
 from gpusolve.registration.assembly import CONVERGED, DEGENERATE, WITHOUT_POSE
 from gpusolve.registration.case import Pairs
 from gpusolve.registration.constraints import rows_of
 from gpusolve.registration.decision import decisions
 from gpusolve.registration.icp import MOST_ITEMS, bytes_to_solve, new_inputs, solve_all
 from gpusolve.registration.many.graph import poses_of
-from gpusolve.registration.many.keywords import Progress
 from gpusolve.registration.many.scans import Scans
 from gpusolve.registration.surface_jobs import MOST_WITNESSES
 from gpusolve.registration.task import Task

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
+from gpusolve.feedback import Progress
 from gpusolve.models.graph import SPATIAL
 from gpusolve.registration.checks import check_surface, may_be_faulty
-from gpusolve.registration.many.keywords import Progress
 from gpusolve.registration.many.reading import ScanList
 from gpusolve.registration.suiting import Preparation, may_need_another, suited
 from gpusolve.registration.surface_batch import prepare_surfaces
