@@ -8,12 +8,16 @@ import math
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import pairwise
 
+import numpy as np
 import torch
 
+from gpusolve.optimize.checks import is_finite
+from gpusolve.runtime import CPU
+
 Function = Callable[[torch.Tensor], torch.Tensor]
-Bound = torch.Tensor | None
 
 # Powers of ten, relative to a parameter's size. The first suits FP64, the large ones FP32, and the small
 # ones a narrow feature far from the origin.
@@ -34,6 +38,19 @@ def derivative(
     )
 
 
+def graph_leaves(tensor: torch.Tensor) -> Iterator[torch.Tensor]:
+    """The tensors that a backward pass from this one would give a gradient."""
+    with torch.enable_grad():
+        pending, seen = [tensor.view_as(tensor).grad_fn], set()
+    while pending:
+        node = pending.pop()
+        if node is not None and node not in seen:
+            seen.add(node)
+            pending += [before for before, _ in node.next_functions]
+            if hasattr(node, "variable"):
+                yield node.variable
+
+
 def unit(like: torch.Tensor, index: int) -> torch.Tensor:
     """One at `index` of the last axis, and zero elsewhere."""
     result = torch.zeros_like(like)
@@ -45,130 +62,141 @@ def sizes_of(x: torch.Tensor) -> torch.Tensor:
     return torch.where(x == 0, 1.0, x.abs())
 
 
-def _scattered(x: torch.Tensor) -> torch.Tensor:
+def _sizes(x: np.ndarray) -> np.ndarray:
+    return sizes_of(torch.from_numpy(x)).numpy()
+
+
+@lru_cache(8)
+def _scattered(count: int) -> np.ndarray:
     """Fixed factors of either sign, between a half and one, in which no two parameters cancel."""
-    draws = torch.rand(len(x), dtype=x.dtype, generator=torch.Generator().manual_seed(0)).to(x.device)
-    return torch.where(draws < 0.5, draws - 1, draws)
+    draws = torch.rand(
+        count, dtype=torch.float64, device=CPU, generator=torch.Generator().manual_seed(0)
+    ).numpy()
+    return np.where(draws < 0.5, draws - 1, draws)
+
+
+def _norm(vector: np.ndarray) -> float:
+    return math.sqrt(vector @ vector)
 
 
 @dataclass(frozen=True)
 class Probe:
-    """A function of an (n,) tensor, and the box in which it may be called."""
+    """A function of an (n,) tensor on `device`, and the box in which it may be called.
+
+    All else is in NumPy, whose small operations take a fraction of torch's time.
+    """
 
     function: Function
-    lower: Bound = None
-    upper: Bound = None
+    device: torch.device
+    lower: np.ndarray | None = None  # with `upper`
+    upper: np.ndarray | None = None
 
-    def inside(self, x: torch.Tensor) -> torch.Tensor:
+    def inside(self, x: np.ndarray) -> np.ndarray:
+        return x if self.lower is None else x.clip(self.lower, self.upper)
+
+    def _tensor(self, x: np.ndarray) -> torch.Tensor:
         """Always a copy, since the function may write to it."""
-        lower = torch.full_like(x, -math.inf) if self.lower is None else self.lower.detach().to(x)
-        upper = torch.full_like(x, math.inf) if self.upper is None else self.upper.detach().to(x)
-        return x.clamp(lower, upper)
+        return torch.from_numpy(x.copy()).to(self.device)
 
-    def values(self, x: torch.Tensor) -> torch.Tensor:
+    def values(self, x: np.ndarray) -> np.ndarray:
         """A copy of the function's result; NaN outside its domain."""
         try:
-            return self.function(x.clone()).detach().to(x, copy=True).reshape(-1)
+            return self.function(self._tensor(x)).double().numpy(force=True).flatten()
         except (ValueError, ArithmeticError):
-            return x.new_full((1,), math.nan)
+            return np.full(1, math.nan)
 
     @torch.enable_grad()
-    def jacobian(self, x: torch.Tensor, by_columns: bool = False) -> torch.Tensor:
+    def jacobian(self, at: np.ndarray, by_columns: bool = False) -> np.ndarray:
         """What autograd sees, from one call and min(m, n) passes."""
-        x = x.detach().requires_grad_()
+        x = self._tensor(at).requires_grad_()
         values = self.function(x.clone()).to(x).reshape(-1)
         if len(values) <= len(x) and not by_columns:
-            return torch.stack([derivative(values, [x], unit(values, row))[0] for row in range(len(values))])
+            rows = [derivative(values, [x], unit(values, row))[0] for row in range(len(values))]
+            return torch.stack(rows).numpy(force=True)
         # J^T w is linear in w, so its derivatives by w are the columns of J.
         weights = torch.ones_like(values, requires_grad=True)
         (gradient,) = derivative(values, [x], weights, create_graph=True)
-        return torch.stack([derivative(gradient, [weights], unit(x, k))[0] for k in range(len(x))], dim=1)
+        units = torch.eye(len(x), dtype=x.dtype, device=x.device)
+        return torch.stack([derivative(gradient, [weights], row)[0] for row in units]).numpy(force=True).T
 
-    def _slopes(
-        self, x: torch.Tensor, direction: torch.Tensor
-    ) -> Iterator[tuple[float, torch.Tensor, torch.Tensor]]:
+    def _slopes(self, x: np.ndarray, direction: np.ndarray) -> Iterator[tuple[float, np.ndarray, np.ndarray]]:
         """Each step's length, and the changes of x and of the function for one unit of that length."""
-        sizes = sizes_of(x)
+        sizes = _sizes(x)
         # A parameter that is nearly zero by chance says nothing of its scale, so it is tried at one too.
         is_small = bool((sizes[direction != 0] < 0.1).any())
-        for size in (sizes, sizes.clamp(min=1))[: 1 + is_small]:
+        for size in (sizes, np.maximum(sizes, 1))[: 1 + is_small]:
             for power in _STEP_POWERS:
                 step = 10.0**power * size * direction
                 ahead, behind = self.inside(x + step), self.inside(x - step)
-                length = float((ahead - behind).norm())
+                length = _norm(ahead - behind)
                 change = (self.values(ahead) - self.values(behind)) / length
-                if change.isfinite().all():
+                if is_finite(change):
                     yield length, (ahead - behind) / length, change
 
-    def contradiction(
-        self, x: torch.Tensor, jacobian: torch.Tensor, direction: torch.Tensor
-    ) -> torch.Tensor | None:
+    @np.errstate(all="ignore")
+    def contradiction(self, x: np.ndarray, jacobian: np.ndarray, direction: np.ndarray) -> np.ndarray | None:
         """The slope along `direction` by differences, if they show that `jacobian` is wrong.
 
         Rounding and curvature spoil a difference by an amount that changes with the step. So the proof is
         two steps that agree with each other far better than any step agrees with the Jacobian.
         """
-        columns = direction.nonzero()[:, 0]
+        columns = np.flatnonzero(direction)
         jacobian = jacobian[:, columns]
         found, least = [], math.inf
         for length, move, change in self._slopes(x, direction):
             # A step that rounding swallows whole shows nothing.
             if change.any():
-                miss = change - jacobian @ move[columns]
-                if miss.norm() <= _AGREEMENT * (jacobian.abs() @ move[columns].abs()).norm():
+                miss = _norm(change - jacobian @ move[columns])
+                if miss <= _AGREEMENT * _norm(abs(jacobian) @ abs(move[columns])):
                     return None
-                least = min(least, float(miss.norm().nan_to_num(math.inf)))
+                least = min(least, miss)  # NaN is never the less
                 found.append((length, change))
         found.sort(key=lambda step: step[0])
         pairs = [
-            (float((first - second).norm()), second)
+            (_norm(first - second), second)
             for (short, first), (long, second) in pairwise(found)
-            if long > 2 * short and (first - second).norm() < 0.1 * second.norm()
+            if long > 2 * short and _norm(first - second) < 0.1 * _norm(second)
         ]
         spread, slope = min(pairs, key=lambda pair: pair[0], default=(math.inf, None))
         return slope if 10 * spread < least else None
 
-    def wrong_columns(self, x: torch.Tensor, jacobian: torch.Tensor) -> Iterator[tuple[int, torch.Tensor]]:
+    def wrong_columns(self, x: np.ndarray, jacobian: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
         """Each column that differences contradict, with their value for it."""
         # Columns of like effect go together, so that a strong one does not drown a weak one.
-        order = (jacobian.norm(dim=0) * sizes_of(x)).argsort()
-        for group in order.tensor_split(min(len(x), _MOST_GROUPS)):
-            direction = torch.zeros_like(x).index_copy(0, group, _scattered(x)[group])
-            if len(group) == 1 or self.contradiction(x, jacobian, direction) is not None:
+        with np.errstate(all="ignore"):
+            order = (np.linalg.norm(jacobian, axis=0) * _sizes(x)).argsort()
+        places = np.arange(n := len(x))
+        for group in np.array_split(order, min(n, _MOST_GROUPS)):
+            if (
+                len(group) == 1
+                or self.contradiction(x, jacobian, _scattered(n) * np.isin(places, group)) is not None
+            ):
                 for column in group.tolist():
-                    if (slope := self.contradiction(x, jacobian, unit(x, column))) is not None:
+                    if (slope := self.contradiction(x, jacobian, places == column)) is not None:
                         yield column, slope
 
-    def checked_jacobian(self, x: torch.Tensor) -> torch.Tensor:
+    def checked_jacobian(self, x: np.ndarray) -> np.ndarray:
         """Autograd's Jacobian, with differences in any column that it gets wrong at this point."""
-        x = x.detach()
         jacobian = self.jacobian(x)
-        if not jacobian.isfinite().all() or self.contradiction(x, jacobian, _scattered(x)) is not None:
+        if not is_finite(jacobian) or self.contradiction(x, jacobian, _scattered(len(x))) is not None:
             for column, slope in list(self.wrong_columns(x, jacobian)):
                 jacobian[:, column] = slope
         return jacobian
 
+    def is_whole(self, x: np.ndarray) -> bool:
+        """Whether autograd misses no part of the function.
 
-def autograd_jacobian(
-    function: Function, x: torch.Tensor, lower: Bound = None, upper: Bound = None
-) -> Function | None:
-    """A function that gives the (m, n) Jacobian of `function`; None if autograd misses a part of it.
-
-    The verdict is taken beside `x`, because starts such as zero make hidden terms vanish. A term that
-    only wakes further on, such as a penalty, is caught there: each Jacobian is held to a difference.
-    `function` is only called between `lower` and `upper`, which are (n,).
-    """
-    probe = Probe(function, lower, upper)
-    x = x.detach()
-    step = _NEARBY * sizes_of(x) * _scattered(x).abs()
-    ahead = probe.inside(x + step)
-    nearby = torch.where(ahead == x, probe.inside(x - step), ahead)
-    point = nearby if probe.values(nearby).isfinite().all() else x
-    try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Converting a tensor with requires_grad")
-            jacobian = probe.jacobian(point)
-    except (RuntimeError, TypeError):  # it hands the tensor to NumPy, or an operation has no derivative
-        return None
-    is_whole = jacobian.isfinite().all() and next(probe.wrong_columns(point, jacobian), None) is None
-    return probe.checked_jacobian if is_whole else None
+        The verdict is taken beside `x`, because starts such as zero make hidden terms vanish. A term that
+        only wakes further on, such as a penalty, is caught there by `checked_jacobian`.
+        """
+        step = _NEARBY * _sizes(x) * abs(_scattered(len(x)))
+        ahead = self.inside(x + step)
+        nearby = np.where(ahead == x, self.inside(x - step), ahead)
+        point = nearby if is_finite(self.values(nearby)) else x
+        try:
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "Converting a tensor with requires_grad")
+                jacobian = self.jacobian(point)
+        except (RuntimeError, TypeError):  # it hands the tensor to NumPy, or an operation has no derivative
+            return False
+        return is_finite(jacobian) and next(self.wrong_columns(point, jacobian), None) is None

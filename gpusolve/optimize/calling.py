@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
+from gpusolve.optimize.autograd import graph_leaves
 from gpusolve.optimize.called import Function, Spread
 from gpusolve.optimize.checks import real_array
 from gpusolve.optimize.task import Task, are_matched, with_spread_parameters
@@ -41,7 +42,7 @@ class Caller(NamedTuple):
     first_result: np.ndarray
     device: torch.device = CPU
     with_tensors: Callable[[torch.Tensor], torch.Tensor] | None = None
-    holds_gradients: bool = False  # a function that was given NumPy arrays returned a tracked tensor
+    holds_gradients: bool = False  # its result is tracked, although the parameters are not
 
 
 def _numpy_caller(task: Task, start: np.ndarray) -> Caller:
@@ -76,11 +77,15 @@ def _torch_caller(task: Task, start: np.ndarray, tracks_gradients: bool) -> Call
     # A tensor that tracks gradients refuses NumPy's functions, which would otherwise take it on the CPU.
     with torch.set_grad_enabled(tracks_gradients), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Converting a tensor with requires_grad")
-        first = with_tensors(torch.tensor(start, device=device, requires_grad=tracks_gradients).clone())
+        x = torch.tensor(start, device=device, requires_grad=tracks_gradients)
+        first = with_tensors(x.clone())
     if not isinstance(first, torch.Tensor):
         raise TypeError(f"The function returned {type(first).__name__} for tensors.")
-    return Caller(
-        arguments, call, first.numpy(force=True).copy(), device, with_tensors if tracks_gradients else None
+    caller = Caller(arguments, call, first.numpy(force=True).copy(), device)
+    if not tracks_gradients:
+        return caller
+    return caller._replace(
+        with_tensors=with_tensors, holds_gradients=any(leaf is not x for leaf in graph_leaves(first))
     )
 
 

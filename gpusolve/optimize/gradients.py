@@ -2,14 +2,16 @@
 
 import math
 import warnings
-from collections.abc import Iterator
 from typing import Any
 
 import torch
 
-from gpusolve.optimize.autograd import Bound, Probe
+from gpusolve.optimize.autograd import Probe, graph_leaves
+from gpusolve.optimize.checks import is_finite
 from gpusolve.optimize.sensitivity import Influence, Minima, Predict, Sensitivity
 from gpusolve.runtime import check_fits
+
+Bound = torch.Tensor | None
 
 _CHUNK_ENTRIES = 1 << 22  # of the Jacobian
 # Each chunk's backward pass writes a whole gradient for every tensor that the model indexes, so the time
@@ -41,18 +43,6 @@ class _Solution(torch.autograd.Function):
         by_x, by_cost = gradients
         by_changes = torch.cat([by_x, by_cost[:, None]], dim=1)[context.rows]
         return None, None, None, by_changes, *map(torch.zeros_like, context.others)
-
-
-def _leaves(tensor: torch.Tensor) -> Iterator[torch.Tensor]:
-    """The tensors that a backward pass from this one would give a gradient."""
-    pending, seen = [tensor.view_as(tensor).grad_fn], set()
-    while pending:
-        node = pending.pop()
-        if node is not None and node not in seen:
-            seen.add(node)
-            pending += [before for before, _ in node.next_functions]
-            if hasattr(node, "variable"):
-                yield node.variable
 
 
 def attach_gradients(
@@ -105,7 +95,7 @@ def attach_gradients(
         message = f"The model has no finite derivative at the solution of {lost} fits, which get no gradient."
         warnings.warn(message, RuntimeWarning, stacklevel=2)
     if not found:
-        others = [*_leaves(sample), *(part for part in given if part.requires_grad)]
+        others = [*graph_leaves(sample), *(part for part in given if part.requires_grad)]
         return _Solution.apply(x, cost, rows[:0], x.new_empty(0, count + 1), *others)
     return _Solution.apply(x, cost, *map(torch.cat, zip(*found, strict=True)))
 
@@ -119,16 +109,19 @@ def check_differentiable(
     model needs no check.
     """
     solved = is_solved.to(x.device).nonzero()
+    sides = [
+        x.new_tensor(end) if side is None else side for side, end in ((lower, -math.inf), (upper, math.inf))
+    ]
     for rows in solved[:: max(math.ceil(len(solved) / _MOST_CHECKED_ITEMS), 1)]:
         row = int(rows)
 
         def function(parameters: torch.Tensor, rows: torch.Tensor = rows) -> torch.Tensor:
             return predict(parameters[None], rows)[0]
 
-        box = (None if bound is None else bound.expand(x.shape)[row] for bound in (lower, upper))
-        probe = Probe(function, *box)
-        jacobian = probe.jacobian(x[row], by_columns=True)
-        if jacobian.isfinite().all() and (wrong := next(probe.wrong_columns(x[row], jacobian), None)):
+        point, *box = (part.expand(x.shape)[row].numpy(force=True) for part in (x, *sides))
+        probe = Probe(function, x.device, *box)
+        jacobian = probe.jacobian(point, by_columns=True)
+        if is_finite(jacobian) and (wrong := next(probe.wrong_columns(point, jacobian), None)):
             raise ValueError(
                 f"Autograd misses a part of how the function depends on parameter {wrong[0]}, so the fit's "
                 "gradient would be wrong. Keep the parameters out of float(), .item(), .detach(), math and "

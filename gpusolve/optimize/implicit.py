@@ -98,7 +98,7 @@ def with_gradients_of_one(
         or requires_grad(samples and samples.tensors)
         or (function and function(x.clone()).requires_grad)
     ):
-        if caller and caller.holds_gradients:
+        if caller and caller.holds_gradients and not function:
             raise refuse_gradients()
         return x, cost
 

@@ -16,7 +16,7 @@ from gpusolve.optimize.jacobians import Jacobians
 from gpusolve.optimize.outcome import Outcome, Solution
 from gpusolve.optimize.settings import Box, Settings
 from gpusolve.optimize.single import Request, solve_called
-from gpusolve.optimize.task import Task, leaves
+from gpusolve.optimize.task import Task, has_tracked, leaves
 from gpusolve.optimize.tracing import Data
 from gpusolve.optimize.tracing.unrolling import nested
 from gpusolve.runtime import CPU, Team
@@ -50,7 +50,8 @@ def _unbegun(box: Box, stop: int) -> Solution:
 
 class ItemByItem:
     def __init__(self, task: Task, box: Box, settings: Settings, omits_nan: bool, team: Team) -> None:
-        self._task, self._box, self._settings, self._omits_nan = task, box, settings, omits_nan
+        self._task, self._box, self._omits_nan = task, box, omits_nan
+        self._settings = settings._replace(is_strict=has_tracked(*box))
         self._callers: dict[int, Caller] = {}  # kept only if gradients may be asked for
         self._missing: dict[int, np.ndarray] = {}
         self.device, self.derivatives, self._team = CPU, "differences", team

@@ -9,7 +9,7 @@ import torch
 from scipy.sparse.linalg import LinearOperator, lsmr
 
 from gpusolve.choices import check_choice
-from gpusolve.optimize.autograd import Probe, autograd_jacobian
+from gpusolve.optimize.autograd import Probe
 from gpusolve.optimize.called import ComplexStep, Differences, Function, Given, Sparsity
 from gpusolve.optimize.calling import Caller, as_numpy
 from gpusolve.optimize.checks import per_parameter
@@ -93,22 +93,23 @@ def _by_autograd(task: Task, caller: Caller, function: Function, box: Box) -> Gi
     if task.home is None and not caller.with_tensors:
         return None
     shape, device = (len(function.first_values), len(box.start)), task.home or CPU
+    found: Callable[[np.ndarray], np.ndarray] | None
     if caller.with_tensors:
-        own = box.map(lambda part: torch.tensor(part, device=device))
-        found = autograd_jacobian(caller.with_tensors, own.start, own.lower, own.upper)
+        probe = Probe(caller.with_tensors, device, box.lower, box.upper)
+        found = probe.checked_jacobian if probe.is_whole(box.start) else None
     else:
         found = _of_trace(task, *shape)
     if found is None:
         return None
 
     def jacobian(x: np.ndarray) -> np.ndarray:
-        matrix = np.broadcast_to(found(torch.from_numpy(x).to(device)).numpy(force=True), shape)
+        matrix = np.broadcast_to(found(x), shape)
         return task.whitening(matrix) if task.whitening else matrix
 
     return Given(jacobian, function, "autograd")
 
 
-def _of_trace(task: Task, m: int, n: int) -> Callable[[torch.Tensor], torch.Tensor] | None:
+def _of_trace(task: Task, m: int, n: int) -> Callable[[np.ndarray], np.ndarray] | None:
     """For a NumPy function of tracked tensors. Differences would leave noise in how x moves with them."""
     if not has_tracked(task.arguments, task.observed, task.sigma):
         return None
@@ -117,5 +118,6 @@ def _of_trace(task: Task, m: int, n: int) -> Callable[[torch.Tensor], torch.Tens
         return None
     model = samples.model
     return Probe(
-        lambda x: model.evaluate(x[None], [each.detach().to(x.device) for each in model.inputs])[0]
+        lambda x: model.evaluate(x[None], [each.detach().to(x.device) for each in model.inputs])[0],
+        task.home or CPU,
     ).jacobian

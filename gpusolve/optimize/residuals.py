@@ -13,7 +13,7 @@ from gpusolve.optimize.jacobians import Jacobians
 from gpusolve.optimize.results import result_of
 from gpusolve.optimize.settings import Box, Settings
 from gpusolve.optimize.single import Request, solve_one
-from gpusolve.optimize.task import Task, home_among, with_keywords
+from gpusolve.optimize.task import Task, has_tracked, home_among, with_keywords
 from gpusolve.optimize.watching import Watch
 from gpusolve.runtime import DeviceLike, if_out_of_memory
 
@@ -69,6 +69,8 @@ def run(
     """The result, and the number of calls that went into differences."""
     request.jacobians.check(request.settings.method)
     _check_method(request.box, request.settings)
+    if bounds is not UNBOUNDED and has_tracked(bounds):
+        request = request._replace(settings=request.settings._replace(is_strict=True))
     if callback is None and workers is None and verbose == 0:
         fitted = solve_one(request)
         return result_of(request, fitted, bounds), fitted.probes

@@ -104,7 +104,9 @@ def _first_call(request: Request) -> tuple[Request, Caller, called.Function]:
 
 def solve_called(request: Request, caller: Caller, function: called.Function) -> Fitted:
     task, box, settings, jacobians = request[:4]
-    if task.home is not None:  # the function may hold tensors that require gradients
+    if task.home is not None and (
+        caller.holds_gradients or has_tracked(task.arguments, task.observed, task.sigma)
+    ):
         settings = settings._replace(is_strict=True)
     _check_count(request, len(function.first_values))
     source = jacobians.source(task, caller, function, box, settings, request.mapper)
@@ -136,7 +138,8 @@ def _solve_traced(request: Request) -> Fitted | None:
     device = traced.device_for(request.device, request.task.home, gains_from_gpu=True)
     samples, outcome = traced.on(device), Outcome.empty(1, n, device)
     box = request.box.map(lambda part: torch.tensor(part, device=device)[None])
-    fused.solve(samples, box, settings._replace(is_strict=has_tracked(traced.tensors)), outcome)
+    is_strict = settings.is_strict or has_tracked(traced.tensors)
+    fused.solve(samples, box, settings._replace(is_strict=is_strict), outcome)
     x, cost, covariance, *integers = (part[0].numpy(force=True) for part in outcome)
     solution = Solution(x, float(cost), covariance, *map(int, integers))
     if not np.isfinite(cost):

@@ -6,13 +6,19 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpusolve.optimize.autograd import autograd_jacobian
+from gpusolve.optimize.autograd import Probe
 
 pytestmark = pytest.mark.filterwarnings("ignore:Converting a tensor with requires_grad")
 
 
 def tensor(values, device="cpu"):
     return torch.tensor(values, dtype=torch.float64, device=device)
+
+
+def autograd_jacobian(function, start, *bounds):
+    probe = Probe(function, start.device, *(side.cpu().numpy() for side in bounds))
+    if probe.is_whole(start.cpu().numpy()):
+        return lambda x: tensor(probe.checked_jacobian(x.cpu().numpy()), x.device)
 
 
 def times(p):
