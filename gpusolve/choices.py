@@ -12,11 +12,15 @@ PROBLEM_SOLVERS = ("auto", "cholesky", "qr", "sparse", "schur", "schur_cg", "cg"
 PRECISIONS = ("mixed", "double", "single")
 TRAJECTORY_FORMATS = ("json", "tum", "kitti", "npy")
 
+# What other tools call a choice. By spelling alone, the nearest to "gpu" is "cpu".
+_MEANT = {"gpu": "cuda", "icp": "point_to_point", "float32": "single", "float64": "double"}
+
 
 def check_choice(name: str, value: object, valid: Collection[str]) -> str:
     """Return `value` if it is one of `valid`; otherwise raise a ValueError that suggests the nearest."""
     if isinstance(value, str) and value in valid:
         return value
-    nearest = get_close_matches(str(value).lower(), valid, n=1, cutoff=0.4)
+    typed = str(value).lower()
+    nearest = [_MEANT[typed]] if _MEANT.get(typed) in valid else get_close_matches(typed, valid, 1, 0.4)
     hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
     raise ValueError(f"Unknown {name} {value!r}.{hint} Choose from: {', '.join(valid)}.")

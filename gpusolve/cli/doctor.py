@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 import gpusolve
-from gpusolve.cli.outcome import NOT_SOLVED, SOLVED, Outcome, describe_error, plain
+from gpusolve.cli.outcome import Outcome, describe_error, plain
 from gpusolve.runtime import describe
 
 _TOLERANCE = 0.005  # a fifth of the spacing of the test scene's points
@@ -37,7 +37,7 @@ def examine(only: str | None) -> Outcome:
         **describe(),  # again, since the tests fill the cache
         "self_tests": tests,
     }
-    return Outcome(SOLVED if record["success"] else NOT_SOLVED, plain(record), _summarize(record))
+    return Outcome.of(plain(record), _summarize(record))
 
 
 def _self_test(device: str) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Runs a command, and turns whatever comes of it into output and an exit status."""
 
+import os
 import sys
 import traceback
 import warnings
@@ -25,8 +26,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         outcome = _run(arguments or ["--help"])
     if outcome is None:
         return 0
-    # Read from the arguments, so that it also holds when they do not parse.
-    show(outcome, as_json="--json" in arguments)
+    try:
+        show(outcome, as_json="--json" in arguments)  # which also holds when the arguments do not parse
+    except BrokenPipeError:  # the reader has seen enough, as `head` does; Python would flush again at exit
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     return outcome.exit_status
 
 

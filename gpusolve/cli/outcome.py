@@ -20,6 +20,11 @@ class Outcome:
     details: list[tuple[str, str]] = field(default_factory=list)
 
     @classmethod
+    def of(cls, record: dict[str, Any], details: list[tuple[str, str]]) -> Self:
+        """The outcome of a command that has a result."""
+        return cls(SOLVED if record["success"] else NOT_SOLVED, record, details)
+
+    @classmethod
     def failure(cls, exit_status: int, message: str) -> Self:
         """The outcome of a command that stopped without a result."""
         return cls(exit_status, {"success": False, "status": _FAILURES[exit_status], "message": message})

@@ -1,11 +1,12 @@
-"""Outputs, which are written only if the solve gave something of use."""
+"""The files that a command writes: checked before the solve, and written if it gave something of use."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from itertools import combinations
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from gpusolve.cli.outcome import BAD_INPUT, NOT_SOLVED, SOLVED, Outcome, describe_error
+from gpusolve.cli.outcome import BAD_INPUT, Outcome, describe_error
 from gpusolve.cli.progress import LongRunProgress
 from gpusolve.io.files import check_writable, refuse_inputs
 
@@ -13,56 +14,66 @@ if TYPE_CHECKING:
     from gpusolve.report import Report
 
 
-def conclude(
-    record: dict[str, Any],
-    details: list[tuple[str, str]],
-    output: Path | None,
+@dataclass(frozen=True)
+class Outputs:
+    """The options that say what to write, by their names on the command line."""
+
+    output: Path | None = None
+    residuals: Path | None = None
+    poses: Path | None = None
+    graph: Path | None = None
+    report: Path | None = None
+    thin: float | None = None
+    poses_format: str | None = None
+
+    @property
+    def paths(self) -> dict[str, Path]:
+        return {f"--{name}": path for name, path in vars(self).items() if isinstance(path, Path)}
+
+    def check(self, inputs: list[Path]) -> None:
+        """What can be refused whatever the job is."""
+        for (first, one), (second, other) in combinations(self.paths.items(), 2):
+            if one.resolve() == other.resolve():
+                raise ValueError(f"{first} and {second} are both {one}. Choose two names.")
+        for option, path in self.paths.items():
+            refuse_inputs(path, inputs, option)
+            check_writable(path)
+        if self.report and self.report.suffix.lower() not in (".html", ".htm"):
+            raise misnamed("--report", self.report, "an HTML page", ".html")
+
+
+def take_outputs(options: dict[str, Any]) -> Outputs:
+    """Removes them from `options`, which leaves those of the solve."""
+    return Outputs(**{each.name: options.pop(each.name, None) for each in fields(Outputs)})
+
+
+def misnamed(option: str, path: Path, contents: str, suffix: str) -> ValueError:
+    return ValueError(f"{option} {path} would be {contents}, whatever its name. End it in {suffix}.")
+
+
+def with_file(
+    outcome: Outcome,
+    key: str,
+    path: Path | None,
     write: Callable[[Path], None],
     not_written: str,
-    key: str = "output",
     is_usable: bool = False,
 ) -> Outcome:
-    """The outcome of a solve, once `write` has saved it. If that fails, the result is still printed.
+    """The outcome once `write` has saved a success, or what `is_usable` all the same, with the path as `key`.
 
-    `is_usable` has it saved even though the solve did not succeed.
+    If writing fails, the result is still printed.
     """
-    record = record | {key: None}
-    exit_status = SOLVED if record["success"] else NOT_SOLVED
-    if output is None:
-        return Outcome(exit_status, record, details)
+    exit_status, record = outcome.exit_status, outcome.record | {key: None}
+    if path is None:
+        return Outcome(exit_status, record, outcome.details)
     if record["success"] or is_usable:
         try:
-            write(output)
-            record[key] = str(output)
+            write(path)
+            record[key] = str(path)
         except (ValueError, OSError) as error:
             exit_status = BAD_INPUT
             record |= Outcome.failure(exit_status, f"{not_written} {describe_error(error)}").record
-    return Outcome(exit_status, record, [*details, (key, record[key] or f"{output} was not written")])
-
-
-def also_write(
-    outcome: Outcome,
-    output: Path | None,
-    write: Callable[[Path], None],
-    not_written: str,
-    key: str,
-    is_usable: bool = False,
-) -> Outcome:
-    """As `conclude`, for a further output. The worse exit status stands."""
-    written = conclude(outcome.record, outcome.details, output, write, not_written, key, is_usable)
-    return replace(written, exit_status=max(outcome.exit_status, written.exit_status))
-
-
-def check_report(path: Path | None, inputs: Iterable[Path], other_outputs: Iterable[Path | None]) -> None:
-    """What can be refused before the solve. None stands for an output that was not asked for."""
-    if path is None:
-        return
-    refuse_inputs(path, list(inputs), "--report")
-    if any(other is not None and other.resolve() == path.resolve() for other in other_outputs):
-        raise ValueError(f"--report and another output are both {path}. Choose two names.")
-    check_writable(path)
-    if path.suffix.lower() not in (".html", ".htm"):
-        raise ValueError(f"--report {path} would be an HTML page. End it in .html.")
+    return Outcome(exit_status, record, [*outcome.details, (key, record[key] or f"{path} was not written")])
 
 
 def with_report(outcome: Outcome, path: Path | None, make: Callable[[], "Report"]) -> Outcome:
@@ -72,4 +83,4 @@ def with_report(outcome: Outcome, path: Path | None, make: Callable[[], "Report"
         with LongRunProgress().during("report"):
             make().write(path)
 
-    return also_write(outcome, path, write, "The report was not written.", "report", is_usable=True)
+    return with_file(outcome, "report", path, write, "The report was not written.", is_usable=True)

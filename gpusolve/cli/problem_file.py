@@ -3,16 +3,18 @@
 import re
 import tomllib
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from gpusolve.choices import check_choice
-from gpusolve.cli.fit_file import Fit, read_fit
-from gpusolve.cli.jobs import Job
 from gpusolve.cli.keywords import KEYWORDS, check_options, check_path, check_text
 from gpusolve.cli.merges import Merge
+from gpusolve.cli.pairs import Pair
 from gpusolve.io.files import read_text, reading
 from gpusolve.io.text.naming import checked_names
 from gpusolve.io.text.notation import check_decimal
+
+if TYPE_CHECKING:
+    from gpusolve.cli.fit.problem import Fit
 
 _BACKSLASHES = "Write paths with / or in 'single quotes'."
 
@@ -26,13 +28,15 @@ _KEYS = {
 }
 
 
-def read_problem(path: Path) -> Job | Merge | Fit:
+def read_problem(path: Path) -> "Pair | Merge | Fit":
     """The job that a TOML file describes, whose paths are taken from the file's folder."""
     with reading(path):
         document = _parse(read_text(path))
         kind = _check_keys(document)
         _refuse_escapes(document)
         if kind == "curve_fit":
+            from gpusolve.cli.fit.problem import read_fit
+
             return read_fit(path, document)
         options = check_options(kind, document.get("options", {}))
         if kind == "register_many":
@@ -41,8 +45,7 @@ def read_problem(path: Path) -> Job | Merge | Fit:
                 raise ValueError("scans is empty.")
             return Merge([path.parent / check_path("scans", place) for place in places], options, path)
         source, target = (path.parent / check_path(name, document[name]) for name in ("source", "target"))
-        for_text = _for_text(document)
-    return Job(kind, source, target, options, problem_file=path, reading=for_text)
+        return Pair(kind, source, target, options, _for_text(document), path)
 
 
 def _for_text(document: dict[str, Any]) -> dict[str, Any]:

@@ -13,7 +13,7 @@ def show(outcome: Outcome, as_json: bool) -> None:
     """Print a result on standard output, and an error without a result on standard error."""
     record = outcome.record
     if as_json:
-        print(json.dumps(record, allow_nan=False))
+        print(json.dumps(record, allow_nan=False), flush=True)
     elif not outcome.details:
         _print(Text.assemble(("error: ", "bold red"), record["message"]), stderr=True)
     else:

@@ -1,3 +1,4 @@
+import os
 import re
 import subprocess
 import sys
@@ -102,6 +103,7 @@ def test_a_failed_solve_writes_nothing(gpusolve):
         ((*ROOM, "--voxel-size", "fine"), "--voxel-size"),
         ((*ROOM, "--voxel-size", "-1"), "voxel_size"),
         ((*ROOM, "--device", "abacus"), "abacus"),
+        ((*ROOM, "--device", "GPU"), "Did you mean 'cuda'"),
         ((*ROOM, "--init", "markers_source.csv"), r"markers_source\.csv.*4x4"),
         (
             ("register", "[red]a[/b] :smile:.ply", "room_target.ply"),
@@ -166,6 +168,22 @@ def test_help_does_not_import_torch(request):
     )
     assert "geman_mcclure" in finished.stdout
     assert "typer" in finished.stderr and "torch" not in finished.stderr
+
+
+@pytest.mark.process
+def test_a_registration_loads_no_scipy_and_ends_quietly_when_its_reader_has_left(problems):
+    code = """
+import gc, sys
+from gpusolve.cli import main
+assert main(sys.argv[1:]) == 0 and gc.isenabled()
+assert "scipy" not in sys.modules
+"""
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [sys.executable, "-c", code, "solve", problems / "room.toml", "--json"]
+    finished = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, text=True)
+    os.close(writer)
+    assert finished.returncode == 0 and "Error" not in finished.stderr, finished.stderr
 
 
 def test_version(gpusolve):

@@ -97,6 +97,12 @@ def test_ways_to_name_a_column(fit, old, new, header):
     assert_is_scipys(record, decay, T, Y, [1, 1, 0])
 
 
+@pytest.mark.parametrize("option", ['method = "lm"', "x_scale = [1, 2]"])
+def test_options_count_only_the_free_parameters(fit, option):
+    problem = PROBLEM.replace("c = 0", "c = { start = 0.4, fixed = true }")
+    assert fit("--json", problem=f"{problem}\n[options]\n{option}").record["success"]
+
+
 def test_fixed_and_bounded_parameters(fit):
     for fixed in ("{ start = 0.4, fixed = true }", "{ start = 0.4, lower = 0.4, upper = 0.4 }"):
         record = fit("--json", problem=PROBLEM.replace("c = 0", f"c = {fixed}")).record

@@ -6,8 +6,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpusolve.cli.fit_samples import bind_model
-from gpusolve.cli.formula import FUNCTIONS, Name, parse_formula
+from gpusolve.cli.fit.formula import FUNCTIONS, Name, parse_formula
+from gpusolve.cli.fit.samples import bind_model
 from gpusolve.optimize.tracing import Data, has_side_effects, trace_model
 
 

@@ -10,7 +10,7 @@ import pytest
 
 import gpusolve as gs
 from gpusolve.cli import progress
-from gpusolve.cli.commands import merge
+from gpusolve.cli.commands.merge import merge
 from gpusolve.cli.keywords import KEYWORDS
 from gpusolve.io import read_cloud, read_g2o, read_trajectory, write_cloud, write_trajectory
 from tests.surveys import errors, ring
@@ -151,10 +151,13 @@ def test_bad_input_is_named(gpusolve, arguments, cause):
 
 def test_outputs_of_another_kind_are_refused(gpusolve, problems):
     assert (
-        "only to the kind register_many"
+        "applies to a set of many scans"
         in gpusolve("solve", problems / "room.toml", "--poses", "a.json").stderr
     )
-    assert "register and align" in gpusolve("solve", problems / "quarry.toml", "--residuals", "a.ply").stderr
+    assert (
+        "applies to a pair of clouds"
+        in gpusolve("solve", problems / "quarry.toml", "--residuals", "a.ply").stderr
+    )
 
 
 def test_a_problem_file_with_its_poses_inline(gpusolve):

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import gpusolve as gs
-from gpusolve.cli.commands import register
+from gpusolve.cli.commands.register import register
 from gpusolve.cli.keywords import KEYWORDS
 from gpusolve.cli.problem_file import read_problem
 from gpusolve.io import read_cloud, read_pose, read_trajectory, read_weights

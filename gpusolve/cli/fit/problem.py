@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from gpusolve.choices import check_choice
-from gpusolve.cli.formula import Formula, Name, parse_formula
+from gpusolve.cli.fit.formula import Formula, Name, parse_formula
 from gpusolve.cli.keywords import check_flag, check_number, check_options, check_path, check_text
 from gpusolve.io.files import replacing
 from gpusolve.io.names import check_distinct, plain_name

@@ -1,6 +1,6 @@
-"""One solve from files to files, whether options or a problem file described it."""
+"""A pair of clouds from files to files, whether options or a problem file described them."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
@@ -9,26 +9,26 @@ import numpy as np
 import gpusolve
 from gpusolve.cli.option_files import named_fields, named_paths, read_options
 from gpusolve.cli.outcome import Outcome, plain
-from gpusolve.cli.output import also_write, check_report, conclude, with_report
+from gpusolve.cli.output import Outputs, with_file, with_report
 from gpusolve.cli.progress import LongRunProgress
+from gpusolve.cli.startup import load_torch
 from gpusolve.cli.summary import summarize_registration
 from gpusolve.io import CloudFile, check_destination, check_same_units, move_file, read_cloud, write_cloud
-from gpusolve.io.files import refuse_inputs
 from gpusolve.io.moving import streams
 
 _PERCENTILES = (0, 5, 50, 95, 100)
 
 
 @dataclass(frozen=True)
-class Job:
+class Pair:
     """`options` are only those that the user gave; one that names a file is a `Path` from `folder`."""
 
     kind: str
     source: Path
     target: Path
     options: dict[str, Any]
+    reading: dict[str, Any]  # keywords of `read_cloud` for text
     problem_file: Path | None = None
-    reading: dict[str, Any] = field(default_factory=dict)  # keywords of `read_cloud` for text
 
     @property
     def folder(self) -> Path:
@@ -39,10 +39,11 @@ class Job:
         return [self.source, self.target, *named, *([self.problem_file] if self.problem_file else [])]
 
 
-def run(job: Job, output: Path | None, residuals: Path | None, report: Path | None) -> Outcome:
+def solve_pair(job: Pair, outputs: Outputs) -> Outcome:
     """Solve the job and, if that succeeds, write the moved source and its residuals."""
-    _check_destinations(job, output, residuals)
-    check_report(report, job.inputs(), (output, residuals))
+    outputs.check(job.inputs())
+    output, residuals = outputs.output, outputs.residuals
+    _check_formats(output, residuals)
     progress, needed = LongRunProgress(), named_fields(job.options)
     is_streamed = output is not None and streams(job.source, output)
     with progress.during("reading"):
@@ -52,6 +53,7 @@ def run(job: Job, output: Path | None, residuals: Path | None, report: Path | No
         job.options, job.folder, {"source": source, "target": target}, job.reading.get("decimal")
     )
     with progress.during("registering"):
+        load_torch()
         result = _solve(job, source, target, options)
     pose = result.T_target_source
 
@@ -67,20 +69,22 @@ def run(job: Job, output: Path | None, residuals: Path | None, report: Path | No
         write_cloud(path, CloudFile(source.points, by_row, crs=source.crs).moved(pose, target))
 
     record = _record(result)
-    details = summarize_registration(record, source.points)
-    first = conclude(
-        record, details, output, write_output, "The pose was found, but the moved cloud was not written."
-    )
-    not_written = "The pose was found, but the residuals were not written."
-    outcome = also_write(first, residuals, write_residuals, not_written, "residuals_output")
+    outcome = Outcome.of(record, summarize_registration(record, source.points))
+    for key, path, write, what in (
+        ("output", output, write_output, "moved cloud was"),
+        ("residuals_output", residuals, write_residuals, "residuals were"),
+    ):
+        outcome = with_file(outcome, key, path, write, f"The pose was found, but the {what} not written.")
     start, names = options.get("init"), (job.source.name, job.target.name)
     start = None if isinstance(start, str) else start
     return with_report(
-        outcome, report, lambda: gpusolve.report.registration(result, source, target, start, names=names)
+        outcome,
+        outputs.report,
+        lambda: gpusolve.report.registration(result, source, target, start, names=names),
     )
 
 
-def _solve(job: Job, source: CloudFile, target: CloudFile, options: dict[str, Any]) -> Any:
+def _solve(job: Pair, source: CloudFile, target: CloudFile, options: dict[str, Any]) -> Any:
     try:
         if job.kind == "register":
             return gpusolve.register(source, target, **options)
@@ -100,12 +104,8 @@ def _record(result: Any) -> dict[str, Any]:
     return record
 
 
-def _check_destinations(job: Job, output: Path | None, residuals: Path | None) -> None:
-    for option, path in (("--output", output), ("--residuals", residuals)):
-        if path is not None:
-            refuse_inputs(path, job.inputs(), option)
-            check_destination(path)
-    if residuals and output and residuals.resolve() == output.resolve():
-        raise ValueError(f"--output and --residuals are both {output}. Choose two names.")
+def _check_formats(output: Path | None, residuals: Path | None) -> None:
+    for path in filter(None, (output, residuals)):
+        check_destination(path)
     if residuals and residuals.suffix.lower() == ".bin":
         raise ValueError(f"--residuals {residuals}: KITTI .bin cannot hold them. Write .ply, .npy or .csv.")

@@ -1,7 +1,7 @@
 """The options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -65,3 +65,9 @@ PosesFormat = Annotated[
     str | None, Option(help=f"For --poses with another extension: {', '.join(TRAJECTORY_FORMATS)}.")
 ]
 Graph = Annotated[Path | None, Option(readable=False, help="Write the scans' pose graph here, as .g2o.")]
+
+
+def given(parameters: dict[str, Any], *apart_from: str) -> dict[str, Any]:
+    """The options that the user gave, of a command's `locals()`. `main` reads --json itself."""
+    left_out = (*apart_from, "json")
+    return {name: value for name, value in parameters.items() if value is not None and name not in left_out}

@@ -1,50 +1,39 @@
 """A curve fit, from its problem file to its report."""
 
 import warnings
-from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import gpusolve
-from gpusolve.cli.fit_file import Fit, write_fit
-from gpusolve.cli.fit_samples import Samples, read_samples
-from gpusolve.cli.keywords import check_options
+from gpusolve.cli.fit.problem import Fit, write_fit
+from gpusolve.cli.fit.samples import Samples, read_samples
 from gpusolve.cli.outcome import Outcome, plain
-from gpusolve.cli.output import check_report, conclude, with_report
+from gpusolve.cli.output import Outputs, misnamed, with_file, with_report
 from gpusolve.cli.progress import LongRunProgress
+from gpusolve.cli.startup import load_torch
 from gpusolve.cli.summary import summarize_fit
-from gpusolve.io.files import check_writable, named_errors, plain_suffix, refuse_inputs
+from gpusolve.io.files import named_errors, plain_suffix
 
 
 @np.errstate(all="ignore")  # a formula that overflows is refused at the start, or rejected as a step
-def solve_fit(fit: Fit, output: Path | None, report: Path | None = None, **given: Any) -> Outcome:
-    """Solve the fit and, if that succeeds, write it to `output`. `given` are the command's options."""
-    if "linear_solver" in given:
-        raise ValueError(f"--linear-solver does not apply to a curve fit, which {fit.path} is.")
-    if "max_iterations" in given:
-        given["max_nfev"] = given.pop("max_iterations")
-    fit = replace(fit, options=fit.options | check_options("curve_fit", given))
-    if output is not None:
-        refuse_inputs(output, [fit.path, fit.data])
-        check_writable(output)
-        if plain_suffix(output) != ".toml":
-            raise ValueError(
-                f"--output {output} would be a problem file, whatever its name. End it in .toml."
-            )
-    check_report(report, [fit.path, fit.data], [output])
+def solve_fit(fit: Fit, outputs: Outputs) -> Outcome:
+    """Solve the fit and, if that succeeds, write it as a problem file."""
+    outputs.check([fit.path, fit.data])
+    if outputs.output and plain_suffix(outputs.output) != ".toml":
+        raise misnamed("--output", outputs.output, "a problem file", ".toml")
     with LongRunProgress().during("fitting"):
         samples = read_samples(fit)
         with named_errors(fit.path):
-            result, record = _solve(fit, samples, history=report is not None)
+            result, record = _solve(fit, samples, history=outputs.report is not None)
     write = partial(write_fit, fit=fit, values=record["parameters"], errors=record["standard_errors"])
     record = plain(record)
-    outcome = conclude(
-        record, summarize_fit(record), output, write, "The fit was found, but it was not written."
+    outcome = Outcome.of(record, summarize_fit(record))
+    outcome = with_file(
+        outcome, "output", outputs.output, write, "The fit was found, but it was not written."
     )
-    return with_report(outcome, report, partial(_report, fit, samples, result, record))
+    return with_report(outcome, outputs.report, partial(_report, fit, samples, result, record))
 
 
 def _report(fit: Fit, samples: Samples, result: Any, record: dict[str, Any]) -> Any:
@@ -65,7 +54,12 @@ def _report(fit: Fit, samples: Samples, result: Any, record: dict[str, Any]) -> 
 
 
 def _solve(fit: Fit, samples: Samples, history: bool) -> tuple[Any, dict[str, Any]]:
-    # These import torch and SciPy's optimisers, which the checks before need not wait for.
+    """The model has only the free parameters.
+
+    Equal bounds would fix the others too, but would refuse `method = "lm"` and change what `x_scale` and
+    `maxfev` count.
+    """
+    load_torch()
     from scipy.optimize import OptimizeWarning
 
     from gpusolve.optimize import fit_curve

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from gpusolve.choices import check_choice
-from gpusolve.cli.fit_file import Fit, in_key
-from gpusolve.cli.formula import Formula, Name, parse_formula
+from gpusolve.cli.fit.formula import Formula, Name, parse_formula
+from gpusolve.cli.fit.problem import Fit, in_key
 from gpusolve.io.files import named_errors, read_text, reading
 from gpusolve.io.names import check_distinct, plain_name
 from gpusolve.io.text.named import parse_named_table
