@@ -88,7 +88,7 @@ def fit(
     return Report(
         "Curve fit" if name is None else f"Curve fit of {name}",
         verdict,
-        _highlights(y, residuals, None if spread is None else scaled, len(found["x"])),
+        _highlights(y, residuals, None if spread is None else scaled, _free_count(found)),
         panels,
         [table, listing("Solve", {**(notes or {}), **solve})],
     )
@@ -171,6 +171,12 @@ def _parameters(found: Mapping[str, Any], names: Sequence[str]) -> tuple[Table, 
     ]
     undetermined = [row[0] for row, error in zip(rows, errors, strict=True) if np.isinf(error)]
     return Table("Parameters", rows, ("name", "value", "standard error")), undetermined
+
+
+def _free_count(found: Mapping[str, Any]) -> int:
+    """A parameter that equal bounds fix has no variance."""
+    covariance = found.get("covariance")
+    return len(found["x"]) if covariance is None else int(np.count_nonzero(floats(covariance).diagonal()))
 
 
 @np.errstate(all="ignore")

@@ -63,6 +63,13 @@ def test_a_fit_of_two_variables_in_tensors_warns_of_what_is_undetermined():
     assert report.verdict.caution == "The data do not determine unused."
 
 
+def test_a_fixed_parameter_takes_no_degree_of_freedom():
+    t, y = samples(5)
+    result = gs.curve_fit(decay, t, y, [1, 0.4], 0.05, bounds=([0, 0.4], [9, 0.4]))
+    shown = gs.report.fit(decay, t, y, result, 0.05).highlights["Reduced χ²"]
+    assert float(shown) == pytest.approx(np.square((decay(t, *result[0]) - y) / 0.05).sum() / 4, rel=1e-3)
+
+
 def test_an_outlier_among_many_samples_is_drawn():
     t, y = samples(200_000)
     y[77_777] = 9
