@@ -13,6 +13,16 @@ struct Outside {
   GS_FUNCTION double curvature(const double*) const { return fit.curvature; }
 };
 
+// A compensated sum, so that the cost of many rows still resolves small steps.
+struct Tally {
+  double sum = 0, lost = 0;
+
+  GS_FUNCTION void add(double term) {
+    const double total = sum + term;
+    lost += (sum - total) + term, sum = total;
+  }
+};
+
 struct Stages {
   using Direct = Triangle<kMostDirect>;
   static_assert(sizeof(Direct) <= 8 * kTriangleWords);
@@ -32,20 +42,34 @@ struct Stages {
 
   GS_FUNCTION void weigh(double boldness) const {
     const Loss<double> loss{int(fit.rules.loss), fit.rules.squared_scale};
-    double sum = 0, lost = 0;  // compensated, so that the cost of many rows still resolves small steps
-    for (Index r = 0; r < m; ++r) {
-      const double gap = differences.centre_values[r] - (fit.observed ? fit.observed[r] : 0);
-      const double residual = fit.residuals[r] = differences.weights ? differences.weights[r] * gap : gap;
-      Weighted<double> row{square(residual), 1, residual};
+    constexpr int kLanes = 8, kRows = 16 * kLanes;
+    const double *values = differences.centre_values, *observed = fit.observed,
+                 *weights = differences.weights;
+    double *residuals = fit.residuals, *scales = fit.row_scales, *sides = fit.sides;
+    Tally tallies[kLanes], total;
+    for (Index first = 0; first < m; first += kRows) {
+      const Index last = least<Index>(first + kRows, m);
+      double costs[kRows];
+      const auto store = [&](Index r, Weighted<double> row) {
+        scales[r] = row.scale, sides[r] = row.side,
+        costs[r - first] = row.rho + (residuals[r] - residuals[r]);
+      };
+      for (Index r = first; r < last; ++r) residuals[r] = observed ? values[r] - observed[r] : values[r];
+      for (Index r = first; r < last * bool(weights); ++r) residuals[r] *= weights[r];
       if (fit.losses)
-        row = row.of(residual, fit.losses[r], fit.losses[m + r], fit.losses[2 * m + r], boldness);
+        for (Index r = first; r < last; ++r)
+          store(r, Weighted<double>::of(residuals[r], fit.losses[r], fit.losses[m + r], fit.losses[2 * m + r],
+                                        boldness));
       else if (loss.kind != kLinear)
-        row = row.of(residual, loss, boldness);
-      fit.row_scales[r] = row.scale, fit.sides[r] = row.side;
-      const double total = sum + row.rho;
-      lost += (sum - total) + row.rho + (residual - residual), sum = total;
+        for (Index r = first; r < last; ++r) store(r, Weighted<double>::of(residuals[r], loss, boldness));
+      else
+        GS_INDEPENDENT for (Index r = first; r < last; ++r) store(r, {square(residuals[r]), 1, residuals[r]});
+      for (Index at = 0; at < last - first; at += kLanes)
+        GS_INDEPENDENT for (int lane = 0; lane < kLanes; ++lane) tallies[lane].add(
+            at + lane < last - first ? costs[at + lane] : 0);
     }
-    fit.trial_cost = (sum + lost) / 2;
+    for (const Tally& tally : tallies) total.add(tally.sum), total.lost += tally.lost;
+    fit.trial_cost = (total.sum + total.lost) / 2;
   }
 
   GS_FUNCTION void factorise() const {

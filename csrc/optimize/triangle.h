@@ -102,10 +102,48 @@ struct Triangle {
     }
   };
 
+  // x = R^-1 x, for the leading `size` rows and columns.
+  GS_FUNCTION void substitute(double* x, int size) const {
+    for (int c = size - 1; c >= 0; --c) {
+      const double found = x[c] /= columns[c][c];
+      for (int r = 0; r < c; ++r) x[r] -= found * columns[c][r];
+    }
+  }
+
+  // Whether every parameter is free and no direction can be lost in errors, by a bound on the least singular
+  // value that costs far less than the spectrum does.
+  template <class Vector>
+  GS_FUNCTION bool sees_all(const Vector& metric) const {
+    double inverse = 0, noise = 0;
+    GS_UNROLL_NONE for (int c = 0; c < n; ++c) {
+      if (!(metric[c] > 0)) return false;
+      double x[Most];
+      for (int r = 0; r <= c; ++r) x[r] = r == c;
+      substitute(x, c + 1);
+      for (int r = 0; r <= c; ++r) inverse += metric[r] * square(x[r]);
+      noise = greatest(noise, square(kMargin * errors[c]) * squared_norm(c) / metric[c]);
+    }
+    return inverse * noise < 1;
+  }
+
+  // The damping is more rows of J.
+  template <class Vector>
+  GS_FUNCTION int solve_plainly(const Vector& metric, double damping, Vector& step) const {
+    Triangle damped, rows;
+    damped.copy(*this), rows.clear(n, 0);
+    for (int c = 0; c < n; ++c) rows.columns[c][c] = sqrt(damping) * sqrt(metric[c]);
+    damped.merge(rows);
+    damped.substitute(damped.columns[n], n);
+    for (int c = 0; c < n; ++c) step[c] = -damped.columns[n][c];
+    return kSolved;
+  }
+
   // Minimises |r + J step|^2 + damping * sum(metric * step^2) over the components whose metric is positive.
   // It does not move along directions in which J is no larger than its errors.
   template <class Vector>
   GS_FUNCTION int solve(const Vector& metric, double damping, Vector& step) const {
+    if constexpr (!kHasWarps)
+      if (sees_all(metric)) return solve_plainly(metric, damping, step);
     const Spectrum spectrum(*this, metric);
     double side[Most];
     for (int r = 0; r < n; ++r) side[r] = columns[n][r];

@@ -21,25 +21,24 @@ def kernels() -> SimpleNamespace:
 
 
 class Workspace:
-    """For n parameters and m residuals. Setting one up takes as long as a small fit, so a few are reused."""
+    """For n parameters and up to `capacity` residuals. Setting one up takes as long as a small fit."""
 
-    def __init__(self, n: int, m: int, groups: int, entries: int, is_direct: bool) -> None:
-        self.n, self.m, self.is_direct = n, m, is_direct
-        vectors, rows = np.empty((12, n)), np.empty((8, m))
+    def __init__(self, n: int, capacity: int, groups: int, entries: int, is_direct: bool) -> None:
+        self.n, self.is_direct, self._capacity = n, is_direct, capacity
+        vectors, self._rows = np.empty((12, n)), np.empty((8, capacity))
         self.point, self.trial, largest, self.metric, self.step = vectors[:5]
         self.start, self.lower, self.upper, self.units, self.relative_steps = vectors[5:10]
-        self.summary = vectors[10:]
-        self.trial_values, self.kept_values, self.residuals, self.row_scales, self.sides = rows[:5]
-        self.observed, self.weights, column = rows[5:]
-        self.points, self.values = np.empty((2 * groups, n)), np.empty((2 * groups, m))
-        self.entries, self.covariance = np.empty(entries), np.empty((n, n) if is_direct else 0)
+        self.summary, self.points = vectors[10:], np.empty((2 * groups, n))
+        self._values, self._entries = np.empty(2 * groups * capacity), np.empty(entries)
+        self.covariance = np.empty((n, n) if is_direct else 0)
+        self._cut_to(capacity, entries)
         self.probes = np.empty(n, type(record("Probe")))
         self.fit = record(
             "Called",
             vectors=record(
                 "Vectors",
                 n=n,
-                count=m,
+                count=capacity,
                 point=self.point,
                 trial=self.trial,
                 largest=largest,
@@ -49,7 +48,7 @@ class Workspace:
             differences=record(
                 "Differences",
                 unknowns=n,
-                rows=m,
+                rows=capacity,
                 slots=np.empty(n, np.int64),
                 probes=self.probes,
                 centre=self.trial,
@@ -57,7 +56,7 @@ class Workspace:
                 points=self.points,
                 values=self.values,
                 jacobian=self.entries,
-                column=column,
+                column=self._rows[7],
             ),
             box=record("Box", start=self.start),
             kept_values=self.kept_values,
@@ -72,6 +71,14 @@ class Workspace:
         self.box, self.differences, self.progress = self.fit.box, self.fit.differences, self.fit.progress
         self.state, self.address = self.progress.state, ctypes.addressof(self.fit)
         self._addresses: dict[str, int] = {}
+
+    def _cut_to(self, m: int, entries: int) -> None:
+        """Every array keeps its address."""
+        rows, points = self._rows[:, :m], len(self.points)
+        self.trial_values, self.kept_values, self.residuals = rows[0], rows[1], rows[2]
+        self.row_scales, self.sides, self.observed, self.weights = rows[3], rows[4], rows[5], rows[6]
+        self.m, self.entries = m, self._entries[:entries]
+        self.values = self._values[: points * m].reshape(points, m)
 
     def __getattr__(self, name: str) -> Any:
         """A kernel whose one argument is this workspace."""
@@ -88,10 +95,16 @@ class Workspace:
 
     @classmethod
     def dense(cls, n: int, m: int) -> "Workspace":
-        return _idle.pop((n, m), None) or cls(n, m, n, n * m, n <= _MOST_DIRECT)
+        """A small one is reused for any size up to a power of two."""
+        capacity = 1 << (m - 1).bit_length() if n * m <= _MOST_ENTRIES_TO_KEEP else m
+        work = _idle.pop((n, capacity), None) or cls(n, capacity, n, n * capacity, n <= _MOST_DIRECT)
+        if work.m != m:
+            work._cut_to(m, n * m)
+            work.fit.vectors.count = work.differences.rows = m
+        return work
 
     def release(self) -> None:
         if self.is_direct and self.entries.size <= _MOST_ENTRIES_TO_KEEP:
             if len(_idle) >= _MOST_IDLE:
                 _idle.clear()
-            _idle[self.n, self.m] = self
+            _idle[self.n, self._capacity] = self
