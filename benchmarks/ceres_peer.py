@@ -21,6 +21,9 @@ class Run(NamedTuple):
     solver: str
     history: np.ndarray  # the seconds and the cost at the start and after each iteration
 
+    def __str__(self) -> str:
+        return f"Ceres {self.cost:.7g} in {len(self.history) - 1} by {self.solver}"
+
 
 @cache
 def program() -> Path | None:

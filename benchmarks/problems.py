@@ -1,17 +1,24 @@
-"""`Problem` apart from the ready-made models: a user's residual, its compiling, and the command line."""
+"""`Problem` apart from the ready-made models: users' residuals, covariances, and compiling."""
 
 import math
 import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
+from typing import Any
 
-from benchmarks import ranges
+import numpy as np
+
+import gpusolve as gs
+from benchmarks import landmarks, ranges
+from benchmarks.graphs import BUDGET, gtsam_peer
 from benchmarks.harness import Row, against, measure, median_time
-from tests.real_scans import DATA
+from gpusolve.models.graph import spatial_error
+from tests import graphs
 
+_TOLERANCE = 1e-5
 # Prints the time of each first solve. Residuals after the first find the solver's own kernels built.
 _PROGRAM = """
 import sys, time
@@ -53,16 +60,48 @@ _FIRST_SOLVES = (
 )
 
 
-def _network(count: int, device: str) -> Row:
+def _beside(work: str, solve: Callable[..., gs.Summary], peer: Callable[[], Any] | None, device: str) -> Row:
+    """Both stop at GTSAM's tolerance. The default one takes the time in the note."""
+    summary, seconds, peak = measure(partial(solve, function_tolerance=_TOLERANCE), device, BUDGET)
+    exact = solve()
+    note = f"{summary.status} in {summary.iterations} by {summary.linear_solver}; "
+    note += against(summary.cost, exact.cost, f"the default's, which takes {exact.iterations}")
+    note += f" in {median_time(solve, device, 1, 0) * 1e3:.3g} ms"
+    if not (peer and gtsam_peer()):
+        return Row(work, seconds, "", math.nan, peak, note)
+    cost, peer_seconds = peer()
+    return Row(work, seconds, "GTSAM", peer_seconds, peak, f"{note}; GTSAM {cost:.7g}")
+
+
+def _network(count: int, device: str, has_peer: bool = True) -> Row:
     network = ranges.network(count)
-    summary, seconds, peak = measure(partial(ranges.locate, network, device), device)
-    best = ranges.locate(network._replace(guess=network.truth), device).cost
-    note = (
-        f"{summary.status} in {summary.iterations} by {summary.linear_solver}; {against(summary.cost, best)}"
-    )
-    return Row(
-        f"range network of {count:,}, {len(network.pairs):,} ranges", seconds, "", math.nan, peak, note
-    )
+    peer = (lambda: gtsam_peer().locate(network)) if has_peer else None
+    work = f"range network of {count:,}, {len(network.pairs):,} ranges"
+    return _beside(work, partial(ranges.locate, network, device), peer, device)
+
+
+def _drive(poses: int, device: str) -> Row:
+    drive = landmarks.drive(poses)
+    work = f"drive of {poses:,} poses, {len(drive.landmarks):,} landmarks, {len(drive.pairs):,} sightings"
+    return _beside(work, partial(landmarks.solve, drive, device), lambda: gtsam_peer().map_landmarks(drive), device)
+
+
+def _covariances(graph: graphs.Graph, device: str) -> Iterator[Row]:
+    """At the true poses, the analysis included. Ours finds all blocks in either case."""
+    count = len(graph.poses)
+
+    def find(keys: range) -> np.ndarray:
+        problem = gs.Problem()
+        poses = problem.add_parameters(graph.truth, gs.SE3(), constant=np.arange(count) == 0)
+        ends, measured = (poses[end] for end in graph.edges.T), gs.SE3().wrap(graph.measurements)
+        problem.add_residuals(spatial_error, *ends, measured, information=graph.information)
+        return problem.covariance(poses[keys.start :], device=device)
+
+    peer = gtsam_peer() and gtsam_peer().Graph(graph.truth, *graph.arrays[1:])
+    for keys in range(count - 1, count), range(count):
+        _, seconds, peak = measure(partial(find, keys), device, BUDGET)
+        row = Row(f"covariance of {len(keys):,} of a sphere's {count:,} poses", seconds, "", math.nan, peak)
+        yield row._replace(peer_name="GTSAM", peer=peer.marginals_time(keys)) if peer else row
 
 
 def _first_solves(device: str) -> Iterator[Row]:
@@ -73,15 +112,9 @@ def _first_solves(device: str) -> Iterator[Row]:
         yield Row(f"trace, compile and solve, from an empty cache: {work}", float(seconds), "", math.nan, 0)
 
 
-def _command(name: str, device: str) -> Row:
-    command = [sys.executable, "-m", "gpusolve", "solve", DATA / name, "--device", device]
-    whole_process = partial(subprocess.run, command, check=True, capture_output=True)
-    seconds = median_time(whole_process, device, 1, warm_up=1)
-    return Row(f"gpusolve solve {name}, imports included", seconds, "", math.nan, 0)
-
-
 def run(device: str) -> Iterator[Row]:
-    yield from (_network(count, device) for count in (2500, 100_000))
+    yield from (_network(count, device) for count in (400, 2500))
+    yield _network(100_000, device, has_peer=False)
+    yield from (_drive(poses, device) for poses in (100, 3000))
+    yield from _covariances(graphs.sphere(900), device)
     yield from _first_solves(device)
-    if DATA.is_dir():
-        yield _command("pose_graphs/sphere2500.g2o.gz", device)

@@ -81,12 +81,13 @@ def _track_lengths(points, observations, longest, rng):
     return lengths
 
 
-def bundle(cameras=20, points=500, observations=2000, seed=0, excess=50):
+def bundle(cameras=20, points=500, observations=2000, seed=0, excess=50, window=None):
     """A building seen from all round, with 1 pixel of noise. The start costs `excess` times the minimum.
 
-    Each point is seen by some of the third of the cameras that face its side. Points are in random order.
+    Each point is seen by some of the `window` cameras that face its side, by default a third of all. Points
+    are in random order.
     """
-    rng, window = np.random.default_rng(seed), max(cameras // 3, min(cameras, 6))
+    rng, window = np.random.default_rng(seed), window or max(cameras // 3, min(cameras, 6))
     true_cameras, sides = _cameras(cameras, rng), rng.random(points)
     true_points = _around(2 * np.pi * sides, rng.uniform(4, 10, points), rng.uniform(-6, 6, points))
     lengths = _track_lengths(points, observations, window, rng)

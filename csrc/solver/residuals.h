@@ -52,10 +52,12 @@ struct Argument {
     int in_node = 0;
     GS_UNROLL for (int c = 0; c < Columns; ++c) {
       const bool is_held = is_constant || (o.held && o.held[block * Columns + c]);
+      double own = 0;  // one sum of all would be a long chain of waits
       GS_UNROLL for (int r = 0; r < m; ++r) {
         const double entry = is_held ? 0 : factor * jacobian[(FirstColumn + c) * m + r];
-        to[r * width + in_node] = entry, squares += entry * entry;
+        to[r * width + in_node] = entry, own += entry * entry;
       }
+      squares += own;
       if (++in_node == width) in_node = 0, to += m * width;
     }
     return squares;
