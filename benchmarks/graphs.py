@@ -18,7 +18,6 @@ from gpusolve.models.robust import threshold_for
 from tests import graphs
 from tests.real_scans import DATA
 
-
 BUDGET = 0.2  # seconds, for repeating each call
 
 
@@ -80,14 +79,20 @@ def _robust(graph: graphs.Graph, device: str) -> Row:
     note = f"{mistakes(result.rejected)} edges misjudged"
     if not gtsam_peer():
         return Row(work, seconds, "", math.nan, peak, note)
-    rejected, peer = gtsam_peer().Graph(*graph.arrays).reject(threshold_for(PLANAR if graph.poses.shape[1] == 3 else SPATIAL))
+    rejected, peer = (
+        gtsam_peer()
+        .Graph(*graph.arrays)
+        .reject(threshold_for(PLANAR if graph.poses.shape[1] == 3 else SPATIAL))
+    )
     return Row(work, seconds, "GTSAM's GNC", peer, peak, f"{note}; GTSAM {mistakes(rejected)}")
 
 
 def _changing_sizes(device: str) -> Row:
     """Each graph is solved once, and no two have the same size."""
     rings = [graphs.ring(3, poses, poses // 20, seed=poses) for poses in range(100, 1000, 97)]
-    seconds = median_time(lambda: [gs.solve_pose_graph(*r.arrays, device=device) for r in rings], device, 1, 0)
+    seconds = median_time(
+        lambda: [gs.solve_pose_graph(*r.arrays, device=device) for r in rings], device, 1, 0
+    )
     row = Row(f"{len(rings)} 3D rings of 100 to 1,000 poses", seconds, "", math.nan, 0)
     if not gtsam_peer():
         return row

@@ -81,7 +81,9 @@ class Graph:
         between = gtsam.BetweenFactorPose2 if self.is_planar else gtsam.BetweenFactorPose3
         prior = gtsam.PriorFactorPose2 if self.is_planar else gtsam.PriorFactorPose3
         graph = gtsam.NonlinearFactorGraph()
-        for ends, measured, matrix in zip(self._arrays[0].tolist(), self._measured, self._matrices, strict=True):
+        for ends, measured, matrix in zip(
+            self._arrays[0].tolist(), self._measured, self._matrices, strict=True
+        ):
             graph.add(between(*ends, measured, noise(matrix)))
         graph.add(prior(0, self._first, Models.Unit.Create(self._matrices.shape[1])))
         return graph

@@ -83,7 +83,9 @@ def _network(count: int, device: str, has_peer: bool = True) -> Row:
 def _drive(poses: int, device: str) -> Row:
     drive = landmarks.drive(poses)
     work = f"drive of {poses:,} poses, {len(drive.landmarks):,} landmarks, {len(drive.pairs):,} sightings"
-    return _beside(work, partial(landmarks.solve, drive, device), lambda: gtsam_peer().map_landmarks(drive), device)
+    return _beside(
+        work, partial(landmarks.solve, drive, device), lambda: gtsam_peer().map_landmarks(drive), device
+    )
 
 
 def _covariances(graph: graphs.Graph, device: str) -> Iterator[Row]:

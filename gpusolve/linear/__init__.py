@@ -3,6 +3,7 @@
 from gpusolve.linear.dense import DampedSystem, make_dense_solver
 from gpusolve.linear.direct import DirectSolver
 from gpusolve.linear.normal import NormalEquations
+from gpusolve.linear.probation import Probation
 from gpusolve.linear.qr import spectrum
 from gpusolve.linear.selection import is_cheap_to_factor, make_solver, ordering_for
 from gpusolve.linear.shared_normal import SharedNormalEquations
@@ -17,6 +18,7 @@ __all__ = [
     "LinearSolver",
     "Nodes",
     "NormalEquations",
+    "Probation",
     "Rows",
     "SharedNormalEquations",
     "Structure",

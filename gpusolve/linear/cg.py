@@ -29,7 +29,7 @@ class Operator(Protocol):
 class ConjugateGradients(LinearSolver):
     """Alpha and beta stay on the device, each item stops by itself, and the host looks every few steps."""
 
-    def __init__(self, operator: Operator, right_side: torch.Tensor) -> None:
+    def __init__(self, operator: Operator, right_side: torch.Tensor, most_steps: int = _MOST_STEPS) -> None:
         super().__init__(right_side)
         (items, size), dtype, device = right_side.shape, right_side.dtype, right_side.device
         self._operator, self._kernels = operator, load("linear/cg.h", device, Real=dtype)
@@ -55,7 +55,7 @@ class ConjugateGradients(LinearSolver):
         def turn() -> None:
             operator.precondition(residual, product)
             launch("multiply_parts", residual)
-            launch("turn", min(_STEPS_PER_UNKNOWN[dtype] * size, _MOST_STEPS))
+            launch("turn", min(_STEPS_PER_UNKNOWN[dtype] * size, most_steps))
 
         per_look = _STEPS_PER_LOOK if target_for(device).is_asynchronous else 1
         # A graph of several steps takes longer to build, which only a system that is tiny repays.

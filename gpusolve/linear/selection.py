@@ -10,6 +10,7 @@ from gpusolve.linear.cg import ConjugateGradients
 from gpusolve.linear.multilevel import Multilevel
 from gpusolve.linear.normal import NormalEquations
 from gpusolve.linear.ordering import Ordering
+from gpusolve.linear.probation import Probation
 from gpusolve.linear.qr import Qr
 from gpusolve.linear.refinement import in_precision
 from gpusolve.linear.sparse_cholesky import SparseCholesky
@@ -19,9 +20,12 @@ from gpusolve.linear.system import SOLVED, LinearSolver
 from gpusolve.runtime import target_for
 
 _LARGEST_DENSE = 800  # unknowns, up to which finding rounds takes longer than it saves
-# A factorisation is preferred while its work, in products of two tiles, is that of some hundred CG steps.
-_PRODUCTS_PER_TILE, _FREE_PRODUCTS = 100, 5_000_000
-_TAIL_SPEED_UP, _PANEL_SPEED_UP = 60, 6  # of dense products over those of single tiles
+# A factorisation is preferred while its work, in products of two tiles, is that of some hundred CG steps:
+# in panels, and in rounds.
+_PRODUCTS_PER_TILE, _FREE_PRODUCTS = {False: 1000, True: 100}, {False: 500_000, True: 5_000_000}
+_TAIL_SPEED_UP = 60  # of a library's dense factorisation over the products of the rounds
+_SHARE_BESIDE_SCHUR = 0.25  # of that work, where CG could run on a Schur complement, whose steps are cheaper
+_LEAST_STEPS_TO_TRY = 25  # with fewer, CG on a Schur complement seldom gets there
 _LEAST_FLOPS_FOR_FP32 = 2e10  # below this, refining costs more than an FP32 factorisation saves
 _PANEL_WIDTH, _SCALAR_PANEL_WIDTH = 16, 64  # in nodes, so that an analysis serves tiles of most sizes
 
@@ -39,8 +43,9 @@ def _factors_in_rounds(structure: Structure) -> bool:
 
 
 def _budget(structure: Structure) -> int:
-    pattern = structure.pattern(is_whole=False)
-    return _FREE_PRODUCTS + _PRODUCTS_PER_TILE * max(len(pattern.keys), structure.total_uses // 8)
+    tiles = max(len(structure.pattern(is_whole=False).keys), structure.total_uses // 8)
+    is_in_rounds = _factors_in_rounds(structure)
+    return _FREE_PRODUCTS[is_in_rounds] + _PRODUCTS_PER_TILE[is_in_rounds] * tiles
 
 
 def ordering_for(structure: Structure, *, is_limited: bool = False) -> Ordering | Panels | None:
@@ -52,22 +57,29 @@ def ordering_for(structure: Structure, *, is_limited: bool = False) -> Ordering 
     if is_in_rounds:
         return structure.analysis(("ordering", is_limited), lambda: Ordering(keys, nodes, width, most))
     widest = _PANEL_WIDTH if width > 1 else _SCALAR_PANEL_WIDTH
-    return structure.analysis(
-        ("panels", is_limited, widest), lambda: Panels(keys, nodes, widest, most * _PANEL_SPEED_UP)
-    )
+    return structure.analysis(("panels", is_limited, widest), lambda: Panels(keys, nodes, widest, most))
 
 
 def _products(structure: Structure, ordering: Ordering | Panels | None) -> tuple[float, float]:
-    """Those that the factorisation takes, and how many of single tiles would take as long."""
+    """Those that the factorisation takes, and how many count against the budget."""
     if isinstance(ordering, Panels):
-        return ordering.products, ordering.products / _PANEL_SPEED_UP
+        return ordering.products, ordering.products
     eliminated, products = (ordering.tally.eliminated, ordering.tally.products) if ordering else (0, 0)
     dense = (structure.kept.number - eliminated) ** 3 / 6
     return products + dense, products + dense / _TAIL_SPEED_UP
 
 
-def is_cheap_to_factor(structure: Structure) -> bool:
-    return _products(structure, ordering_for(structure, is_limited=True))[1] <= _budget(structure)
+def is_cheap_to_factor(structure: Structure, *, has_schur_rival: bool = False) -> bool:
+    share = _SHARE_BESIDE_SCHUR if has_schur_rival and not _factors_in_rounds(structure) else 1
+    return _products(structure, ordering_for(structure, is_limited=True))[1] <= share * _budget(structure)
+
+
+def _worth_in_steps(structure: Structure, panels: Panels) -> int:
+    """How many CG steps through the Jacobian take as long as forming and factoring the Schur complement."""
+    width = structure.kept.width
+    return int(
+        (panels.products * width**2 / 60 + structure.reduced_pair_count() * width / 5) / structure.total_uses
+    )
 
 
 def make_solver(
@@ -91,6 +103,15 @@ def make_solver(
     flops = 2 * _products(structure, ordering)[0] * structure.kept.width**3
     if precision == "mixed" and flops < _LEAST_FLOPS_FOR_FP32:
         precision = "double"
-    if isinstance(ordering, Panels):
-        return in_precision(normal, partial(SupernodalCholesky, normal, ordering), precision)
-    return in_precision(normal, partial(SparseCholesky, normal, ordering), precision)
+    if not isinstance(ordering, Panels):
+        return in_precision(normal, partial(SparseCholesky, normal, ordering), precision)
+    direct = partial(in_precision, normal, partial(SupernodalCholesky, normal, ordering), precision)
+    if (
+        is_automatic
+        and name == "schur"
+        and (steps := _worth_in_steps(structure, ordering)) >= _LEAST_STEPS_TO_TRY
+    ):
+        return Probation(
+            ConjugateGradients(BlockJacobi(normal, torch.float64), normal.right_side, steps), direct
+        )
+    return direct()

@@ -8,7 +8,7 @@ from gpusolve.bad_rows import refuse_rows
 from gpusolve.models.inputs import as_indices, check_shape, placement
 from gpusolve.models.solution import Solution, outcome
 from gpusolve.runtime import Array, as_tensor, collective, if_out_of_memory, to_home
-from gpusolve.solver import SO3, Loss, Problem
+from gpusolve.solver import SO3, Loss, Problem, unchanging
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,6 +18,7 @@ class BundleSolution(Solution):
     rmse: float  # the distance in pixels between an observation and its projection, whatever the loss
 
 
+@unchanging
 def reprojection(camera: Any, point: Any, pixel: Any) -> Any:
     local = SO3().exp(camera[:3]) @ point + camera[3:6]
     plane = -local[:2] / local[2]

@@ -16,7 +16,7 @@ from gpusolve.models.graph import SPATIAL, Graph
 from gpusolve.models.inputs import Where
 from gpusolve.models.signs import consistent_signs
 from gpusolve.runtime import DeviceLike
-from gpusolve.solver import SO2, SO3, Problem
+from gpusolve.solver import SO2, SO3, Problem, unchanging
 
 # Edges that say nothing about rotation still get this share of the others' least weight: a singular system
 # would leave every rotation at zero.
@@ -27,11 +27,13 @@ _TOO_SMALL, _SOUND = 1e-3, 0.1  # lengths of a relaxed row: one that calls for s
 _MOST_STAGES = 12
 
 
+@unchanging
 def _quaternion_mismatch(first: Any, second: Any, measured: Any, sign: Any) -> Any:
     """Unlike `wrap`, `element` does not normalise, so the product is linear."""
     return second - sign * (SO3().element(first) @ SO3().element(measured)).values
 
 
+@unchanging
 def _matrix_mismatch(first: Any, second: Any, measured: Any) -> Any:
     """Each row of R is a problem of its own. The last follows from the rest, so it is left out."""
     turn = measured.rotation.matrix()
@@ -43,6 +45,7 @@ def _unit(vector: Any) -> Any:
     return scaled / np.sqrt(scaled @ scaled)
 
 
+@unchanging
 def _nearest_quaternion(rows: Any) -> Any:
     """The diagonals of a rhombus are perpendicular, so this makes both rows so and favours neither."""
     first, second = _unit(rows[:3]), _unit(rows[3:])

@@ -8,13 +8,15 @@ import numpy as np
 from gpusolve.bad_rows import refuse_rows
 from gpusolve.models.inputs import as_indices, as_mask, check_shape, on_host
 from gpusolve.runtime import Array
-from gpusolve.solver import SE2, SE3
+from gpusolve.solver import SE2, SE3, unchanging
 
 
+@unchanging
 def planar_error(first: Any, second: Any, measured: Any) -> Any:
     return (measured.inverse() @ (first.inverse() @ second)).values
 
 
+@unchanging
 def spatial_error(first: Any, second: Any, measured: Any) -> Any:
     gap = (measured.inverse() @ (first.inverse() @ second)).values
     return gap[:3], np.copysign(1.0, gap[3]) * gap[4:]

@@ -76,7 +76,8 @@ class _Search:
         self.threshold = threshold_for(graph.space)
         self.whole = GraphProblem(graph, where)
         # This names any invalid information while the edges still have the user's numbers.
-        self.whole.problem.solve("cg", max_iterations=0, **where)
+        self.whole.errors.cost(where["device"])
+        self._model, self._is_used = self.whole, np.empty(0, bool)
         # Other edges only place the pieces that the trusted ones leave apart.
         pieces = label_parts(len(graph.poses), graph.edges[trusted])[graph.edges]
         model = self._weighted(np.where(trusted, 1, _FAINT * (pieces[:, 0] != pieces[:, 1])))
@@ -85,9 +86,14 @@ class _Search:
 
     def _weighted(self, weights: np.ndarray) -> GraphProblem:
         """Edges of no weight are left out, since false closures fill a sparse factor in."""
-        graph = self.graph.with_edges(weights > 0)
-        information = weights[weights > 0, None, None] * graph.information
-        return GraphProblem(replace(graph, information=information), self.where)
+        is_used = weights > 0
+        information = weights[is_used, None, None] * self.graph.matrices[is_used]
+        if np.array_equal(is_used, self._is_used):
+            self._model.errors.information = information
+        else:
+            graph = replace(self.graph.with_edges(is_used), information=information)
+            self._model, self._is_used = GraphProblem(graph, self.where), is_used
+        return self._model
 
     def _adopt(self, model: GraphProblem) -> None:
         self.whole.poses.value = poses = model.poses.value
@@ -106,7 +112,7 @@ class _Search:
         )
         while hardness < _HARDEST:
             previous, weights = weights, np.where(believed, 1, _weights(strictness * self.ratios, hardness))
-            if not weights.any() or (np.array_equal(weights, previous) and np.isin(weights, (0, 1)).all()):
+            if not weights.any() or (np.array_equal(weights, previous) and not (weights % 1).any()):
                 break
             if self.watch(hardness, int((weights == 0).sum())):
                 break

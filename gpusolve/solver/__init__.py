@@ -21,7 +21,7 @@ from gpusolve.solver.problem import (
     Residuals,
     Summary,
 )
-from gpusolve.solver.tracing import TraceError, where
+from gpusolve.solver.tracing import TraceError, unchanging, where
 
 __all__ = [
     "LEAST_DAMPING_OF_QR",
@@ -56,5 +56,6 @@ __all__ = [
     "as_loss",
     "message_table",
     "stop_code",
+    "unchanging",
     "where",
 ]

@@ -1,6 +1,6 @@
 """Whether normal equations kept enough digits for their minimum to be the problem's."""
 
-import torch
+import math
 
 from gpusolve.linear import SOLVED, DirectSolver, spectrum
 from gpusolve.runtime import record
@@ -21,12 +21,13 @@ def fits_densely(plan: Plan) -> bool:
     return 0 < plan.unknowns * plan.normal.structure.total_rows <= _MOST_JACOBIAN_ENTRIES
 
 
-def hides_weak_directions(plan: Plan) -> Plan | None:
+def hides_weak_directions(steps: SparseSteps) -> Plan | None:
     """If the residuals see directions that the plan's solver cannot, a plan on which QR can go on.
 
     Directions that the residuals do not see at all, such as a free gauge, do no harm. Telling the two
     apart takes a dense Jacobian, so large problems are not checked.
     """
+    plan = steps.plan
     is_affordable = plan.unknowns <= (_LARGEST_DENSE if plan.name == "cholesky" else SMALL)
     is_exact = plan.name == "qr" and plan.precision != "single"
     if is_exact or not (is_affordable and fits_densely(plan)):
@@ -34,14 +35,14 @@ def hides_weak_directions(plan: Plan) -> Plan | None:
     least = _LEAST_CURVATURE[plan.precision]
     if plan.normal.structure.eliminated.number:
         plan = Plan(plan.groups, plan.kinds, "cholesky", "double", plan.device, plan.team)
+        steps = SparseSteps(plan, plan.linear)
+        steps.linearize()
     # The matrix less the least curvature is definite just if no direction is weaker than that.
     factor = plan.linear if isinstance(plan.linear, DirectSolver) else plan.solver("cholesky", "double")
     set_damping(plan, -least)
-    steps = SparseSteps(plan, factor)
-    steps.linearize()
     steps.reduce()
     factor.prepare()
     factor.solve(0)
-    if plan.team.agreed(factor.outcomes.item() == SOLVED and bool(torch.isfinite(factor.solution).all())):
+    if plan.team.agreed(factor.outcomes.item() == SOLVED and math.isfinite(factor.solution.sum())):
         return None
     return plan if (spectrum(plan.normal).values ** 2 < least).any() else None

@@ -45,8 +45,9 @@ class Descent:
         return int(self.options.max_iterations) - max(len(self.history) - 1, 0)
 
     def run(self, plan: Plan, linear: LinearSolver, name: str, iterations: int) -> Status:
-        """Iterate from the parameters' values, and give them the best point."""
+        """Iterate from the parameters' values, and give them the best point. `steps` is left there too."""
         options, times, steps = self.options, self.times, SparseSteps(plan, linear)
+        self.steps = steps
         damping = self.history[-1].damping if self.history else options.initial_damping
         rules = options.rules(plan.unknowns, name, iterations, damping)
         state: Any = None
@@ -81,6 +82,8 @@ class Descent:
             return halted is not None
 
         plan.lm.solve(advance, rules, should_stop=should_stop)
+        if state["is_venturing"]:
+            steps.go_back()
         steps.publish(is_accepted, is_final=True)
         residuals = steps.stopwatch.read().total * 1e-9
         times["residuals"] += residuals

@@ -2,6 +2,8 @@
 
 from contextlib import suppress
 
+import numpy as np
+
 from gpusolve.solver.problem.conditioning import hides_weak_directions
 from gpusolve.solver.problem.descent import Clock, Descent
 from gpusolve.solver.problem.options import Options
@@ -38,18 +40,18 @@ def _converge(plan: Plan, descent: Descent) -> tuple[Status, str]:
     while True:
         status = descent.run(plan, plan.linear, plan.name, min(stretch, descent.iterations_left))
         goes_on = status is Status.MAX_ITERATIONS and descent.iterations_left > 0
-        if (goes_on or status is Status.CONVERGED) and (whole := hides_weak_directions(plan)):
+        if (goes_on or status is Status.CONVERGED) and (whole := hides_weak_directions(descent.steps)):
             if not is_automatic:
                 return Status.DEGENERATE, plan.name
             return descent.run(whole, whole.solver("qr", "double"), "qr", descent.iterations_left), "qr"
         if not goes_on:
-            return status, plan.name
+            return status, plan.last_used
         stretch *= _CHECK_SPACING
 
 
-def _leave_saddle(plan: Plan, descent: Descent) -> tuple[Status, str] | None:
+def _leave_saddle(plan: Plan, descent: Descent, scales: np.ndarray) -> tuple[Status, str] | None:
     """Nudge the parameters that have no effect here, solve again, and keep the result if it is better."""
-    reached, starts = {group: group.stored for group in plan.groups}, nudged(plan)
+    reached, starts = {group: group.stored for group in plan.groups}, nudged(descent.steps.plan, scales)
     if not starts:
         return None
     quiet = descent.options._replace(max_iterations=descent.iterations_left, callback=None, progress=False)
@@ -76,10 +78,13 @@ def minimize(plan: Plan, options: Options, clock: Clock) -> Summary:
     descent = Descent(options, clock)
     status, name = _converge(plan, descent)
     message = None
-    if status is Status.CONVERGED and descent.history[-1].cost > 0 and plan.unknowns:
-        if plan.unknowns <= SMALL and descent.iterations_left and (outcome := _leave_saddle(plan, descent)):
+    may_nudge = plan.unknowns <= SMALL and descent.iterations_left
+    is_at_rest = status is Status.CONVERGED and descent.history[-1].cost > 0 and plan.unknowns
+    if is_at_rest and (may_nudge or descent.found_no_step):
+        scales = column_scales(descent.steps.plan)
+        if may_nudge and not scales.all() and (outcome := _leave_saddle(plan, descent, scales)):
             status, name = outcome
-        elif descent.found_no_step and not column_scales(plan).any():
+        elif descent.found_no_step and not scales.any():
             status, message = Status.DEGENERATE, _IGNORED
     total, times = clock.total(), {"compiling": clock.compiling(), **descent.times}
     return Summary(

@@ -8,6 +8,7 @@ import torch
 from gpusolve.linear import (
     LinearSolver,
     NormalEquations,
+    Probation,
     SharedNormalEquations,
     Structure,
     is_cheap_to_factor,
@@ -53,7 +54,7 @@ def _automatic_layout(unknowns: int, eliminated: list[Parameters], lay_out: LayO
     if _is_cheap_to_form(reduced.structure):
         return reduced
     whole = lay_out([])
-    return whole if is_cheap_to_factor(whole.structure) else reduced
+    return whole if is_cheap_to_factor(whole.structure, has_schur_rival=True) else reduced
 
 
 def _is_cheap_to_form(structure: Structure) -> bool:
@@ -103,6 +104,11 @@ class Plan:
             )
             self.name = names[0] if may_factor and is_cheap_to_factor(structure) else names[1]
         self.linear = self.solver(self.name, precision)
+
+    @property
+    def last_used(self) -> str:
+        """The same as `name`, but that the Schur complement may not have had to be formed."""
+        return "schur_cg" if isinstance(self.linear, Probation) and not self.linear.has_failed else self.name
 
     def solver(self, name: str, precision: str) -> LinearSolver:
         read_damping = partial(_read_damping, self.lm.states)

@@ -4,22 +4,20 @@ import numpy as np
 
 from gpusolve.solver.problem.parameters import Parameters
 from gpusolve.solver.problem.plan import Plan
-from gpusolve.solver.problem.steps import SparseSteps
 from gpusolve.solver.problem.stored import Stored
 
 _NUDGE = 1e-3  # of a component's size, or of 1 if it is zero
 
 
 def column_scales(plan: Plan) -> np.ndarray:
-    """At the parameters' values; zero for a column of zeros."""
-    SparseSteps(plan, plan.linear).linearize()
+    """Of the Jacobian that a descent has left; zero for a column of zeros."""
     plan.normal.gather()
-    return plan.normal.scales.numpy(force=True)
+    return plan.normal.scales.numpy(force=True).copy()
 
 
-def nudged(plan: Plan) -> dict[Parameters, Stored]:
+def nudged(plan: Plan, scales: np.ndarray) -> dict[Parameters, Stored]:
     """New values for the groups that have such components, in which they have moved a little."""
-    scales, starts = column_scales(plan), {}
+    starts = {}
     for group in plan.layout.columns:
         is_blind = ~group.constant
         is_blind[is_blind.any(axis=1)] &= scales[plan.layout.positions(group)] == 0

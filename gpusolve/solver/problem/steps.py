@@ -47,7 +47,7 @@ class SparseSteps:
     """The launches of one solve, from the present values. Between steps, `trials` is the current point."""
 
     def __init__(self, plan: Plan, linear: LinearSolver) -> None:
-        self._plan, self._linear, device = plan, linear, plan.device
+        self.plan, self._linear, device = plan, linear, plan.device
         self._kinds = kinds = plan.layout.own_kinds()
         self.trials = {g: (g.stored.copy_on if g.free_count else g.stored.on)(device) for g in plan.groups}
         self._points = {group: torch.empty_like(self.trials[group]) for group in plan.layout.columns}
@@ -86,7 +86,7 @@ class SparseSteps:
         def solve() -> None:
             self._linear.prepare()
             self._linear.solve(tolerance)
-            self._plan.normal.substitute_back(self._linear.solution)
+            self.plan.normal.substitute_back(self._linear.solution)
 
         self.reduce()
         solve()
@@ -107,7 +107,7 @@ class SparseSteps:
             group.stored = Stored(values if is_final else values.clone())
 
     def _launch_linearize(self) -> None:
-        plan, normal, first_part, first_cost = self._plan, self._plan.normal, 0, self._first_cost
+        plan, normal, first_part, first_cost = self.plan, self.plan.normal, 0, self._first_cost
         for kind, rows in zip(self._kinds, normal.structure.kinds, strict=True):
             kind.kernels(plan.device).linearize(
                 len(kind),
@@ -122,24 +122,24 @@ class SparseSteps:
             first_cost += 2 * len(kind)
 
     def _launch_judge(self) -> None:
-        lm = self._plan.lm
+        lm = self.plan.lm
         self.linearize()
         if self._totals is not None:
             parts = self._memory[: self._first_step_part].view(-1, RESIDUAL_PARTS)
             in_order(partial(torch.sum, parts, 0, out=self._totals))
-            self._plan.team.add_up(self._totals)
+            self.plan.team.add_up(self._totals)
         load("solver/sparse_steps.h", lm.device).judge_trial(
             1, self._parts, lm.rules, lm.states, self.stopwatch
         )
 
     def _launch_reduce(self) -> None:
-        self._plan.normal.gather()
+        self.plan.normal.gather()
         if self._active_set:
             self._active_set.hold()
-        self._plan.normal.eliminate()
+        self.plan.normal.eliminate()
 
     def _launch_try(self) -> None:
-        plan, first_part = self._plan, self._first_step_part
+        plan, first_part = self.plan, self._first_step_part
         for group, blocks in self._moving.items():
             parts = _From(self._memory, first_part)
             kernels_for(group.manifold, plan.device).advance(
@@ -150,7 +150,7 @@ class SparseSteps:
         self.judge()
 
     def _operand_members(self, kind: Residuals, rows: Any) -> Iterator[dict[str, Any]]:
-        plan, row = self._plan, rows.first_jacobian_row
+        plan, row = self.plan, rows.first_jacobian_row
         for group, _ in kind.uses:
             members: dict[str, Any] = {"values": self.trials[group]}
             if columns := plan.layout.columns.get(group):
@@ -170,9 +170,9 @@ class SparseSteps:
             yield members
 
     def _parameter_record(self, group: Parameters) -> Any:
-        normal, columns = self._plan.normal, self._plan.layout.columns[group]
-        first, stride = self._plan.layout.unknowns(group)
-        among_all = self._plan.layout.among_all(group)
+        normal, columns = self.plan.normal, self.plan.layout.columns[group]
+        first, stride = self.plan.layout.unknowns(group)
+        among_all = self.plan.layout.among_all(group)
         lower, upper = (None, None) if group.limits is None else group.limits.on(normal.device)
         reach = normal.residuals.new_empty((len(group), group.manifold.tangent_size))
         return record(

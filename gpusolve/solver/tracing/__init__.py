@@ -7,6 +7,6 @@ The function runs on stand-ins (`values`), whose arithmetic builds a `graph` of 
 from gpusolve.solver.tracing import torch_functions  # noqa: F401  (it fills the tables of `values`)
 from gpusolve.solver.tracing.numpy_functions import where
 from gpusolve.solver.tracing.refusals import TraceError
-from gpusolve.solver.tracing.tracer import Argument, Traced, plus_source, trace
+from gpusolve.solver.tracing.tracer import Argument, Traced, plus_source, trace, unchanging
 
-__all__ = ["Argument", "TraceError", "Traced", "plus_source", "trace", "where"]
+__all__ = ["Argument", "TraceError", "Traced", "plus_source", "trace", "unchanging", "where"]

@@ -2,15 +2,16 @@
 
 import threading
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from math import prod
+from types import FunctionType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from gpusolve.solver.tracing import graph, refusals, session
 from gpusolve.solver.tracing.derivatives import Linearization, operation_count
-from gpusolve.solver.tracing.graph import GraphTooLarge, Node, leaves, remembered
+from gpusolve.solver.tracing.graph import Function, GraphTooLarge, Node, leaves, remembered
 from gpusolve.solver.tracing.source import compile_cost, outlined_definitions, outlined_operations, statements
 from gpusolve.solver.tracing.values import node_of, plain, stand_in
 
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 _MOST_COST = 25_000  # a compiler's time grows faster than the length of straight-line code
 
 lock = threading.RLock()  # tracing holds the GIL anyway
+_unchanging: set[Callable[..., Any]] = set()
 
 _RESIDUAL = """struct Residual {{
   static constexpr int kSize = {size}, kInputs = {inputs}, kTangent = {tangent};
@@ -57,8 +59,19 @@ class _Leaves(NamedTuple):
     steps: tuple[Node, ...]
 
 
+def unchanging(function: Function) -> Function:
+    """Marks one of our own residuals, which reads nothing that could change, so that it is traced once."""
+    _unchanging.add(function)
+    return function
+
+
 def trace(function: Callable[..., Any], arguments: tuple[Argument, ...]) -> Traced:
     """Calls `function` on stand-ins, so it sees the present globals. All else is cached on its graph."""
+    is_unchanging = isinstance(function, FunctionType) and function in _unchanging
+    return (_trace_once if is_unchanging else _trace)(function, arguments)
+
+
+def _trace(function: Callable[..., Any], arguments: tuple[Argument, ...]) -> Traced:
     with lock:
         try:
             outputs = _outputs(function, arguments)
@@ -74,6 +87,9 @@ def trace(function: Callable[..., Any], arguments: tuple[Argument, ...]) -> Trac
         finally:
             if session.current is None:
                 graph.trim()
+
+
+_trace_once = cache(_trace)
 
 
 @remembered

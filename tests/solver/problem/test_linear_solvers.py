@@ -11,7 +11,7 @@ from scipy.sparse.linalg import spsolve
 import gpusolve as gs
 from gpusolve.choices import PRECISIONS, PROBLEM_SOLVERS
 from gpusolve.linear import multilevel, ordering, selection
-from tests import graphs
+from tests import bundles, graphs
 
 
 def edge(a, b, measured):
@@ -170,11 +170,20 @@ def solved_sphere(device, *options, poses=900, **keywords):
 
 def test_several_levels_reach_the_direct_solver_s_cost(device, monkeypatch):
     monkeypatch.setattr(multilevel, "_LARGEST_COARSEST", 30)
-    monkeypatch.setattr(selection, "_FREE_PRODUCTS", 0)
-    monkeypatch.setattr(selection, "_PRODUCTS_PER_TILE", 1)
+    monkeypatch.setattr(selection, "_FREE_PRODUCTS", [0, 0])
+    monkeypatch.setattr(selection, "_PRODUCTS_PER_TILE", [1, 1])
     (found, _), (exact, _) = solved_sphere(device), solved_sphere(device, "sparse")
     assert found.success and found.linear_solver == "multilevel"
     assert found.cost == pytest.approx(exact.cost, rel=1e-6)
+
+
+@pytest.mark.parametrize(("window", "solver"), [(40, "schur_cg"), (4, "schur")])
+def test_a_costly_schur_complement_is_formed_only_if_cg_takes_longer(monkeypatch, window, solver):
+    monkeypatch.setattr(selection, "_worth_in_steps", lambda structure, panels: 60)
+    arrays = bundles.bundle(120, 1000, 3500, window=window).arrays
+    found, exact = (gs.bundle_adjust(*arrays, device="cpu", linear_solver=name) for name in ("auto", "schur"))
+    assert found.success and found.summary.linear_solver == solver
+    assert found.cost == pytest.approx(exact.cost, rel=1e-5)
 
 
 def test_a_large_factorisation_is_refined_from_fp32(device, monkeypatch):
