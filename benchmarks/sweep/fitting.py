@@ -12,6 +12,7 @@ from scipy import sparse
 import gpusolve as gs
 from benchmarks.harness import Row
 from benchmarks.sweep.timing import Peer, compare
+from gpusolve.runtime import as_array
 
 _SAMPLES = 37  # of an item in a batch
 _BEACONS = np.random.default_rng(0).normal(0, 10, (7, 3))
@@ -73,6 +74,17 @@ def _smoothed(u: np.ndarray, y: np.ndarray) -> np.ndarray:
     return np.concatenate([np.sinh(u) - y, 3 * np.diff(u)])
 
 
+def _network(library: Any, y: Any, **options: Any) -> object:
+    """Each residual joins three unknowns at random, so a factorisation fills in."""
+    rng, n = np.random.default_rng(0), len(y)
+    places = np.arange(12 * n) // 3, rng.integers(n, size=12 * n)
+    links = sparse.csr_array((rng.normal(size=12 * n), places), shape=(4 * n, n))
+    measured = links @ np.sinh(as_array(y, "y")) + rng.normal(0, 0.01, 4 * n)
+    return library.least_squares(
+        lambda u: links @ np.sinh(u) - measured, np.zeros(n), lambda u: links * np.cosh(u), **options
+    )
+
+
 def residuals(device: str) -> Iterator[Row]:
     def both(work: str, sizes: Any, draw: Any, solve: Any) -> Iterator[Row]:
         peers = [Peer("SciPy", partial(solve, scipy.optimize))]
@@ -83,7 +95,7 @@ def residuals(device: str) -> Iterator[Row]:
         return library.least_squares(_circle, [0, 0, 1], bounds=bounds, loss="soft_l1", args=args, **options)
 
     def smooth(library: Any, y: Any, is_sparse: bool, **options: Any) -> object:
-        y, n = y.numpy(force=True) if isinstance(y, torch.Tensor) else y, len(y)
+        y, n = as_array(y, "y"), len(y)
         if is_sparse:
             steps = sparse.eye_array(n - 1, n) + sparse.eye_array(n - 1, n, k=1)
             options["jac_sparsity"] = sparse.vstack([sparse.eye_array(n), steps])
@@ -103,6 +115,7 @@ def residuals(device: str) -> Iterator[Row]:
     for work, sizes, solve in (
         ("a dense Jacobian of {} columns", (8, 30, 200), partial(smooth, is_sparse=False)),
         ("a banded jac_sparsity of {} columns", (100, 30_000), partial(smooth, is_sparse=True)),
+        ("a random network of {} unknowns, a sparse jac", (300, 3000), _network),
         ("Bratu's equation on {} cells, a sparse jac", (900,), plate),
     ):
         yield from (row for row in both(work, sizes, signal, solve) if row.work.endswith("arrays"))

@@ -9,6 +9,7 @@ import torch
 
 from gpusolve.kernels.tiling import HEADER, MOST_AXES, WIDEST_ACCESS, plan
 from gpusolve.runtime import Array, choose_device, if_out_of_memory, is_shareable, load
+from gpusolve.runtime.pages import empty
 
 _CARRIERS = {1: np.uint8, 2: np.int16, 4: np.int32, 8: np.int64, 16: np.complex128}
 # A block works out its offsets once, so it takes several tiles, once there are blocks to fill a GPU.
@@ -33,7 +34,7 @@ def _order(dims: Sequence[int], count: int) -> list[int]:
 def _copy(view: torch.Tensor) -> torch.Tensor:
     device = choose_device(None, [view.device], gains_from_gpu=False)
     source = view.to(device).resolve_conj().resolve_neg()
-    out = source.new_empty(source.shape)
+    out = empty(source.shape, source.dtype, device)
     if out.numel():
         name, tiling = plan(
             source.shape, source.stride(), out.itemsize, source.data_ptr() % WIDEST_ACCESS == 0

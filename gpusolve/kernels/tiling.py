@@ -98,9 +98,10 @@ def _grow(axes: list[_Axis], sides: list[_Side], capacity: int) -> bool:
 
 def _fit(axes: list[_Axis], sides: list[_Side], capacity: int) -> None:
     """Set the extents for a tile of at most `capacity` elements."""
+    is_whole = prod(axis.size for axis in axes) <= capacity
     for axis in axes:
-        axis.extent, axis.tiles = 1, axis.size
-    while _grow(axes, sides, capacity):
+        axis.extent, axis.tiles = (axis.size, 1) if is_whole else (1, axis.size)
+    while not is_whole and _grow(axes, sides, capacity):
         pass
 
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import torch
 
 from gpusolve.runtime import constant, load
+from gpusolve.runtime.pages import empty
 
 _TILE_BYTES = constant("kernels/transform.h", "kTileBytes")
 _FEW_POINTS = 1 << 15
@@ -52,9 +53,8 @@ def move(
     points: torch.Tensor, quat: torch.Tensor, trans: torch.Tensor, batch: Batch, scalar_first: bool
 ) -> torch.Tensor:
     shape, items, length, point_step, quat_step, trans_step = batch
-    out = (
-        torch.empty_like(points) if points.shape == shape else points.new_empty(shape)
-    )  # the first is quicker
+    is_alike = points.is_cuda and points.shape == shape  # and so a little quicker to allocate
+    out = torch.empty_like(points) if is_alike else empty(shape, points.dtype, points.device)
     kernels, total = load("kernels/transform.h", points.device, Real=points.dtype), items * length
     kernel = kernels.transform_few if total <= _FEW_POINTS and out.is_cuda else kernels.transform
     work = total if kernel is kernels.transform_few else _tiled_work(kernel, out)
@@ -79,7 +79,7 @@ def _summed(terms: torch.Tensor, like: torch.Tensor) -> torch.Tensor:
 def point_gradient(
     upstream: torch.Tensor, points: torch.Tensor, quat: torch.Tensor, batch: Batch, scalar_first: bool
 ) -> torch.Tensor:
-    out, total = upstream.new_empty(batch.shape), batch.items * batch.length
+    out, total = empty(batch.shape, upstream.dtype, upstream.device), batch.items * batch.length
     kernel = load("kernels/transform_gradient.h", points.device, Real=points.dtype).point_gradients
     work = _tiled_work(kernel, out)
     kernel(work, total, batch.length, upstream, quat, batch.quat_step, scalar_first, out)

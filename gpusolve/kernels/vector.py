@@ -9,6 +9,7 @@ import torch
 
 from gpusolve.kernels.operands import Operand, address_of, check_pair, dtype_of, readable, writable
 from gpusolve.runtime import (
+    CPU,
     FLOATS,
     Array,
     as_tensor,
@@ -18,6 +19,7 @@ from gpusolve.runtime import (
     if_out_of_memory,
     load,
 )
+from gpusolve.runtime.pages import empty
 
 _PER_THREAD = constant("runtime/streaming.h", "kStreamedPerThread")
 
@@ -45,7 +47,7 @@ def _convert(x: Array, out: Array, source: torch.dtype, target: torch.dtype) -> 
     x = readable(x, "x", source)
     if out is None:
         home = home_of(x)
-        out = torch.empty(x.shape, dtype=target, device=home or "cpu")
+        out = empty(x.shape, target, home or CPU)
         out = out if home else out.numpy()
     _run("convert", out=writable(out, "out", target), x=x)
     return out

@@ -25,6 +25,7 @@ from gpusolve.runtime import (
     target_for,
     to_home,
 )
+from gpusolve.runtime.pages import empty
 
 WORDS = ("LSL", "LSR", "RSL", "RSR", "LRL", "RLR", "LRL", "RLR")  # in the order of csrc/neighbors/dubins.h
 _GPU_FROM_PATHS = 10_000
@@ -55,7 +56,7 @@ class Journeys:
         return record("Journeys", starts=self._starts, goals=self._goals, count=self.count, settings=settings)
 
     def empty(self, *shape: int) -> torch.Tensor:
-        return torch.empty((self.count, *shape), dtype=self.encoder.dtype, device=self.encoder.device)
+        return empty((self.count, *shape), self.encoder.dtype, self.encoder.device)
 
 
 class DubinsCandidates(NamedTuple):

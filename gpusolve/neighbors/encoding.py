@@ -12,6 +12,7 @@ from gpusolve.neighbors.metrics import Layout
 from gpusolve.neighbors.ordering import Ordering, key_words, rows_record
 from gpusolve.neighbors.tree import point_size
 from gpusolve.runtime import Records, constant, load, record
+from gpusolve.runtime.pages import empty
 
 
 class Encoder:
@@ -33,7 +34,7 @@ class Encoder:
         return load(f"neighbors/{name}.h", self.device, **metric, **parameters)
 
     def empty(self, count: int) -> torch.Tensor:
-        return torch.empty((count, self.point_size), dtype=torch.uint8, device=self.device)
+        return empty((count, self.point_size), torch.uint8, self.device)
 
     def encode(self, rows: torch.Tensor, **destination: Any) -> Records:
         """Queue the encoding, to the places that an Encoding record names. The result is for `check`."""

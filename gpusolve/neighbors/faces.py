@@ -11,6 +11,7 @@ from gpusolve.neighbors.search import MANY_QUERIES
 from gpusolve.neighbors.tree import Tree
 from gpusolve.neighbors.winding import wound_alike
 from gpusolve.runtime import load, record, send, target_for
+from gpusolve.runtime.pages import empty
 
 _BOX_COLUMNS = 6
 _ENOUGH_FOR_A_CENTRE = 100  # triangles
@@ -36,31 +37,34 @@ class Faces:
         target_for(self.device).wait()  # later calls may come on other streams
         return record("Faces", vertices=self._vertices, triangles=triangles, count=len(triangles))
 
+    def _empty(self, *shape: int, dtype: torch.dtype = torch.float64) -> torch.Tensor:
+        return empty(shape, dtype, self.device)
+
     def areas(self) -> torch.Tensor:
-        areas = self._vertices.new_empty(len(self._triangles))
+        areas = self._empty(len(self._triangles))
         self._kernels.find_areas(len(areas), self._record, areas)
         return areas
 
     def normals(self, triangles: torch.Tensor) -> torch.Tensor:
-        normals = self._vertices.new_empty(count := len(triangles), 3)
+        normals = self._empty(count := len(triangles), 3)
         self._kernels.find_normals(count, self._record, triangles.contiguous(), count, normals)
         return normals
 
     def sample(self, count: int, areas: np.ndarray) -> tuple[torch.Tensor, torch.Tensor]:
         """Points that cover the surface evenly, and the triangle of each."""
         ends = send(torch.from_numpy(areas.cumsum()), self.device)
-        points, owners = ends.new_empty(count, 3), ends.new_empty(count, dtype=torch.int64)
+        points, owners = self._empty(count, 3), self._empty(count, dtype=torch.int64)
         self._kernels.sample(count, self._record, ends, count, points, owners)
         return points, owners
 
     def feet(self, points: torch.Tensor) -> Feet:
-        empty, count = self._vertices.new_empty, len(points)
-        feet = Feet(empty(count, 3), empty(count, dtype=torch.int64), empty(count))
+        count = len(points)
+        feet = Feet(self._empty(count, 3), self._empty(count, dtype=torch.int64), self._empty(count))
         self._search(self._record, points, *feet)
         return feet
 
     def deviations(self, points: torch.Tensor) -> torch.Tensor:
-        self._search(self._wound, points, 0, 0, found := self._vertices.new_empty(len(points)))
+        self._search(self._wound, points, 0, 0, found := self._empty(len(points)))
         return found
 
     @cached_property
@@ -76,8 +80,8 @@ class Faces:
         centre = record("Centre", at=tuple(some[len(some) // 2]))
         tree = Tree(count, _BOX_COLUMNS, torch.float32, self.device)
         boxes, middles = (
-            torch.empty_like(tree.points),
-            self._vertices.new_empty(count, 3, dtype=torch.float32),
+            self._empty(len(tree.points), dtype=torch.uint8),
+            self._empty(count, 3, dtype=torch.float32),
         )
         kernels.find_boxes(count, self._record, centre, boxes, middles)
         ordering = Ordering.of(middles, 3)

@@ -11,6 +11,7 @@ import torch
 from gpusolve.neighbors.growing_tree import GrowingTree
 from gpusolve.neighbors.ordering import MOST_ROWS
 from gpusolve.runtime import check_fits, record, send
+from gpusolve.runtime.pages import empty
 
 _LONGEST_SHORTLIST = 32  # longer lists no longer fit in a warp's registers, or in shared memory
 _FEW_QUERIES = 12_000
@@ -19,6 +20,8 @@ _WARP = 32
 _DISTANCES_PER_THREAD = 4
 _QUICKLY_COUNTED = {"cpu": 3e8, "cuda": 1e11}  # matches; a sample of the queries could save little on fewer
 _LONG_LIST, _MOST_TO_SORT = 128, 1 << 26  # on average, and in all; sorting takes several copies
+_SORTED_PER_INSERT = {"cpu": 2, "cuda": 10_000}  # distances, in the time of one insert in a heap
+_CPU_QUERIES_AT_ONCE = 1 << 16  # for each thread; Ctrl-C is heard between launches
 _FIRST_SAMPLE = 64
 _SHORTEN_WITHIN = "Use a smaller radius, or fewer queries at a time."
 
@@ -41,6 +44,7 @@ class Search:
         self.queries = self._encoder.empty(rows.shape[0])
         labels = {"first_label": ends} if isinstance(ends, int) else {"labels": ends}
         self._refusal = self._encoder.encode(rows, points=self.queries, **labels)
+        self._ends: Any = ends
         self._order: torch.Tensor | None = None
         # A warp for each query pays until threads alone would fill the GPU, and longer the more each must do.
         layout = self._encoder.layout
@@ -52,12 +56,12 @@ class Search:
         """Wait for the device, and raise if a query is not valid."""
         self._encoder.check(self._refusal, self._rows, "queries")
 
-    def distances(self, end: int) -> torch.Tensor:
-        encoder, count = self._encoder, self._rows.shape[0]
+    def distances(self, end: int, rows: slice = slice(None)) -> torch.Tensor:
+        encoder, count = self._encoder, len(queries := self.queries[rows])
         advice = "Use nearest or within, or fewer queries at a time."
         check_fits(count * end * encoder.dtype.itemsize, encoder.device, "The distance matrix", advice)
-        distances = torch.empty((count, end), dtype=encoder.dtype, device=encoder.device)
-        arguments = (self.tree.members, end, self.queries, encoder.settings, distances)
+        distances = empty((count, end), encoder.dtype, encoder.device)
+        arguments = (self.tree.members, end, queries, encoder.settings, distances)
         encoder.kernels("distances").all_distances(-(-end // _DISTANCES_PER_THREAD), *arguments, items=count)
         return distances
 
@@ -67,10 +71,23 @@ class Search:
         if k <= _LONGEST_SHORTLIST:
             size = _WARP if self._shares_queries else 1 << (k - 1).bit_length()
             self._launch(self._kernels("nearest", kListSize=size).nearest, k, *results)
+        elif self._gains_from_sorting(k):
+            step = _MOST_TO_SORT // self._ends
+            for rows in (slice(first, first + step) for first in range(0, count, step)):
+                for result, ranked in zip(
+                    results, self.distances(self._ends, rows).sort(stable=True), strict=True
+                ):
+                    result[rows] = ranked[:, :k]
         else:
             offsets = torch.arange(0, (count + 1) * k, k, device=self._encoder.device)
             self._launch(self._kernels("queries").list_nearest, math.inf, offsets, *results)
         return results
+
+    def _gains_from_sorting(self, k: int) -> bool:
+        """Whether to sort all distances. A GPU is slow with a long heap, which only one thread works on."""
+        is_possible = isinstance(self._ends, int) and self._ends <= _MOST_TO_SORT
+        inserts = _SORTED_PER_INSERT[self._encoder.device.type] * k
+        return is_possible and k > _LONG_LIST and len(self._rows) * self._ends <= inserts
 
     def within(self, radius: float) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
         kernels = self._kernels("queries")
@@ -117,17 +134,21 @@ class Search:
         count, encoder = self._rows.shape[0], self._encoder
         with self.tree.searchable(self._count) as tree:
             if sample is None and self._order is None and MANY_QUERIES <= count <= MOST_ROWS:
-                self._order = encoder.ordering(self.queries).rows
-            order, count = (self._order, count) if sample is None else (sample, sample.shape[0])
-            queries = record(
-                "Queries", points=self.queries, count=count, order=order, settings=encoder.settings
-            )
-            kernel(count * (_WARP if self._shares_queries else 1), tree, queries, *arguments)
+                self._order = encoder.ordering(self.queries).rows[:count]
+            orders: Any = [self._order if sample is None else sample]
+            if orders[0] is not None and encoder.device.type == "cpu":
+                orders = orders[0].split(_CPU_QUERIES_AT_ONCE * torch.get_num_threads())
+            for order in orders:
+                count = count if order is None else len(order)
+                queries = record(
+                    "Queries", points=self.queries, count=count, order=order, settings=encoder.settings
+                )
+                kernel(count * (_WARP if self._shares_queries else 1), tree, queries, *arguments)
 
     def _check_fits(self, neighbours: int, what: str, advice: str) -> None:
         check_fits(neighbours * (self._encoder.dtype.itemsize + 8), self._encoder.device, what, advice)
 
     def _results(self, shape: tuple[int, ...], advice: str) -> tuple[torch.Tensor, torch.Tensor]:
         self._check_fits(math.prod(shape), "The neighbours", advice)
-        distances = torch.empty(shape, dtype=self._encoder.dtype, device=self._encoder.device)
-        return distances, torch.empty_like(distances, dtype=torch.int64)
+        device = self._encoder.device
+        return empty(shape, self._encoder.dtype, device), empty(shape, torch.int64, device)

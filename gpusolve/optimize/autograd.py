@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import torch
@@ -58,12 +59,9 @@ def unit(like: torch.Tensor, index: int) -> torch.Tensor:
     return result
 
 
-def sizes_of(x: torch.Tensor) -> torch.Tensor:
-    return torch.where(x == 0, 1.0, x.abs())
-
-
-def _sizes(x: np.ndarray) -> np.ndarray:
-    return sizes_of(torch.from_numpy(x)).numpy()
+def sizes_of(x: Any) -> Any:
+    """Of an array or a tensor; 1 for zero."""
+    return abs(x) + (x == 0)
 
 
 @lru_cache(8)
@@ -121,7 +119,7 @@ class Probe:
 
     def _slopes(self, x: np.ndarray, direction: np.ndarray) -> Iterator[tuple[float, np.ndarray, np.ndarray]]:
         """Each step's length, and the changes of x and of the function for one unit of that length."""
-        sizes = _sizes(x)
+        sizes = sizes_of(x)
         # A parameter that is nearly zero by chance says nothing of its scale, so it is tried at one too.
         is_small = bool((sizes[direction != 0] < 0.1).any())
         for size in (sizes, np.maximum(sizes, 1))[: 1 + is_small]:
@@ -164,7 +162,7 @@ class Probe:
         """Each column that differences contradict, with their value for it."""
         # Columns of like effect go together, so that a strong one does not drown a weak one.
         with np.errstate(all="ignore"):
-            order = (np.linalg.norm(jacobian, axis=0) * _sizes(x)).argsort()
+            order = (np.linalg.norm(jacobian, axis=0) * sizes_of(x)).argsort()
         places = np.arange(n := len(x))
         for group in np.array_split(order, min(n, _MOST_GROUPS)):
             if (
@@ -189,7 +187,7 @@ class Probe:
         The verdict is taken beside `x`, because starts such as zero make hidden terms vanish. A term that
         only wakes further on, such as a penalty, is caught there by `checked_jacobian`.
         """
-        step = _NEARBY * _sizes(x) * abs(_scattered(len(x)))
+        step = _NEARBY * sizes_of(x) * abs(_scattered(len(x)))
         ahead = self.inside(x + step)
         nearby = np.where(ahead == x, self.inside(x - step), ahead)
         point = nearby if is_finite(self.values(nearby)) else x

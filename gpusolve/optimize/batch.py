@@ -15,6 +15,7 @@ from gpusolve.optimize.curve_data import default_start, parameter_count
 from gpusolve.optimize.item_by_item import result_size
 from gpusolve.optimize.settings import Box
 from gpusolve.optimize.task import Task, home_among, with_keywords, with_spread_parameters
+from gpusolve.optimize.tracing.capture import numbers
 from gpusolve.runtime import CPU, DeviceLike, Distributed, Team, as_tensor, collective, if_out_of_memory
 
 _MOST_PREDICTORS = 64
@@ -40,7 +41,7 @@ def curve_fit_batch(
     batch. A sample is left out if its x or y is NaN or masked, or its sigma is NaN.
     `options` are those of `least_squares_batch`. See docs/fitting.md.
     """
-    observed = batch_data.numbers(ydata, "ydata")
+    observed = numbers(ydata, "ydata")
     if not observed.ndim or not observed.shape[-1]:
         raise ValueError(
             f"ydata must have shape (..., M) with at least one sample, not {tuple(observed.shape)}."

@@ -9,22 +9,15 @@ import torch
 from gpusolve.optimize import checks
 from gpusolve.optimize.task import leaves
 from gpusolve.optimize.tracing import Data
+from gpusolve.optimize.tracing.capture import numbers
 from gpusolve.optimize.tracing.unrolling import nested
-from gpusolve.runtime import as_tensor, is_shareable
+from gpusolve.runtime import as_tensor
 
 Shape = tuple[int, ...]
 
 
 def is_array(value: Any) -> bool:
     return isinstance(value, torch.Tensor) or (isinstance(value, np.ndarray) and value.dtype.kind in "fiub")
-
-
-def numbers(values: Any, name: str) -> torch.Tensor:
-    """As `as_tensor`, but integers keep their type until their chunk is solved, as images need."""
-    if isinstance(values, torch.Tensor) and not values.is_complex():
-        return values
-    is_integer = type(values) is np.ndarray and values.dtype.kind in "iub" and values.dtype.isnative
-    return torch.from_numpy(values) if is_integer and is_shareable(values) else as_tensor(values, name)
 
 
 def _spans(shape: Shape, batch: Shape) -> bool:

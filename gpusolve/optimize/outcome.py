@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import torch
 
 from gpusolve.runtime import constant
+from gpusolve.runtime.pages import empty
 from gpusolve.solver import stop_code
 from gpusolve.status import Status
 
@@ -32,10 +33,8 @@ class Outcome(NamedTuple):
 
     @classmethod
     def empty(cls, items: int, n: int, device: torch.device) -> "Outcome":
-        x, cost, covariance = (
-            torch.empty(items, *shape, dtype=torch.float64, device=device) for shape in ((n,), (), (n, n))
-        )
-        return cls(x, cost, covariance, *torch.empty(5, items, dtype=torch.int32, device=device))
+        x, cost, covariance = (empty((items, *shape), torch.float64, device) for shape in ((n,), (), (n, n)))
+        return cls(x, cost, covariance, *empty((5, items), torch.int32, device))
 
     def only(self, rows: torch.Tensor | slice) -> "Outcome":
         return Outcome(*(part[rows] for part in self))

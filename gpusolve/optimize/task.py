@@ -9,7 +9,7 @@ import torch
 
 from gpusolve.optimize.fused import MOST_PARAMETERS, Samples
 from gpusolve.optimize.fused.samples import MOST_INPUTS
-from gpusolve.optimize.tracing import Data, has_side_effects, trace_model
+from gpusolve.optimize.tracing import Data, trace_model
 from gpusolve.optimize.tracing.unrolling import nested
 from gpusolve.runtime import as_tensor
 from gpusolve.solver import TraceError
@@ -110,8 +110,7 @@ class Task(NamedTuple):
     def traced_for_items(self, n: int, precision: str) -> Samples | None:
         """For a task whose arrays are Data, and whose observed and sigma have a row for each item, or one."""
         adapter, function, observed = self.adapter, self.function, self.observed
-        others = [each for each in leaves(self.arguments) if not isinstance(each, Data)]
-        if n > MOST_PARAMETERS or has_side_effects(function, *others):
+        if n > MOST_PARAMETERS:
             return None
         try:
             model = trace_model(lambda *arguments: adapter(function, *arguments), n, self.arguments)

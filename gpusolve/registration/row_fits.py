@@ -27,6 +27,7 @@ from gpusolve.runtime import (
     record,
     zeroed_records,
 )
+from gpusolve.runtime.pages import empty
 
 _ITERATIONS_PER_LOOK = 2  # all that the linear loss needs
 _TOLERANCE = 1e-12
@@ -108,7 +109,7 @@ def _solve(
     kind += (options.linear_solver, options.precision)
     is_shared = len(constraints.starts) == 1 and constraints.priors is None and subspaces is None
     each = zeroed_records("Constraints", 1 if is_shared else items)
-    residuals = torch.empty((items, count), dtype=torch.float32, device=device)
+    residuals = empty((items, count), torch.float32, device)
     with Lease(device) as lease:
         # Batches come in too many sizes to keep.
         launches = (

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from gpusolve.cli.fit.formula import FUNCTIONS, Name, parse_formula
 from gpusolve.cli.fit.samples import bind_model
-from gpusolve.optimize.tracing import Data, has_side_effects, trace_model
+from gpusolve.optimize.tracing import Data, trace_model
 
 
 def value(text, x=3.0):
@@ -104,7 +104,6 @@ def test_every_function_can_be_traced():
     formula, a, x = parse_formula(" + ".join(calls) + " - (x > a) * x^2"), Name("a", False), Name("x", False)
     model = bind_model(formula, [x], [a], {})
     samples = torch.linspace(0.1, 0.9, 50, dtype=torch.float64)[None]
-    assert not has_side_effects(model)
     traced = trace_model(lambda p, columns: model(columns, *p), 1, [Data(samples[None])])
     found = traced.evaluate(torch.full((1, 1), 0.5, dtype=torch.float64), traced.inputs)
     np.testing.assert_allclose(found[0], model(samples.numpy(), 0.5), rtol=1e-13)

@@ -48,6 +48,18 @@ def test_queries_equal_brute_force(device, seed, count, kind, dtype, k):
     assert_searches_equal_brute_force(members, queries, k)
 
 
+@pytest.mark.parametrize("sorted_per_insert", [0, 10**9], ids=["heap", "sort"])
+def test_long_lists_keep_their_ties_in_order(device, monkeypatch, sorted_per_insert):
+    monkeypatch.setitem(search._SORTED_PER_INSERT, device, sorted_per_insert)
+    monkeypatch.setattr(search, "_MOST_TO_SORT", 5000)
+    points = scatter(np.random.default_rng(0), "lattice", 2000)
+    members = gs.PointSet(points, device=device)
+    distances, indices = members.nearest(points[:7], 700, first=1500)
+    table = members.distance(points[:7], first=1500)
+    np.testing.assert_array_equal(indices, table.argsort(kind="stable")[:, :700])
+    np.testing.assert_array_equal(distances, np.sort(table)[:, :700])
+
+
 @pytest.mark.parametrize("dimension", [1, 2, 8])
 def test_other_dimensions(device, dimension):
     points, queries = np.random.default_rng(0).normal(size=(2, 3000, dimension))

@@ -9,6 +9,7 @@ from scipy import optimize, sparse, special
 from scipy.sparse.linalg import aslinearoperator
 
 import gpusolve as gs
+from gpusolve.optimize.called import systems
 from gpusolve.runtime import load
 from tests.bundles import project
 from tests.optimize.curves import START, TIGHT, X, assert_same_fit, by_scipy, decay, decays
@@ -131,6 +132,19 @@ def test_many_unknowns(options):
     calls = []
     found = gs.least_squares(lambda x: calls.append(0) or broyden(x), -np.ones(20_000), **options)
     assert found.success and found.cost < 1e-20 and len(calls) < 100
+
+
+@pytest.mark.parametrize("weakness", [1, 1e-5])
+def test_a_random_network_is_factorised_only_if_cg_is_slow(monkeypatch, weakness):
+    rng, n, factorised = np.random.default_rng(0), 900, []
+    places = np.arange(12 * n) // 3, rng.integers(n, size=12 * n)
+    links = sparse.csr_array((rng.normal(size=12 * n), places), shape=(4 * n, n))
+    links = links @ sparse.block_diag([[[1, 1], [0, w]] for w in weakness ** rng.random(n // 2)])
+    truth, factorise = rng.normal(size=n), systems._factorise
+    monkeypatch.setattr(systems, "_factorise", lambda *given: factorised.append(1) or factorise(*given))
+    found = gs.least_squares(lambda x: links @ (x - truth), np.zeros(n), lambda x: links)
+    assert found.success and bool(factorised) == (weakness < 1)
+    np.testing.assert_allclose(found.x, truth, atol=1e-8)
 
 
 def test_a_bundle_by_sparse_differences_survives_its_wild_trial_points(data):

@@ -141,5 +141,8 @@ class Given:
 def scaled_rows(matrix: Any, scales: np.ndarray) -> Any:
     if isinstance(matrix, np.ndarray):
         return matrix * scales[:, None]
-    diagonal = sparse.diags_array(scales, format="csr")
-    return diagonal @ matrix if sparse.issparse(matrix) else aslinearoperator(diagonal) @ matrix
+    if not sparse.issparse(matrix):
+        return aslinearoperator(sparse.diags_array(scales)) @ matrix
+    scaled = matrix.tocsr(copy=True)
+    scaled.data *= scales.repeat(np.diff(scaled.indptr))
+    return scaled

@@ -1,4 +1,4 @@
-"""The damped linear problem of a fit with many parameters, solved by LAPACK, SuperLU or LSMR."""
+"""The damped linear problem of a fit with many parameters, solved by LAPACK, CG, SuperLU or LSMR."""
 
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg, sparse
-from scipy.sparse.linalg import aslinearoperator, lsmr, splu
+from scipy.sparse.csgraph import reverse_cuthill_mckee
+from scipy.sparse.linalg import LinearOperator, aslinearoperator, cg, lsmr, splu
 
 from gpusolve.runtime import constant
 
@@ -16,7 +17,8 @@ _LEAST_SPARSE_DAMPING = 1e-14  # keeps J^T J definite
 _MOST_FILL = 64  # entries of J^T J for each of J
 _MOST_ENTRIES_ANYWAY = 1 << 24
 _PROBES = 16  # random vectors that estimate an operator's column norms to within a fifth
-
+_CG_TOLERANCE, _MOST_CG_STEPS = 1e-10, 2000
+_WORK_PER_ENTRY = 50  # the factorising that a step of CG is worth, for each entry of J
 
 _factorise = partial(splu, diag_pivot_thresh=0, options={"SymmetricMode": True})
 
@@ -27,6 +29,17 @@ class Shared:
 
     lsmr_options: dict[str, Any]
     order: np.ndarray | None = None  # of elimination
+    cg_steps: int | None = None  # that cost about as much as factorising; 0 once they were too few
+
+
+def _factorising_work(matrix: Any) -> float:
+    """A bound from the envelope of a symmetric CSR matrix, in an order that suits a band or an arrow."""
+    n, bounds = matrix.shape[0], []
+    matrix = matrix + sparse.eye_array(n)  # so that no row is empty
+    for order in (reverse_cuthill_mckee(matrix, symmetric_mode=True), np.diff(matrix.indptr).argsort()):
+        firsts = np.minimum.reduceat(order.argsort()[matrix.indices], matrix.indptr[:-1])
+        bounds.append(np.square(np.bincount(firsts, minlength=n).cumsum() - np.arange(n), dtype=float).sum())
+    return min(bounds)
 
 
 class Spectrum(NamedTuple):
@@ -82,15 +95,34 @@ class SparseSystem(System):
         is_affordable = entries <= max(_MOST_FILL * self.jacobian.nnz, _MOST_ENTRIES_ANYWAY)
         return self.jacobian.T @ self.jacobian if is_affordable else None
 
+    def _by_cg(self, scales: np.ndarray, damping: float, right: np.ndarray) -> np.ndarray | None:
+        """Where links are far-flung a factor fills in, but few steps are needed."""
+        forward, backward = self.jacobian, self.jacobian.T
+        normal = LinearOperator(
+            (len(right),) * 2,
+            lambda x: scales * (backward @ (forward @ (scales * x))) + damping * x,
+            dtype=float,
+        )
+        found, has_failed = cg(normal, right, rtol=_CG_TOLERANCE, maxiter=self._shared.cg_steps)
+        if has_failed:
+            self._shared.cg_steps = 0
+        return None if has_failed else found
+
     def _scaled_solution(self, scales: np.ndarray, damping: float, side: np.ndarray) -> np.ndarray:
+        shared, floor = self._shared, max(damping, _LEAST_SPARSE_DAMPING)
+        right, order = scales * (self.jacobian.T @ side), shared.order
+        if shared.cg_steps is None and self._normal is not None:
+            steps = _factorising_work(self._normal.tocsr()) / (_WORK_PER_ENTRY * (self.jacobian.nnz + 1))
+            shared.cg_steps = min(int(steps), _MOST_CG_STEPS)
+        if shared.cg_steps and (found := self._by_cg(scales, floor, right)) is not None:
+            return found
         if self._normal is None:
             return super()._scaled_solution(scales, damping, side)
-        diagonal, floor = sparse.diags_array(scales), max(damping, _LEAST_SPARSE_DAMPING)
+        diagonal = sparse.diags_array(scales)
         matrix = diagonal @ self._normal @ diagonal + floor * sparse.eye_array(len(scales))
-        right, order = scales * (self.jacobian.T @ side), self._shared.order
         if order is None:  # finding it takes longer than factorising does
             factor = _factorise(matrix.tocsc(), "MMD_AT_PLUS_A")
-            self._shared.order = np.argsort(factor.perm_c)
+            shared.order = np.argsort(factor.perm_c)
             return factor.solve(right)
         right[order] = _factorise(matrix[order].tocsc()[:, order], "NATURAL").solve(right[order])
         return right

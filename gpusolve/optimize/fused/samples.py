@@ -8,6 +8,7 @@ import torch
 from gpusolve.optimize.settings import Settings, rules_for
 from gpusolve.optimize.tracing import Model
 from gpusolve.runtime import C_TYPES, FLOATS, DeviceLike, choose_device, constant, load, record, send
+from gpusolve.runtime.pages import empty
 
 MOST_PARAMETERS = 32  # beyond, a thread's matrices take too much memory
 MOST_INPUTS = constant("optimize/samples.h", "kMostInputs")
@@ -111,8 +112,12 @@ class Samples(NamedTuple):
 
     def tabulate(self, x: torch.Tensor, settings: Settings, with_jacobian: bool) -> tuple[torch.Tensor, Any]:
         """At x (items, n): the residuals, and (items, n + 1, m) with [J r] as the loss weights it."""
-        residuals = x.new_empty(len(x), self.residual_count)
-        columns = x.new_empty(len(x), self.parameters + 1, self.residual_count) if with_jacobian else 0
+        residuals = empty((len(x), self.residual_count), x.dtype, x.device)
+        columns = (
+            empty((len(x), self.parameters + 1, self.residual_count), x.dtype, x.device)
+            if with_jacobian
+            else 0
+        )
         load("optimize/tables.h", x.device, **self.macros(settings)).tabulate(
             len(x) * self.model.samples,
             rules_for(settings, 0),

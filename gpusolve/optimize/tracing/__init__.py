@@ -6,7 +6,6 @@ result is known: `lowering` then asks the result for the elements of one output,
 to the arrays as strided `windows`. The answer is a scalar graph of `gpusolve.solver.tracing`.
 """
 
-from gpusolve.optimize.tracing.effects import has_side_effects
 from gpusolve.optimize.tracing.model import Data, Model, trace_model
 
-__all__ = ["Data", "Model", "has_side_effects", "trace_model"]
+__all__ = ["Data", "Model", "trace_model"]

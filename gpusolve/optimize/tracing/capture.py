@@ -78,13 +78,18 @@ def _is_within_library() -> bool:
     return next(name for name in modules if not name.startswith("gpusolve.")).startswith(("numpy.", "scipy."))
 
 
+def numbers(values: Any, name: str) -> torch.Tensor:
+    """As `as_tensor`, but integers keep their type: they may be indices, or an image too large to convert."""
+    if isinstance(values, torch.Tensor) and not values.is_complex():
+        return values
+    if type(values) not in (np.ndarray, np.memmap) or values.dtype.kind not in "biu":
+        return as_tensor(values, name)
+    fits = values.dtype.isnative and is_shareable(values)
+    return torch.from_numpy(values if fits else values.astype(values.dtype.newbyteorder("=")))
+
+
 def with_items(value: np.ndarray | torch.Tensor) -> torch.Tensor:
-    if isinstance(value, torch.Tensor):
-        return value[None]
-    if value.dtype.kind in "biu":
-        fits = value.dtype.isnative and is_shareable(value)
-        return torch.from_numpy((value if fits else value.astype(value.dtype.newbyteorder("=")))[None])
-    return as_tensor(value[None], "An array in the function")
+    return numbers(value, "An array in the function")[None]
 
 
 def current() -> Capture:

@@ -23,13 +23,24 @@ from numpy import copyto, exp, zeros_like
 from numpy.random import normal
 
 import gpusolve as gs
-from gpusolve.optimize.tracing import has_side_effects, trace_model
+from gpusolve.optimize.task import Task, with_keywords
+from gpusolve.optimize.tracing import trace_model
+from gpusolve.optimize.tracing.effects import Survey
 from tests.optimize.tracing.held import shared
 
 CALLS, COUNT, BUFFER, TENSOR, TABLE = [], [0], np.zeros(3), torch.zeros(3), {"calls": []}
 STATE, RNG, TICKS = types.SimpleNamespace(calls=0, scale=2.0), np.random.default_rng(0), itertools.count()
 LOGGER, RECORD, RECENT, TALLY = logging.getLogger(__name__), CALLS.append, deque(), Counter()
 SPLINE = scipy.interpolate.CubicSpline([0, 1, 2], [0, 1, 0])
+
+
+def has_side_effects(function, *others):
+    """A fit surveys the function through its own wrapper, and must never trace one that has any."""
+    if found := Survey(function, others).has_effects:
+        task = Task(with_keywords, function, (others, {}), None)
+        with mock.patch("gpusolve.optimize.tracing.model.Capture", side_effect=AssertionError):
+            assert task.traced_for_items(1, "double") is None
+    return found
 
 
 def model(body):

@@ -6,6 +6,6 @@ and `names` has what is known of the libraries, whose code is not read.
 
 from gpusolve.optimize.tracing.effects.names import LENDING, is_library
 from gpusolve.optimize.tracing.effects.summary import summary_of
-from gpusolve.optimize.tracing.effects.survey import Survey, closure_of, has_side_effects
+from gpusolve.optimize.tracing.effects.survey import Survey, closure_of
 
-__all__ = ["LENDING", "Survey", "closure_of", "has_side_effects", "is_library", "summary_of"]
+__all__ = ["LENDING", "Survey", "closure_of", "is_library", "summary_of"]

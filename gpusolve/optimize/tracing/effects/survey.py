@@ -26,15 +26,12 @@ _CATCHES = "This catches exceptions, and stand-ins do not raise the ones that nu
 _TYPES = "This asks for the type of a value, and a stand-in would not answer as an array does."
 
 
-def has_side_effects(function: Callable[..., Any], *others: Any) -> bool:
-    """Whether calling it may change or print anything, or draw random numbers. In doubt, it may.
-
-    `others` are the objects that it receives. The function is not called.
-    """
-    return Survey(function, others).has_effects
-
-
 class Survey:
+    """`has_effects` says whether a call may change or print anything, or draw random numbers.
+
+    In doubt, it may. `others` are the objects that the function receives. It is not called.
+    """
+
     def __init__(self, function: Callable[..., Any], others: Iterable[Any]) -> None:
         self.entry = function  # the user's own function, within any wrappers of a library
         self.refusal: refusals.TraceError | None = None  # why it must not be traced
