@@ -7,6 +7,8 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import small_gicp
+import torch
 
 import gpusolve as gs
 from benchmarks.harness import Row, measure, median_time
@@ -69,10 +71,30 @@ def _row(work: str, scans: list[np.ndarray], truth: np.ndarray, init: Any, devic
     return Row(f"{len(scans):,} scans of {len(scans[0]):,} points, {work}", seconds, "", 0, peak, note)
 
 
+def _beside_pairs(count: int, points: int, device: str) -> Row:
+    """The peer only registers the pairs that we kept, at our voxel size: no verdict, graph or refinement."""
+    scans, truth = surveys.yard(count, points)
+    init, threads = surveys.roughened(truth, np.random.default_rng(0)), torch.get_num_threads()
+    row, m = _row("rough poses", scans, truth, init, device), gs.register_many(scans, init, device=device)
+    kept, size = [edge for edge in m.edges if edge.kept], m.settings["voxel_size"]
+
+    def peer() -> None:
+        prepared = [small_gicp.preprocess_points(scan, size, num_threads=threads) for scan in scans]
+        for edge in kept:
+            (target, tree), start = (
+                prepared[edge.target],
+                np.linalg.solve(init[edge.target], init[edge.source]),
+            )
+            small_gicp.align(target, prepared[edge.source][0], tree, start, num_threads=threads)
+
+    return row._replace(peer_name="small_gicp's pairs", peer=median_time(peer, "cpu", 1, warm_up=0))
+
+
 def run(device: str) -> Iterator[Row]:
     if real_scans.DATA.is_dir():
         yield from _bunny(device)
     rng, is_gpu = np.random.default_rng(0), device == "cuda"
+    yield from (_beside_pairs(*shape, device) for shape in ((3, 5000), (5, 50_000), (15, 10_000)))
     for count in (50, 500, 5000) if is_gpu else (50, 500):
         scans, truth = surveys.yard(count, 50_000, dtype=np.float32)
         yield _row("rough poses", scans, truth, surveys.roughened(truth, rng), device)

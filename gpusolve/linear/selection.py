@@ -24,8 +24,8 @@ _LARGEST_DENSE = 800  # unknowns, up to which finding rounds takes longer than i
 # in panels, and in rounds.
 _PRODUCTS_PER_TILE, _FREE_PRODUCTS = {False: 1000, True: 100}, {False: 500_000, True: 5_000_000}
 _TAIL_SPEED_UP = 60  # of a library's dense factorisation over the products of the rounds
-_SHARE_BESIDE_SCHUR = 0.25  # of that work, where CG could run on a Schur complement, whose steps are cheaper
-_LEAST_STEPS_TO_TRY = 25  # with fewer, CG on a Schur complement seldom gets there
+# CG on a Schur complement seldom gets there in fewer steps than the first, and mostly does in the second.
+_LEAST_STEPS_TO_TRY, _MOST_STEPS_OF_A_RIVAL = 25, 50
 _LEAST_FLOPS_FOR_FP32 = 2e10  # below this, refining costs more than an FP32 factorisation saves
 _PANEL_WIDTH, _SCALAR_PANEL_WIDTH = 16, 64  # in nodes, so that an analysis serves tiles of most sizes
 
@@ -70,16 +70,17 @@ def _products(structure: Structure, ordering: Ordering | Panels | None) -> tuple
 
 
 def is_cheap_to_factor(structure: Structure, *, has_schur_rival: bool = False) -> bool:
-    share = _SHARE_BESIDE_SCHUR if has_schur_rival and not _factors_in_rounds(structure) else 1
-    return _products(structure, ordering_for(structure, is_limited=True))[1] <= share * _budget(structure)
+    """The rival is CG on a Schur complement, whose steps are cheap and few."""
+    ordering = ordering_for(structure, is_limited=True)
+    if has_schur_rival and isinstance(ordering, Panels):
+        return _worth_in_steps(structure, ordering) <= _MOST_STEPS_OF_A_RIVAL
+    return _products(structure, ordering)[1] <= _budget(structure)
 
 
-def _worth_in_steps(structure: Structure, panels: Panels) -> int:
-    """How many CG steps through the Jacobian take as long as forming and factoring the Schur complement."""
-    width = structure.kept.width
-    return int(
-        (panels.products * width**2 / 60 + structure.reduced_pair_count() * width / 5) / structure.total_uses
-    )
+def _worth_in_steps(structure: Structure, panels: Panels) -> float:
+    """How many CG steps through the Jacobian take as long as forming and factoring the matrix."""
+    width, pairs = structure.kept.width, structure.reduced_pair_count() if structure.eliminated.number else 0
+    return (panels.products * width**2 / 60 + pairs * width / 5) / structure.total_uses
 
 
 def make_solver(
@@ -106,12 +107,7 @@ def make_solver(
     if not isinstance(ordering, Panels):
         return in_precision(normal, partial(SparseCholesky, normal, ordering), precision)
     direct = partial(in_precision, normal, partial(SupernodalCholesky, normal, ordering), precision)
-    if (
-        is_automatic
-        and name == "schur"
-        and (steps := _worth_in_steps(structure, ordering)) >= _LEAST_STEPS_TO_TRY
-    ):
-        return Probation(
-            ConjugateGradients(BlockJacobi(normal, torch.float64), normal.right_side, steps), direct
-        )
-    return direct()
+    steps = int(_worth_in_steps(structure, ordering)) if is_automatic and name == "schur" else 0
+    if steps < _LEAST_STEPS_TO_TRY:
+        return direct()
+    return Probation(ConjugateGradients(BlockJacobi(normal, torch.float64), normal.right_side, steps), direct)

@@ -1,8 +1,8 @@
 """Many scans into one frame."""
 
-from gpusolve.registration.many.keywords import ManyKeywords
+from gpusolve.registration.many.keywords import Frames, ManyKeywords
 from gpusolve.registration.many.pipeline import register_scans
 from gpusolve.registration.many.reading import Scan
 from gpusolve.registration.many.result import Edge, Edges, MultiRegistration
 
-__all__ = ["Edge", "Edges", "ManyKeywords", "MultiRegistration", "Scan", "register_scans"]
+__all__ = ["Edge", "Edges", "Frames", "ManyKeywords", "MultiRegistration", "Scan", "register_scans"]

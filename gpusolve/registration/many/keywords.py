@@ -20,6 +20,13 @@ from gpusolve.solver import Loss
 _SECONDS_PER_LINE = 1.0
 
 
+class Frames(NamedTuple):
+    """What the scans' files say of the frame for the result, by index."""
+
+    preferred: list[int]  # as the anchor, before the first scan, whether or not they have rough poses
+    poses: dict[int, np.ndarray]  # 4x4: what a scan keeps as the anchor, if it has no rough pose
+
+
 class ManyKeywords(NamedTuple):
     """As the caller gave them."""
 
@@ -40,6 +47,7 @@ class ManyKeywords(NamedTuple):
     progress: bool | Progress
     distributed: Distributed
     device: DeviceLike
+    frames: Frames | None = None
 
     def task(self, is_planar: bool, device: torch.device) -> Task:
         """That of every pair, but for its start. `linear_solver` is for the joint refinement alone."""
@@ -61,6 +69,7 @@ class Hints(NamedTuple):
     anchor: int | None
     sequence: bool | None
     pairs: np.ndarray
+    frames: Frames | None
 
     @classmethod
     def checked(cls, given: ManyKeywords, count: int) -> "Hints":
@@ -78,7 +87,7 @@ class Hints(NamedTuple):
         refuse_rows("pairs", pairs[:, 0] == pairs[:, 1], "joins a scan to itself")
         anchor = None if given.anchor is None else int(given.anchor) % count
         sequence = None if given.sequence is None else bool(given.sequence)
-        return cls(*_rough_poses(given.init, count), anchor, sequence, pairs)
+        return cls(*_rough_poses(given.init, count), anchor, sequence, pairs, given.frames)
 
     def among(self, numbers: np.ndarray, is_planar: bool, faults: dict[int, str]) -> "Hints":
         """For the usable scans alone, in the graph's numbers."""
@@ -88,7 +97,15 @@ class Hints(NamedTuple):
             )
         if self.anchor is not None and self.anchor in faults:
             raise ValueError(f"The anchor cannot be used. {faults[self.anchor]}")
+        frames = self.frames
+        if frames:
+            places = {number: at for at, number in enumerate(numbers.tolist())}
+            frames = Frames(
+                [places[number] for number in frames.preferred if number in places],
+                {places[number]: pose for number, pose in frames.poses.items() if number in places},
+            )
         return self._replace(
+            frames=frames,
             poses=self.poses[numbers],
             has_pose=self.has_pose[numbers],
             anchor=None if self.anchor is None else int(np.searchsorted(numbers, self.anchor)),

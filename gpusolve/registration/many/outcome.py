@@ -26,19 +26,23 @@ def _best_in_each(labels: np.ndarray, merits: np.ndarray) -> np.ndarray:
 
 
 def _anchor(parts: np.ndarray, hints: Hints) -> int:
-    """The first scan, of those with a pose if any has; but one that connects to nothing fixes no frame."""
+    """The first preferred scan, or else the first; but one that connects to nothing fixes no frame."""
     if hints.anchor is not None:
         return hints.anchor
-    sizes, first = np.bincount(parts)[parts], int(hints.has_pose.argmax())
-    return first if sizes[first] > 1 else int((2 * sizes + hints.has_pose).argmax())
+    sizes = np.bincount(parts)[parts]
+    candidates = [*hints.frames.preferred, 0] if hints.frames else [int(hints.has_pose.argmax())]
+    return next((scan for scan in candidates if sizes[scan] > 1), int((2 * sizes + hints.has_pose).argmax()))
 
 
-def _in_parts(scans: Scans, hints: Hints, poses: np.ndarray, leaders: np.ndarray) -> np.ndarray:
+def _in_parts(scans: Scans, hints: Hints, poses: np.ndarray, leaders: np.ndarray, anchor: int) -> np.ndarray:
     """4x4 poses, with each scan's leader at its rough pose."""
+    own = hints.poses.copy()
+    if hints.frames and not (hints.has_pose[anchor] or scans.is_planar):
+        own[anchor] = hints.frames.poses.get(anchor, np.eye(4))
     relative = (SPATIAL.manifold.element(poses[leaders]).inverse() @ SPATIAL.manifold.element(poses)).matrix()
-    rough = SPATIAL.manifold.wrap(hints.poses @ scans.offsets()).matrix()  # exactly rigid
-    found = rough[leaders] @ relative @ scans.offsets(-1)
-    found[leaders[~hints.has_pose[leaders]]] = np.eye(4)
+    rough = SPATIAL.manifold.wrap(own @ scans.offsets()).matrix()  # exactly rigid
+    found, exact = rough[leaders] @ relative @ scans.offsets(-1), leaders[~hints.has_pose[leaders]]
+    found[exact] = own[exact]
     return found
 
 
@@ -110,7 +114,7 @@ def outcome(
     leaders = _best_in_each(labels, hints.has_pose + 2 * (np.arange(graph.count) == anchor))[labels]
     poses, parts, loose = np.full((count, 4, 4), np.nan), np.full(count, -1), np.zeros(count, bool)
     poses[scans.numbers], loose[scans.numbers] = (
-        _in_parts(scans, hints, refined.poses, leaders),
+        _in_parts(scans, hints, refined.poses, leaders, anchor),
         _loose(graph, labels),
     )
     parts[scans.numbers] = np.where(labels == labels[anchor], 0, labels + (labels < labels[anchor]))

@@ -24,7 +24,8 @@ from gpusolve.solver.problem.residuals import Residuals
 LayOut = Callable[[list[Parameters]], Layout]  # from the groups to eliminate
 SMALL = 300  # unknowns, up to which an iteration costs next to nothing
 _LEAST_ELIMINATED_SHARE = 0.25
-_MOST_PAIRS_PER_USE = 16  # forming the Schur complement takes the square of each eliminated block's uses
+# Forming the Schur complement takes the square of each eliminated block's uses. A small one may take more.
+_PAIRS_PER_USE, _MOST_PAIRS_PER_USE, _FEW_PAIRS = 16, 64, 1 << 24
 
 
 def count_unknowns(groups: Sequence[Parameters]) -> int:
@@ -58,10 +59,9 @@ def _automatic_layout(unknowns: int, eliminated: list[Parameters], lay_out: LayO
 
 
 def _is_cheap_to_form(structure: Structure) -> bool:
-    return (
-        not structure.eliminated.number
-        or structure.reduced_pair_count() <= _MOST_PAIRS_PER_USE * structure.total_uses
-    )
+    uses = structure.total_uses
+    most = max(_PAIRS_PER_USE * uses, min(_MOST_PAIRS_PER_USE * uses, _FEW_PAIRS))
+    return not structure.eliminated.number or structure.reduced_pair_count() <= most
 
 
 class Plan:
