@@ -61,7 +61,7 @@ def test_the_example(gpusolve, problems, device):
 
 
 def test_the_documented_options_are_the_files(request):
-    page = (request.config.rootpath / "docs/command-line.md").read_text().split("### Options of a fit")[1]
+    page = (request.config.rootpath / "docs/problem-files.md").read_text().split("### Options of a fit")[1]
     names = re.findall(r"`(\w+)`", " ".join(row.split("|")[1] for row in re.findall(r"^\|.*", page, re.M)))
     assert set(names) == set(KEYWORDS["curve_fit"])
     known = {*inspect.signature(scipy.optimize.curve_fit).parameters, "maxfev", "device", "precision"}

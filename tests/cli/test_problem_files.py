@@ -55,7 +55,7 @@ def test_the_script_makes_the_examples_data(problems, tmp_path):
 def test_the_options_are_the_python_keywords(kind, request):
     keywords = set(inspect.signature(getattr(gs, kind)).parameters)
     assert set(KEYWORDS[kind]) == keywords - {"source", "target", "distributed"}  # that is for batches
-    page = (request.config.rootpath / "docs/command-line.md").read_text()
+    page = (request.config.rootpath / "docs/problem-files.md").read_text()
     assert set(re.findall(rf"\| `(\w+)` \| (?:`{kind}`|both) \|", page)) == set(KEYWORDS[kind])
 
 
