@@ -12,7 +12,6 @@ from scipy import sparse
 import gpusolve as gs
 from benchmarks.harness import Row
 from benchmarks.sweep.timing import Peer, compare
-from gpusolve.runtime import as_array
 
 _SAMPLES = 37  # of an item in a batch
 _BEACONS = np.random.default_rng(0).normal(0, 10, (7, 3))
@@ -79,23 +78,23 @@ def _network(library: Any, y: Any, **options: Any) -> object:
     rng, n = np.random.default_rng(0), len(y)
     places = np.arange(12 * n) // 3, rng.integers(n, size=12 * n)
     links = sparse.csr_array((rng.normal(size=12 * n), places), shape=(4 * n, n))
-    measured = links @ np.sinh(as_array(y, "y")) + rng.normal(0, 0.01, 4 * n)
+    measured = links @ np.sinh(y) + rng.normal(0, 0.01, 4 * n)
     return library.least_squares(
         lambda u: links @ np.sinh(u) - measured, np.zeros(n), lambda u: links * np.cosh(u), **options
     )
 
 
 def residuals(device: str) -> Iterator[Row]:
-    def both(work: str, sizes: Any, draw: Any, solve: Any) -> Iterator[Row]:
+    def both(work: str, sizes: Any, draw: Any, solve: Any, **options: Any) -> Iterator[Row]:
         peers = [Peer("SciPy", partial(solve, scipy.optimize))]
-        return compare(f"least_squares, {work}", sizes, draw, partial(solve, gs), peers, device)
+        return compare(f"least_squares, {work}", sizes, draw, partial(solve, gs), peers, device, **options)
 
     def circle(library: Any, *args: Any, **options: Any) -> object:
         bounds = ([-9, -9, 0], 9)
         return library.least_squares(_circle, [0, 0, 1], bounds=bounds, loss="soft_l1", args=args, **options)
 
     def smooth(library: Any, y: Any, is_sparse: bool, **options: Any) -> object:
-        y, n = as_array(y, "y"), len(y)
+        n = len(y)
         if is_sparse:
             steps = sparse.eye_array(n - 1, n) + sparse.eye_array(n - 1, n, k=1)
             options["jac_sparsity"] = sparse.vstack([sparse.eye_array(n), steps])
@@ -118,7 +117,7 @@ def residuals(device: str) -> Iterator[Row]:
         ("a random network of {} unknowns, a sparse jac", (300, 3000), _network),
         ("Bratu's equation on {} cells, a sparse jac", (900,), plate),
     ):
-        yield from (row for row in both(work, sizes, signal, solve) if row.work.endswith("arrays"))
+        yield from both(work, sizes, signal, solve, kinds=["arrays"])
 
 
 def growths(count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -176,15 +175,11 @@ def _unrolled(x: torch.Tensor, y: torch.Tensor) -> None:
 
 
 def gradients(device: str) -> Iterator[Row]:
-    def ours(x: Any, y: Any, device: str | None) -> None:
-        if isinstance(y, torch.Tensor):
-            gs.curve_fit_batch(
-                logistic, x, y.detach().requires_grad_(), MODELS[logistic][0]
-            ).x.sum().backward()
+    def ours(x: torch.Tensor, y: torch.Tensor, device: str | None) -> None:
+        gs.curve_fit_batch(logistic, x, y.detach().requires_grad_(), MODELS[logistic][0]).x.sum().backward()
 
-    peers = [Peer("unrolled torch", _unrolled, takes_tensors=True)]
-    rows = compare("curve_fit_batch and backward, {} logistics", (10, 20_000), growths, ours, peers, device)
-    return (row for row in rows if row.work.endswith("tensors"))
+    work, peers = "curve_fit_batch and backward, {} logistics", [Peer("unrolled torch", _unrolled, True)]
+    return compare(work, (10, 20_000), growths, ours, peers, device, kinds=["tensors"])
 
 
 PARTS = (curves, residuals, batches, gradients)

@@ -69,11 +69,11 @@ def euclidean(device: str) -> Iterator[Row]:
 
 
 def others(device: str) -> Iterator[Row]:
-    def within(points: Any, queries: Any, device: str | None) -> object:
-        return gs.PointSet(points, device=device).within(queries, 0.3 / len(points) ** (1 / 3))
+    def within(points: Any, queries: Any, reach: float, device: str | None) -> object:
+        return gs.PointSet(points, device=device).within(queries, reach / len(points) ** (1 / 3))
 
-    def in_balls(points: np.ndarray, queries: np.ndarray) -> object:
-        radius = 0.3 / len(points) ** (1 / 3)
+    def in_balls(points: np.ndarray, queries: np.ndarray, reach: float) -> object:
+        radius = reach / len(points) ** (1 / 3)
         return _tree(points).sparse_distance_matrix(_tree(queries), radius, output_type="ndarray")
 
     def distance(points: Any, queries: Any, device: str | None) -> object:
@@ -90,9 +90,9 @@ def others(device: str) -> Iterator[Row]:
             _tree(points[:end]).query(queries[:step])
 
     matrices = [Peer("SciPy cdist", cdist), Peer("torch cdist", torch.cdist, True)]
-    yield from compare(
-        "within, {0} x {0}", (100, 50_000), clumps, within, [Peer("cKDTree", in_balls)], device
-    )
+    for work, reach, sizes in (("short", 0.3, (100, 50_000)), ("long", 20, (5000,))):
+        draw, peers = lambda n, reach=reach: (*clumps(n), reach), [Peer("cKDTree", in_balls)]
+        yield from compare(f"within, {{0}} x {{0}}, {work} lists", sizes, draw, within, peers, device)
     yield from compare("distance, {0} x {0}", (30, 3000), clumps, distance, matrices, device)
     work = "nearest and insert, in ten steps up to {}"
     yield from compare(work, (1000, 50_000), clumps, grow, [Peer("cKDTree anew", rebuild)], device)

@@ -54,6 +54,7 @@ def compare(
     ours: Callable[..., object],
     peers: Sequence[Peer],
     device: str,
+    kinds: Sequence[str] = ("arrays", "tensors"),
 ) -> Iterator[Row]:
     """`work` has a place for the size. On a GPU, arrays leave the choice of device to the library."""
     for size in sizes:
@@ -68,8 +69,8 @@ def compare(
                 part = int(min(size, peer.part))
                 given = tensors if peer.takes_tensors else arrays if part == size else drawn(draw, part)
                 times[peer] = seconds(peer.call, given, device) * size / part
-        for kind, given in (("arrays", arrays), ("tensors", tensors)):
-            asked = "cpu" if device == "cpu" else None
+        for kind in kinds:
+            asked, given = "cpu" if device == "cpu" else None, arrays if kind == "arrays" else tensors
             own = seconds(lambda *each: ours(*each, device=asked), given, device)  # noqa: B023
             # A peer on the GPU is spared the copies that arrays need.
             rivals = [

@@ -1,5 +1,6 @@
 // Queries whose results have any length. Parameters: those of set_search.h.
 #include "neighbors/heap.h"
+#include "neighbors/quicksort.h"
 #include "neighbors/set_search.h"
 
 // A heap that only one thread of the team touches.
@@ -49,17 +50,25 @@ void list_nearest(Block block, Tree tree, Queries queries, double radius, const 
     const Heap<Real> heap(distances + first, indices + first, Team::is_leader() ? length : 0, Real(radius));
     NearestRows<LeadersHeap> found{in_device_memory(tree.points), end, {heap}};
     search(found);
+#ifdef __CUDA_ARCH__
     found.list.heap.sort();
+#else
+    quicksort(distances + first, indices + first, length);
+#endif
   });
 }
 
-// The same spans from the counts of `count_within`, but unsorted: one thread is slow to sort a long list.
+// The same spans from the counts of `count_within`. A GPU leaves them unsorted, since one of its threads is
+// slow to sort a long list.
 GS_KERNEL(64)
-void list_unsorted(Block block, Tree tree, Queries queries, double radius, const Index* offsets,
-                   Real* distances, Index* indices) {
+void list_within(Block block, Tree tree, Queries queries, double radius, const Index* offsets,
+                 Real* distances, Index* indices) {
   for_each_query(block, tree, queries, [&](Index row, int end, auto search) {
     const Appended list{Real(radius), distances + offsets[row], indices + offsets[row]};
     NearestRows<Appended> found{in_device_memory(tree.points), end, list};
     search(found);
+#ifndef __CUDA_ARCH__
+    quicksort(list.distances, list.indices, int(offsets[row + 1] - offsets[row]));
+#endif
   });
 }

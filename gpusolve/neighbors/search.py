@@ -98,10 +98,11 @@ class Search:
         total = int(offsets.cumsum_(0)[-1])
         results = self._results((total,), _SHORTEN_WITHIN)
         has_long_lists = _LONG_LIST * self._rows.shape[0] < total <= _MOST_TO_SORT
-        if not (has_long_lists and self._encoder.device.type == "cuda"):
-            self._launch(kernels.list_nearest, radius, offsets, *results)
+        is_cpu = self._encoder.device.type == "cpu"
+        kernel = kernels.list_within if is_cpu or has_long_lists else kernels.list_nearest
+        self._launch(kernel, radius, offsets, *results)
+        if is_cpu or not has_long_lists:
             return *results, offsets
-        self._launch(kernels.list_unsorted, radius, offsets, *results)
         distances, indices = results
         order = indices.argsort()
         for key in (distances, torch.repeat_interleave(offsets.diff(), output_size=total)):
