@@ -64,7 +64,8 @@ def _variances(deviations: np.ndarray, source: CloudFile) -> np.ndarray:
             f"The prior's deviations must not be negative or missing, and are {deviations.tolist()}. "
             "Write inf for one that is not known."
         )
-    return deviations**2
+    with np.errstate(over="ignore"):  # as good as not known
+        return deviations**2
 
 
 def _weights(

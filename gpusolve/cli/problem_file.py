@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from gpusolve.cli.fit.problem import Fit
 
 _BACKSLASHES = "Write paths with / or in 'single quotes'."
+# tomllib takes memory in proportion to the square of a key's parts.
+_ENDLESS_KEY = re.compile(r"""^(?:[\w \t"'\[-]++\.){100}""", re.MULTILINE)
 
 # The required and the optional keys of each kind.
 _CLOUDS = (("source", "target"), ("columns", "decimal"))
@@ -60,11 +62,27 @@ def _for_text(document: dict[str, Any]) -> dict[str, Any]:
 
 
 def _parse(text: str) -> dict[str, Any]:
+    if _ENDLESS_KEY.search(text):
+        raise ValueError("a key has over 100 parts between dots.")
     try:
-        return tomllib.loads(text)
+        document = tomllib.loads(text)
+        _check_integers(document)
     except tomllib.TOMLDecodeError as error:
         hint = f" {_BACKSLASHES}" if "\\" in text else ""
         raise ValueError(f"this is not valid TOML: {error}.{hint}") from None
+    except RecursionError:
+        raise ValueError("its lists or tables are nested too deeply.") from None
+    except (ValueError, OverflowError):
+        raise ValueError("a whole number has over 308 digits.") from None
+    return document
+
+
+def _check_integers(value: Any) -> None:
+    """Any of them may be taken as a float."""
+    if isinstance(value, int):
+        float(value)
+    for part in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
+        _check_integers(part)
 
 
 def _refuse_escapes(document: dict[str, Any]) -> None:

@@ -1,6 +1,5 @@
 """Small arrays that go with clouds: poses, their uncertainties, and weights."""
 
-import json
 import math
 import re
 from collections.abc import Callable
@@ -12,6 +11,7 @@ import numpy as np
 from gpusolve.choices import MOTIONS, PLANAR_MOTIONS
 from gpusolve.io import npy
 from gpusolve.io.files import PathLike, read_text, reading
+from gpusolve.io.json_text import parse_json
 from gpusolve.io.text.cells import DELIMITERS
 from gpusolve.io.text.heading import HeaderTest
 from gpusolve.io.text.notation import OPTION
@@ -108,7 +108,7 @@ def _load(
         return _numbers(npy.load(path))
     text = read_text(path)
     if pick and text.lstrip().startswith("{"):
-        return _numbers(np.array(pick(json.loads(text))))
+        return _numbers(pick(parse_json(text)))
     table = parse_table(text.translate(_BRACKETS), is_header, decimal)
     _check_order(table.heading.names)
     return _numbers(table.matrix())
@@ -136,7 +136,7 @@ def _trusted_covariance(record: dict[str, Any]) -> Any:
     """What a result knows of the rigid motions: without the row of its scale, and nothing of a locked one."""
     if record.get("success") is False:  # as a prior, a wrong pose would drag the next one along
         raise ValueError(f"this run did not succeed ({record.get('status')}), so its covariance is no guide.")
-    covariance = _numbers(np.array(_member(record, "covariance")))
+    covariance = _numbers(_member(record, "covariance"))
     if covariance.shape in [(size + 1, size + 1) for size in _MOTION_COUNTS]:
         covariance = covariance[:-1, :-1]
     if covariance.shape in [(size, size) for size in _MOTION_COUNTS]:
@@ -150,7 +150,11 @@ def _complete(uncertainty: np.ndarray) -> np.ndarray:
     return uncertainty
 
 
-def _numbers(array: np.ndarray) -> np.ndarray:
+def _numbers(values: Any) -> np.ndarray:
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        raise ValueError("the rows are not all of one length.") from None
     if array.dtype.kind not in "biuf":
         raise ValueError("every entry must be a number.")
     return array.astype(np.float64)

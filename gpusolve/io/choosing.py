@@ -87,7 +87,8 @@ def chosen_rows(name: str, cloud: CloudFile, wanted: list[Condition]) -> np.ndar
     for condition in wanted:
         if (column := condition.column(cloud)) is None:
             raise ValueError(f"{name} has no field {condition.field!r}. It has {', '.join(cloud.columns())}.")
-        mask &= condition.holds_for(column)
+        with np.errstate(over="ignore"):  # a number past the column's range compares as infinity
+            mask &= condition.holds_for(column)
         if not mask.any():
             values = np.unique(column).tolist()
             shown = values if len(values) <= 12 else f"from {values[0]} to {values[-1]}"

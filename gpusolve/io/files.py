@@ -17,6 +17,7 @@ PathLike = str | os.PathLike[str]
 
 MOST_TEXT_BYTES = 16 * 10**9
 MOST_BINARY_BYTES = 256 * 10**9
+_LONGEST_CAUSE = 1000  # characters
 _MOST_EXPANSION = 100  # columns of numbers shrink to between a half and a twentieth
 _ALWAYS_UNPACKED_BYTES = 64 * 10**6
 
@@ -46,7 +47,10 @@ def named_errors(path: PathLike) -> Iterator[None]:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise ValueError(f"{path}: line {line}: this is not UTF-8 text. Save the file as UTF-8.") from None
     except ValueError as error:
-        raise ValueError(f"{path}: {error}") from None
+        cause, half = str(error), _LONGEST_CAUSE // 2
+        if len(cause) > _LONGEST_CAUSE:  # it quotes a name or a number of any length
+            cause = f"{cause[:half]} ... {cause[-half:]}"
+        raise ValueError(f"{path}: {cause}") from None
 
 
 @contextmanager

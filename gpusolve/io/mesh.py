@@ -94,7 +94,8 @@ def _cut_polygons(
     for size in np.unique(lengths[lengths >= 3]):
         rows = np.flatnonzero(lengths == size)
         polygons = corners[first_corners[rows, None] + np.arange(size)]
-        cuts = _cuts(_flattened(points[polygons]))
+        with np.errstate(over="ignore", invalid="ignore"):  # absurd coordinates get some cut or other
+            cuts = _cuts(_flattened(points[polygons]))
         places = first_triangles[rows, None] + np.arange(size - 2)
         triangles[places] = np.take_along_axis(polygons[:, None], cuts, axis=2)
     return triangles, np.repeat(np.arange(len(lengths)), counts)
@@ -141,11 +142,11 @@ def _clip_ears(flat: np.ndarray) -> list[np.ndarray]:
         # A polygon that crosses itself may have no ear.
         if area == 0 or (area > 0 and not is_blocked) or tried >= len(left):
             triangles.append(left[:3])
-            left = np.delete(left, 1)
+            left = np.roll(np.delete(left, 1), 1)  # only its two neighbours can have become ears
             tried = tried if tried > len(left) else 0
         else:
             tried += 1
-        left = np.roll(left, -1)
+            left = np.roll(left, -1)
     return [*triangles, left]
 
 

@@ -10,6 +10,7 @@ NORMALS = ("nx", "ny", "nz")
 WITHHELD = "withheld"  # LAS's flag for a point that counts as deleted
 
 _UNIT = re.compile(r"\s*[(\[].*[)\]]$|[_ /](m|mm|cm|km|ft)$")
+_LONGEST_NAME = 200  # _UNIT takes a time in proportion to the square of this
 _POSITION = "(pos|position|point|points|coord|coordinate|coordinates)"
 # For each axis, its spellings from the most to the least certain.
 _COORDINATES = {
@@ -61,7 +62,11 @@ def check_distinct(names: Iterable[str]) -> None:
 
 
 def _matches(names: Collection[str], spellings: Iterable[str]) -> list[str]:
-    plain = [(name, re.sub(r"[\W_]", "", _UNIT.sub("", name.strip().lower()))) for name in names]
+    plain = [
+        (name, re.sub(r"[\W_]", "", _UNIT.sub("", name.strip().lower())))
+        for name in names
+        if len(name) <= _LONGEST_NAME
+    ]
     for spelling in spellings:
         if found := [name for name, letters in plain if re.fullmatch(spelling, letters)]:
             return found

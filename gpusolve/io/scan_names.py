@@ -31,6 +31,7 @@ class ScanNames:
     def __init__(self, names: Sequence[str]) -> None:
         self._names = names
         self._exact = {name: scan for scan, name in enumerate(names)}
+        self._most_parts = 1 + max((name.count("/") for name in names), default=0)
         self._alike: dict[str, list[int]] = {}
         for scan, name in enumerate(names):
             for spelling in _spellings(name):
@@ -41,7 +42,7 @@ class ScanNames:
         if name in self._exact:
             return self._exact[name]
         parts = re.split(r"[/\\]", name)
-        for start in range(len(parts)):
+        for start in range(max(len(parts) - self._most_parts, 0), len(parts)):
             for spelling in _spellings("/".join(parts[start:])):
                 scans = self._alike.get(spelling, [])
                 if len(scans) > 1:

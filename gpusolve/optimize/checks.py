@@ -113,9 +113,9 @@ def settings_of(
     if not callable(loss):
         check_choice("loss", loss, LOSSES)
     if loss != "linear" and not (
-        np.size(f_scale) == 1 and 0 < abs(f_scale := float(np.ravel(f_scale)[0])) < math.inf
+        np.size(f_scale) == 1 and 0 < abs(f_scale := float(np.ravel(f_scale)[0])) < 1e150
     ):
-        raise ValueError(f"f_scale must be a positive number, not {f_scale!r}.")
+        raise ValueError(f"f_scale must be a positive number below 1e150, not {f_scale!r}.")
     if not (max_nfev is None or (isinstance(max_nfev, int | float | np.number) and max_nfev >= 1)):
         raise ValueError(f"max_nfev must be None or at least 1, not {max_nfev!r}.")
     iterations = None if max_nfev is None else int(min(max_nfev, 2**30)) - 1

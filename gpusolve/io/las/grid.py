@@ -20,7 +20,8 @@ class Grid:
 
     def holds(self, bounds: np.ndarray) -> bool:
         """`bounds` are the least corner and the greatest."""
-        steps = np.rint((bounds - self.offsets) / self.scales)
+        with np.errstate(over="ignore", invalid="ignore"):
+            steps = np.rint((bounds - self.offsets) / self.scales)
         return bool(((steps >= -_MOST_STEPS - 1) & (steps <= _MOST_STEPS)).all())
 
     def centred(self, centre: np.ndarray) -> "Grid":

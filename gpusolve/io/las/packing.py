@@ -91,7 +91,8 @@ def fits(column: np.ndarray, dimension: laspy.DimensionInfo) -> bool:
 
 
 def _steps(values: np.ndarray, dimension: laspy.DimensionInfo) -> np.ndarray:
-    steps = (values - dimension.offsets) / dimension.scales
+    with np.errstate(all="ignore"):  # a scale of 0 gives steps that fit nothing
+        steps = (values - dimension.offsets) / dimension.scales
     return steps if dimension.dtype.base.kind == "f" else np.rint(steps)
 
 

@@ -21,6 +21,7 @@ from gpusolve.io.names import AXES
 
 # lazrs gives each thread 50,000 points at a time.
 CHUNK = 100_000 * min(max(os.cpu_count() or 1, 4), 16)
+_ABSURD = 1e100  # as a step or an offset; what is computed from less cannot overflow
 _WAVEFORM_PIECE = 1 << 22
 
 
@@ -44,7 +45,9 @@ class Source:
         self._waveforms = range(0)
         evlrs = self._read_evlrs(header)
         grid = Grid(header.get("scales"), header.get("offsets"))
-        if not (np.isfinite([grid.scales, grid.offsets]).all() and grid.scales.all()):
+        if not (
+            np.abs([grid.scales, grid.offsets]).max() < _ABSURD and np.abs(grid.scales).min() > 1 / _ABSURD
+        ):
             raise ValueError(f"the header's scales {grid.scales} and offsets {grid.offsets} are not usable.")
         self.layout = LasLayout(
             order=(*AXES, *field_names(self._parsed.point_format)),

@@ -23,7 +23,7 @@ STANDARD_TYPES: dict[np.dtype, str] = {
 # The specification has no 64-bit integers, but scanners' software writes them.
 _NAMES = STANDARD_TYPES | {np.dtype("int64"): "int64", np.dtype("uint64"): "uint64"}
 _TYPES = {name: dtype for dtype, usual in _NAMES.items() for name in (usual, dtype.name)}
-_LONGEST_LINE = 1 << 20
+_LONGEST_LINE, _MOST_DIGITS = 1 << 20, 100
 
 
 @dataclass(frozen=True)
@@ -61,14 +61,14 @@ def read_header(stream: BinaryIO) -> tuple[Header, int]:
     header = Header(encoding="")
     for number, raw in enumerate(iter(lambda: stream.readline(_LONGEST_LINE), b""), start=2):
         line = raw.decode(errors="surrogateescape").rstrip("\r\n")
-        match line.split():
+        match raw.decode(errors="replace").split():  # only comments keep bytes that are not UTF-8
             case []:
                 pass
             case ["comment" | "obj_info", *_]:
                 header.comments.append(line)
             case ["format", encoding, _] if encoding in BYTE_ORDERS:
                 header.encoding = encoding
-            case ["element", name, count] if count.isdecimal():
+            case ["element", name, count] if count.isdecimal() and len(count) <= _MOST_DIGITS:
                 header.elements.append(Element(name, int(count)))
             case ["property", kind, name] if header.elements and kind in _TYPES:
                 header.elements[-1].properties.append(Property(name, _TYPES[kind]))

@@ -87,7 +87,8 @@ def to_floats(cells: np.ndarray, notation: Notation) -> np.ndarray:
     if (np.strings.find(cells, "_") >= 0).any():
         raise ValueError("Python would read a label such as 1_2 as twelve")
     try:
-        return cells.astype(np.float64)
+        with np.errstate(over="ignore"):
+            return cells.astype(np.float64)
     except ValueError:
         cells = np.strings.replace(cells, "\N{MINUS SIGN}", "-")
         return np.array(["nan" if cell.lower() in MISSING else cell for cell in cells.tolist()], np.float64)

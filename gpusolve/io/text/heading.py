@@ -17,7 +17,7 @@ _DATE = re.compile(r"\s*\d{1,4}([-./])\d\d?\1\d{1,4}[\s,;]*")
 _MOST_TITLES = 10_000
 _LABEL = re.compile(r"^\w+:\s+")
 _LENGTH_UNIT = re.compile(r"[(\[]?([mck]?m|ft|in|met(er|re)s?|feet)[)\]]?", re.I)
-_WORD_WITH_UNIT = re.compile(r"[^\s(\[]+(?:\s*[(\[].*?[)\]])?")
+_WORD_WITH_UNIT = re.compile(r"[^\s(\[]+(?:\s*[(\[].{0,100}?[)\]])?")
 
 
 @dataclass(frozen=True)
@@ -131,6 +131,4 @@ def _names(
 
 def trimmed(row: list[str]) -> list[str]:
     """Without the empty cells that trailing delimiters make."""
-    while row and not row[-1]:
-        row = row[:-1]
-    return row
+    return row[: max((place + 1 for place, cell in enumerate(row) if cell), default=0)]

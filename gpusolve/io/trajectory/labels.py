@@ -18,6 +18,15 @@ def quoted(name: str) -> str:
     return json.dumps(name, ensure_ascii=False).encode(errors="backslashreplace").decode()
 
 
+def _unquoted(name: str) -> str:
+    try:
+        return json.loads(name, strict=False)
+    except ValueError:
+        raise ValueError(
+            f"a comment names the scan {name}, in which each backslash must be doubled."
+        ) from None
+
+
 def label(stamp: object, name: str, remark: str = "") -> str:
     return f"# scan {stamp} is {quoted(name)}" + (remark and f", {remark}")
 
@@ -27,7 +36,7 @@ def labelled(text: str, poses: np.ndarray, stamps: np.ndarray) -> Trajectory:
     labels = _LABEL.findall(text)
     if not labels:
         return Trajectory(poses, stamps=stamps)
-    names = tuple(json.loads(name) for _, name, _ in labels)
+    names = tuple(_unquoted(name) for _, name, _ in labels)
     check_distinct(names)
     named = np.array([float(stamp) for stamp, _, _ in labels])
     if len(strangers := np.setdiff1d(stamps, named)):

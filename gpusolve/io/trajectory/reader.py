@@ -1,15 +1,12 @@
 """Reading the poses of many scans."""
 
-import json
-from typing import Any
-
 import numpy as np
 
 from gpusolve.io import npy
 from gpusolve.io.files import PathLike, plain_suffix, read_text, reading
 from gpusolve.io.g2o.reader import assemble
 from gpusolve.io.g2o.records import parse_records
-from gpusolve.io.names import check_distinct
+from gpusolve.io.json_text import distinct, parse_json
 from gpusolve.io.trajectory.columns import parse_columns
 from gpusolve.io.trajectory.labels import labelled
 from gpusolve.io.trajectory.matching import Trajectory
@@ -43,23 +40,15 @@ def _from_graph(text: str) -> Trajectory:
 
 
 def _from_json(text: str) -> Trajectory:
-    try:
-        document = json.loads(text, object_pairs_hook=_distinct)
-    except json.JSONDecodeError as error:
-        raise ValueError(f"line {error.lineno}: this is not valid JSON: {error.msg}.") from None
+    document = parse_json(text)
     if isinstance(document, dict) and "T_world_scan" in document:
         names, document = document.get("names"), document["T_world_scan"]
         if isinstance(names, list) and isinstance(document, list):
             if len(names) != len(document):
                 raise ValueError(f"there are {len(names)} names for {len(document)} poses.")
-            document = _distinct(list(zip(map(str, names), document, strict=True)))
+            document = distinct(list(zip(map(str, names), document, strict=True)))
     elif isinstance(document, dict) and "success" in document:
         raise ValueError('this result has no "T_world_scan". Is it from "gpusolve merge"?')
     if not isinstance(document, dict | list):
         raise ValueError("the JSON must be an object from names to matrices, or a list of matrices.")
     return Trajectory.of(document)
-
-
-def _distinct(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    check_distinct(name for name, _ in pairs)
-    return dict(pairs)
