@@ -25,11 +25,13 @@ class Workspace:
 
     def __init__(self, n: int, capacity: int, groups: int, entries: int, is_direct: bool) -> None:
         self.n, self.is_direct, self._capacity = n, is_direct, capacity
-        vectors, self._rows = np.empty((12, n)), np.empty((8, capacity))
+        # In one piece, so that the system gives it huge pages sooner.
+        vectors, memory = np.empty((12, n)), np.empty((8 + 2 * groups) * capacity + entries)
+        rows, self._values, self._entries = np.split(memory, [8 * capacity, len(memory) - entries])
+        self._rows = rows.reshape(8, capacity)
         self.point, self.trial, largest, self.metric, self.step = vectors[:5]
         self.start, self.lower, self.upper, self.units, self.relative_steps = vectors[5:10]
         self.summary, self.points = vectors[10:], np.empty((2 * groups, n))
-        self._values, self._entries = np.empty(2 * groups * capacity), np.empty(entries)
         self.covariance = np.empty((n, n) if is_direct else 0)
         self._cut_to(capacity, entries)
         self.probes = np.empty(n, type(record("Probe")))

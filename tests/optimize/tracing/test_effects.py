@@ -229,3 +229,24 @@ def test_s8_a_helper_that_is_replaced_is_read_again():
     assert not has_side_effects(function)
     function.__globals__["peak"] = Fit().recording
     assert has_side_effects(function)
+
+
+def copies_into_a_global(x, p):
+    np.copyto(BUFFER, p)
+
+
+def passes_a_global_as_out(x, p):
+    np.exp(BUFFER, BUFFER)
+
+
+def updates_a_view_of_a_global(x, p):
+    view = np.flip(BUFFER)
+    view += 1
+
+
+@pytest.mark.parametrize(
+    "function", [copies_into_a_global, passes_a_global_as_out, updates_a_view_of_a_global]
+)
+def test_writes_through_a_module_that_the_file_imports(function):
+    """Python compiles a call of an imported name's attribute in another way."""
+    assert has_side_effects(function)

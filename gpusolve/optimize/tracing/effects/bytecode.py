@@ -177,7 +177,9 @@ class Facts:
         return Value(origins, owner.root, name)
 
     def _call(self, operation: str, operands: Stack) -> Value:
-        callee = next((value for value in operands[:2] if value.name), Value())
+        # Before Python 3.13 the first may be an empty slot, which is named like the global loaded with it.
+        first, second = operands[:2]
+        callee = first if first.name and second.name in ("", _NESTED) else second
         keywords, self._keywords = operands.pop().keywords if operation == "CALL_KW" else self._keywords, ()
         given, name = operands[2:], callee.name
         named = dict(zip(keywords[::-1], given[::-1], strict=False))
