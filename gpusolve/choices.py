@@ -16,6 +16,10 @@ TRAJECTORY_FORMATS = ("json", "tum", "kitti", "npy")
 _MEANT = {"gpu": "cuda", "icp": "point_to_point", "float32": "single", "float64": "double"}
 
 
+def motion_names(dimensions: int) -> tuple[str, ...]:
+    return MOTIONS if dimensions == 3 else PLANAR_MOTIONS
+
+
 def check_choice(name: str, value: object, valid: Collection[str]) -> str:
     """Return `value` if it is one of `valid`; otherwise raise a ValueError that suggests the nearest."""
     if isinstance(value, str) and value in valid:

@@ -4,15 +4,11 @@ import math
 
 import numpy as np
 
-from gpusolve.choices import MOTIONS, PLANAR_MOTIONS
+from gpusolve.choices import MOTIONS
 
 _ANGLES = MOTIONS[3:]
 _NOTABLE = 0.2  # of the largest part of a direction; smaller parts are left to its numbers
 _VISIBLE = 1e-3  # smaller parts are printed as zero
-
-
-def motion_names(dimensions: int) -> tuple[str, ...]:
-    return MOTIONS if dimensions == 3 else PLANAR_MOTIONS
 
 
 def describe_deviations(covariance: list[list[float | None]], motions: tuple[str, ...]) -> str:

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from gpusolve.choices import motion_names
 from gpusolve.cli.keywords import Prior
-from gpusolve.cli.motions import motion_names
 from gpusolve.io import CloudFile, read_covariance, read_deviations, read_pose, read_weights
 from gpusolve.io.choosing import conditions
 from gpusolve.io.cloud_file import is_numeric

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from gpusolve.cli.motions import describe_deviations, describe_directions, motion_names
+from gpusolve.choices import motion_names
+from gpusolve.cli.motions import describe_deviations, describe_directions
 from gpusolve.io import BundleFile, GraphFile
 
 _LISTED = 20  # of a longer list, the rest is only in the JSON

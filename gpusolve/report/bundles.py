@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from gpusolve.models import BundleSolution
 from gpusolve.models.bundle import reprojection
@@ -13,7 +12,7 @@ from gpusolve.report.maps import Map, bounds
 from gpusolve.report.page import Panel, Report, Table
 from gpusolve.report.values import floats, sample, solve_table, text, verdict_of
 from gpusolve.runtime import as_array
-from gpusolve.solver import Problem
+from gpusolve.solver import SO3, Problem
 
 _LISTED = 10
 
@@ -58,7 +57,7 @@ def bundle(
 
 
 def _scene(cameras: np.ndarray, points: np.ndarray) -> Panel:
-    centres = -Rotation.from_rotvec(cameras[:, :3].copy()).inv().apply(cameras[:, 3:6].copy())
+    centres = -floats(SO3().exp(-cameras[:, :3]) @ cameras[:, 3:6])
     # Points seen with little parallax lie very far off.
     view = Map(bounds(bounds(points, strays=0.04), bounds(centres), strays=0))
     view.dots(sample(points), BLUE, label="points")

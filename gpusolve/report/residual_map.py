@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.colors import LinearSegmentedColormap, ListedColormap
-from scipy.ndimage import maximum_filter
+from numpy.lib.stride_tricks import sliding_window_view
 
 from gpusolve.report.charts import legend
 from gpusolve.report.maps import Map
@@ -93,9 +93,17 @@ def _extremes(
     return grids
 
 
+def _grown(grid: np.ndarray, size: int) -> np.ndarray:
+    """The largest value in the square about each cell. SciPy's filter is slow to import."""
+    grid = np.pad(grid, (size // 2, (size - 1) // 2), constant_values=-np.inf)
+    for _ in range(2):
+        grid = sliding_window_view(grid, size, axis=0).max(axis=-1).T.copy()
+    return grid
+
+
 def _spread(highest: np.ndarray, negated: np.ndarray, lacking: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Cells grown to spots that the eye finds: the value furthest from zero, and where matches lack."""
     filled = np.count_nonzero(np.maximum(highest, lacking) > -np.inf)
     size = int(np.clip(200 / np.sqrt(filled + 1), 3, 9))
-    highest, negated, lacking = (maximum_filter(grid, size) for grid in (highest, negated, lacking))
+    highest, negated, lacking = (_grown(grid, size) for grid in (highest, negated, lacking))
     return np.where(highest > -np.inf, np.where(negated > highest, -negated, highest), np.nan), lacking > 0

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.ticker import NullFormatter
 
-from gpusolve.choices import MOTIONS, PLANAR_MOTIONS
+from gpusolve.choices import MOTIONS, motion_names
 from gpusolve.report.charts import BLUE, GREEN, GREY, ORANGE, RED, chart, legend, say
 from gpusolve.report.maps import Map, bounds
 from gpusolve.report.page import Panel, Table
@@ -21,8 +21,7 @@ class Weakness:
     def __init__(self, result: Any, points: np.ndarray) -> None:
         self._points, self._is_trusted = points, bool(result.success)
         self._deviations = np.sqrt(np.maximum(floats(result.covariance).diagonal(), 0))
-        rigid = MOTIONS if points.shape[1] == 3 else PLANAR_MOTIONS
-        self._motions = (*rigid, "scale")[: len(self._deviations)]
+        self._motions = (*motion_names(points.shape[1]), "scale")[: len(self._deviations)]
         self._directions = floats(result.weak_directions).reshape(-1, len(self._motions))
         self._centre = points.mean(axis=0) if len(points) else np.zeros(points.shape[1])
         self._radius = float(np.median(np.linalg.norm(points - self._centre, axis=1))) if len(points) else 1.0

@@ -171,7 +171,7 @@ def test_help_does_not_import_torch(request):
 
 
 @pytest.mark.process
-def test_a_registration_loads_no_scipy_and_ends_quietly_when_its_reader_has_left(problems):
+def test_a_registration_loads_no_scipy_and_ends_quietly_when_its_reader_has_left(problems, tmp_path):
     code = """
 import gc, sys
 from gpusolve.cli import main
@@ -180,7 +180,16 @@ assert "scipy" not in sys.modules
 """
     reader, writer = os.pipe()
     os.close(reader)
-    command = [sys.executable, "-c", code, "solve", problems / "room.toml", "--json"]
+    command = [
+        sys.executable,
+        "-c",
+        code,
+        "solve",
+        problems / "room.toml",
+        "--json",
+        "--report",
+        tmp_path / "a.html",
+    ]
     finished = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, text=True)
     os.close(writer)
     assert finished.returncode == 0 and "Error" not in finished.stderr, finished.stderr
