@@ -56,7 +56,6 @@ class MinimumDegree {
   // Fills the order. False if it gave up, as the factorisation would take over so many tile products.
   bool run(double most_products) {
     for (double products = 0; left > 0; ++step) {
-      if (products > most_products) return false;
       while (all[lowest].queue_head == kNone) ++lowest;
       const int pivot = all[lowest].queue_head, placed_before = placed;
       dequeue(pivot), place(pivot);
@@ -65,7 +64,8 @@ class MinimumDegree {
       prune_lists(pivot);
       merge_twins(pivot);
       requeue(pivot);
-      products += (placed - placed_before) * square(double(all[pivot].degree)) / 2;
+      const double below = all[pivot].degree, height = below + placed - placed_before;
+      if ((products += (height * square(height) - below * square(below)) / 6) > most_products) return false;
     }
     return true;
   }

@@ -35,7 +35,7 @@ def adjacency(count: int, ends: np.ndarray, values: Any = True) -> Any:
     """A symmetric sparse matrix with a value for each pair."""
     from scipy.sparse import csr_array  # takes a tenth of a second to import
 
-    both = np.r_[ends, ends[:, ::-1]]
+    both = np.concatenate([ends, ends[:, ::-1]], dtype=np.int32)  # the type that csgraph takes
     return csr_array((np.tile(np.broadcast_to(values, len(ends)), 2), tuple(both.T)), shape=(count, count))
 
 
