@@ -9,7 +9,7 @@ import torch
 from gpusolve.linear.normal import NormalEquations
 from gpusolve.linear.segments import launch_sums
 from gpusolve.linear.system import LinearSolver
-from gpusolve.runtime import check_fits, clear
+from gpusolve.runtime import check_fits, clear, pages
 
 ADVICE = "Use linear_solver='auto'."
 BlockReader = Callable[[torch.Tensor, int], torch.Tensor]  # diagonal blocks, by their first unknowns and size
@@ -25,7 +25,7 @@ class DirectSolver(LinearSolver):
         check_fits(entries * right_side.itemsize, normal.device, "The Cholesky factor", ADVICE)
         self._normal, self._kernels = normal, normal.load(header, Real=right_side.dtype)
         self._pattern = normal.pattern_record(normal.structure.pattern(is_whole=False))
-        self._memory = right_side.new_empty(entries)
+        self._memory = pages.empty((entries,), right_side.dtype, normal.device)
 
     def prepare(self) -> None:
         normal = self._normal

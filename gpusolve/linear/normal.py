@@ -7,7 +7,7 @@ import torch
 
 from gpusolve.linear.segments import launch_sums
 from gpusolve.linear.structure import Pattern, Structure
-from gpusolve.runtime import load, record, target_for
+from gpusolve.runtime import load, pages, record, target_for
 
 # Kernels for one size of residual block are faster, but have to be compiled for each.
 _MOST_UNROLLED_ROWS, _LEAST_ROWS_TO_UNROLL = 9, 4096
@@ -35,7 +35,7 @@ class NormalEquations:
         self.strips = kept.width if target_for(self.device).is_asynchronous else 1
 
         def numbers(*shape: int) -> torch.Tensor:
-            return torch.empty(shape, dtype=torch.float64, device=self.device)
+            return pages.empty(shape, torch.float64, self.device)
 
         unknowns = self.size + eliminated.number * eliminated.width
         self.kept = numbers(structure.jacobian_rows, kept.width)

@@ -20,9 +20,9 @@ from gpusolve.linear.system import SOLVED, LinearSolver
 from gpusolve.runtime import target_for
 
 _LARGEST_DENSE = 800  # unknowns, up to which finding rounds takes longer than it saves
-# A factorisation is preferred while its work, in products of two tiles, is that of some hundred CG steps:
-# in panels, and in rounds.
-_PRODUCTS_PER_TILE, _FREE_PRODUCTS = {False: 1000, True: 100}, {False: 500_000, True: 5_000_000}
+# A factorisation is preferred while its work, in products of two tiles, is that of some hundred CG steps.
+_PRODUCTS_PER_TILE, _FREE_PRODUCTS = 100, 5_000_000
+_PANEL_PRODUCTS_PER_TILE = 1000  # the same in panels, where products cost less
 _TAIL_SPEED_UP = 60  # of a library's dense factorisation over the products of the rounds
 # CG on a Schur complement seldom gets there in fewer steps than the first, and mostly does in the second.
 _LEAST_STEPS_TO_TRY, _MOST_STEPS_OF_A_RIVAL = 25, 50
@@ -44,8 +44,9 @@ def _factors_in_rounds(structure: Structure) -> bool:
 
 def _budget(structure: Structure) -> int:
     tiles = max(len(structure.pattern(is_whole=False).keys), structure.total_uses // 8)
-    is_in_rounds = _factors_in_rounds(structure)
-    return _FREE_PRODUCTS[is_in_rounds] + _PRODUCTS_PER_TILE[is_in_rounds] * tiles
+    if _factors_in_rounds(structure):
+        return _FREE_PRODUCTS + _PRODUCTS_PER_TILE * tiles
+    return _PANEL_PRODUCTS_PER_TILE * tiles
 
 
 def ordering_for(structure: Structure, *, is_limited: bool = False) -> Ordering | Panels | None:

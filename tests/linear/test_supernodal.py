@@ -47,7 +47,9 @@ def test_panels_hold_all_the_fill_and_tasks_follow_their_sources(shape, nodes, s
     panels, is_done = records_in(arrays["panels"], "Panel"), np.zeros(found.tally["panels"], bool)
     for at in (at for task in tasks for at in range(task["first"], task["last"])):
         panel = panels[at]
-        updates = records_in(arrays["updates"], "Update")[panel["first_update"] : panels[at + 1]["first_update"]]
+        updates = records_in(arrays["updates"], "Update")[
+            panel["first_update"] : panels[at + 1]["first_update"]
+        ]
         assert is_done[updates["source"]].all() and not is_done[at]
         is_done[at] = True
         rows = arrays["rows"][panel["first_row"] :][: panel["height"]]

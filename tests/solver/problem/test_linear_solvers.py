@@ -170,8 +170,7 @@ def solved_sphere(device, *options, poses=900, **keywords):
 
 def test_several_levels_reach_the_direct_solver_s_cost(device, monkeypatch):
     monkeypatch.setattr(multilevel, "_LARGEST_COARSEST", 30)
-    monkeypatch.setattr(selection, "_FREE_PRODUCTS", [0, 0])
-    monkeypatch.setattr(selection, "_PRODUCTS_PER_TILE", [1, 1])
+    monkeypatch.setattr(selection, "_budget", lambda structure: 0)
     (found, _), (exact, _) = solved_sphere(device), solved_sphere(device, "sparse")
     assert found.success and found.linear_solver == "multilevel"
     assert found.cost == pytest.approx(exact.cost, rel=1e-6)
