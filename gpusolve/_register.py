@@ -14,14 +14,16 @@ from gpusolve.neighbors import Mesh
 from gpusolve.registration import Cloud, Registration
 from gpusolve.registration.constraints import Lock, PriorLike
 from gpusolve.registration.options import SolveOptions
-from gpusolve.registration.pair import Side, register_pair
+from gpusolve.registration.pair import register_pair
 from gpusolve.registration.points import check_weights
+from gpusolve.registration.sides import Side
 from gpusolve.registration.task import Keywords
 from gpusolve.registration.to_mesh import register_to_mesh
 from gpusolve.runtime import Array, DeviceLike, if_out_of_memory
 from gpusolve.solver import Loss
 
 CloudLike = Array | Cloud | Mesh | CloudFile | str | os.PathLike[str]
+_BARE = Cloud, np.ndarray, torch.Tensor  # with no fields or faces
 
 
 class _Given:
@@ -126,6 +128,16 @@ def register(
     """
     options = SolveOptions.checked(loss, loss_scale, max_iterations, linear_solver, precision)
     keywords = Keywords(init, method, voxel_size, max_distance, scale, lock, prior, seed, challenge)
+    if (
+        isinstance(source, _BARE)
+        and isinstance(target, _BARE)
+        and where is source_where is target_where is None
+    ):
+        own, other = (
+            Side.of("source", source, None, source_weights),
+            Side.of("target", target, None, target_weights),
+        )
+        return register_pair(own, other, keywords, options, device)
     shared = conditions("where", where)
     moving, fixed = (
         _Given("source", source, source_weights, source_where),

@@ -29,6 +29,11 @@ GS_FUNCTION Vector3<T> cross(Vector3<T> a, Vector3<T> b) {
   return {a.y * b.z - a.z * b.y, a.z * b.x - a.x * b.z, a.x * b.y - a.y * b.x};
 }
 
+template <class Mask, class T>
+GS_FUNCTION Vector3<T> choose_vector(Mask is_first, Vector3<T> a, Vector3<T> b) {
+  return {choose(is_first, a.x, b.x), choose(is_first, a.y, b.y), choose(is_first, a.z, b.z)};
+}
+
 template <class T>
 struct Quaternion {
   T w;

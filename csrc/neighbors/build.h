@@ -37,19 +37,12 @@ void find_splits(Block block, Tree tree, int start, const CurveKey* keys, unsign
   });
 }
 
-GS_FUNCTION void cover(Branch& branch, const Real* low, const Real* high, int row) {
-  GS_UNROLL for (int axis = 0; axis < kDimension; ++axis)
-    branch.low[axis] = least(branch.low[axis], low[axis]),
-    branch.high[axis] = greatest(branch.high[axis], high[axis]);
-  branch.lowest_row = least(branch.lowest_row, row);
-}
-
 // Joins a finished run to the points before it, and leaves their common branch for the run that follows.
 GS_FUNCTION void crown(const Tree& tree, int start, Branch branch) {
   if (start > 0) {
     Node& node = tree.nodes[start];
     node.right = branch;
-    cover(branch, node.left.low, node.left.high, node.left.lowest_row);
+    branch.cover(node.left);
     branch.child = {start};
   }
   tree.nodes[tree.top->count].left = branch;
@@ -64,14 +57,9 @@ void join_leaves(Block block, Tree tree, int start, const unsigned char* heights
     int first = int(index), last = first + 1;
     if (!heights[first]) return;
     while (!heights[last]) ++last;
-    Branch branch;
-    GS_UNROLL for (int axis = 0; axis < kDimension; ++axis)
-      branch.low[axis] = infinity<Real>(), branch.high[axis] = -infinity<Real>();
-    branch.child = Child::leaf(start + first, last - first), branch.lowest_row = 0x7fffffff;
-    GS_UNROLL for (int i = 0; i < kLeafSize; ++i) {
-      const Point point = fetch(tree.points[start + least(first + i, last - 1)]);
-      cover(branch, point.x, point.x, point.row);
-    }
+    Branch branch = Branch::empty(Child::leaf(start + first, last - first));
+    GS_UNROLL for (int i = 0; i < kLeafSize; ++i)
+      branch.cover(fetch(tree.points[start + least(first + i, last - 1)]));
 
     while (last - first < count) {
       const bool is_left = heights[last] < heights[first];
@@ -81,7 +69,7 @@ void join_leaves(Block block, Tree tree, int start, const unsigned char* heights
       const int far_end = hand_over(far_ends + split, is_left ? first : last);
       if (far_end == kNobody) return;
       const Branch sibling = is_left ? node.right : node.left;
-      cover(branch, sibling.low, sibling.high, sibling.lowest_row);
+      branch.cover(sibling);
       branch.child = {start + split};
       first = least(first, far_end), last = greatest(last, far_end);
     }

@@ -22,10 +22,18 @@ template <class Walk>
 struct TreeSearch {
   const Point* points;
   const Node* nodes;
+  const SpanBoxes* spans;
   TreeTop top;
 
   GS_FUNCTION explicit TreeSearch(const Tree& tree)
-      : points(in_device_memory(tree.points)), nodes(in_device_memory(tree.nodes)), top(*tree.top) {}
+      : points(in_device_memory(tree.points)),
+        nodes(in_device_memory(tree.nodes)),
+        spans(tree.spans),
+        top(*tree.top) {}
+
+  template <class Other>
+  GS_FUNCTION explicit TreeSearch(const TreeSearch<Other>& other)
+      : points(other.points), nodes(other.nodes), spans(other.spans), top(other.top) {}
 
   // `loose` more points follow those of the tree, in no order.
   template <class Measure, class Collector>
@@ -35,7 +43,7 @@ struct TreeSearch {
     for (int i = 0; i < loose; i += kLeafSize)
       walk.postpone({0, Child::leaf(top.count + i, least(loose - i, kLeafSize))});
     if (top.count > 0)
-      walk.start_at({top.root});
+      walk.start_in(spans, top);
     else if (!walk.advance(collector.bound()))
       return;
 

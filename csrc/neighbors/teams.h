@@ -19,6 +19,14 @@ struct Warp {
   GS_FUNCTION static bool is_leader() { return lane() == 0; }
   GS_FUNCTION static unsigned lanes_where(bool holds) { return __ballot_sync(Block::kAllLanes, holds); }
 
+  GS_FUNCTION static int least_of_all(int value) {
+#if __CUDA_ARCH__ >= 800
+    return __reduce_min_sync(Block::kAllLanes, value);
+#else
+    return from_lane(Block::reduce_warp(value, Least()), 0);
+#endif
+  }
+
   // The value that one thread holds, of any type that is a whole number of words.
   template <class T>
   GS_FUNCTION static T from_lane(T value, int source) {

@@ -31,6 +31,23 @@ struct alignas(16) Branch {
   Real low[kDimension], high[kDimension];
   Child child;
   int lowest_row;
+
+  GS_FUNCTION static Branch empty(Child child) {
+    Branch branch;
+    GS_UNROLL for (int axis = 0; axis < kDimension; ++axis)
+      branch.low[axis] = infinity<Real>(), branch.high[axis] = -infinity<Real>();
+    branch.child = child, branch.lowest_row = 0x7fffffff;
+    return branch;
+  }
+
+  GS_FUNCTION void cover(const Real* from, const Real* to, int row) {
+    GS_UNROLL for (int axis = 0; axis < kDimension; ++axis)
+      low[axis] = least(low[axis], from[axis]), high[axis] = greatest(high[axis], to[axis]);
+    lowest_row = least(lowest_row, row);
+  }
+
+  GS_FUNCTION void cover(const Point& point) { cover(point.x, point.x, point.row); }
+  GS_FUNCTION void cover(const Branch& other) { cover(other.low, other.high, other.lowest_row); }
 };
 
 struct alignas(16) Node {
@@ -42,8 +59,11 @@ struct TreeTop {
   int root;   // a Child's code
 };
 
+struct SpanBoxes;
+
 GS_RECORD Tree {
   TreeTop* top;
-  Point* points;  // with room to read a whole leaf from the last
-  Node* nodes;    // with room for one where the points end
+  Point* points;     // with room to read a whole leaf or span from the last
+  Node* nodes;       // with room for one where the points end
+  SpanBoxes* spans;  // or null; see spans.h
 };

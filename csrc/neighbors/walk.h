@@ -26,7 +26,7 @@ struct SoloWalk {
   Child at;
 
   GS_FUNCTION void postpone(Pending branch) { stack[pending++] = branch; }
-  GS_FUNCTION void start_at(Child root) { at = root; }
+  GS_FUNCTION void start_in(const SpanBoxes*, TreeTop top) { at = {top.root}; }
   GS_FUNCTION bool is_descending() const { return !at.is_leaf(); }
 
   // Moves to a branch that is still within the bound. False if there is none.

@@ -32,7 +32,7 @@ struct WarpWalk : Warp {
     __syncwarp();
   }
 
-  GS_FUNCTION void start_at(Child root) { at = {0, root}, is_busy = lane() < 2; }
+  GS_FUNCTION void start_in(const SpanBoxes*, TreeTop top) { at = {0, {top.root}}, is_busy = lane() < 2; }
   GS_FUNCTION bool is_descending() const { return !lanes_where(is_busy && at.child.is_leaf()); }
 
   // How many of `lanes` belong to the pairs before this thread's.

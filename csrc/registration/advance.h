@@ -2,6 +2,7 @@
 // Parameters: Real, kScaled; those of solver/dense_steps.h.
 #include "registration/aiming.h"
 #include "registration/prior.h"
+#include "registration/staging.h"
 #include "solver/dense_steps.h"
 
 // A solve from a start that may well be wrong ends once it has gone too far, rests where the surfaces are
@@ -71,9 +72,10 @@ void collect(Block block, Iterate iterate, Pairs pairs) {
   }
   if (!block.is_leader()) return;
 
+  constexpr int kLastEntry = sizeof(History) / sizeof(double) - 1;
   if (pairs.histories)
-    pairs.histories[kHistory * item + least<Index>(state.iterations + (state.accepted > 0), kHistory - 1)] =
-        float(sqrt(totals[kCost] / fit.weight));
+    pairs.histories[item].errors[least<Index>(state.iterations + (state.accepted > 0), kLastEntry)] =
+        sqrt(totals[kCost] / fit.weight);
   const Fit& held = fits[held_slot(state)];
   const double cost = (totals[kCost] + prior_weight * prior.cost) / 2;
   const double held_prior_weight = frame.chart.prior && state.accepted > 0 ? held.prior_weight : 0;
@@ -105,13 +107,19 @@ void renew_aim(Block block, Iterate iterate, Pairs pairs) {
 }
 
 // All that follows an evaluation, where the solver's step fits in the same kernel.
-GS_FUNCTION void step_once(Block block, const Iterate& iterate, const Pairs& pairs) {
-  if (iterate.states[block.item].stop) return;
-  collect(block, iterate, pairs);
+GS_FUNCTION void step_once(Block block, const Iterate& all, const Pairs& pairs) {
+  GS_SHARED StagedSolve solve;
+  solve.load(block, all, pairs);
+  if (solve.state.stop) return;
+  const Block alone = solve.alone(block);
+  const Iterate iterate = solve.as_iterate();
+  const Pairs pair = solve.as_pairs(pairs, block.item);
+  collect(alone, iterate, pair);
   block.sync();
-  iterate_small(block, iterate);
+  iterate_small(alone, iterate);
   block.sync();
-  renew_aim(block, iterate, pairs);
+  renew_aim(alone, iterate, pair);
+  solve.store(block, all, pairs);
 }
 
 // Wide blocks add up one large pair's sums sooner, and narrow ones let more items step at once.

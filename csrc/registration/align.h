@@ -27,7 +27,7 @@ void evaluate(Block block, const AlignInput* input, Pairs pairs) {
     simplify(aim);
     sums[kComparableCost] += held_share * comparable_cost_of(aim, match_of(row));
     add_term(aim, match_of(row), sums);
-    sums[kMatches] += Real(row.presence - 1);
+    sums[kMatches] += Real(row.presence);
   });
 }
 
@@ -96,7 +96,7 @@ void pronounce(Block block, const AlignInput* input, Iterate iterate, Pairs pair
   const double squared_lever = greatest(inertia, rounding) / weight;
   const auto surplus = [&](int i, int j) { return curvature(i, j) - (i == j && i >= 3) * least_inertia; };
   const auto resistance = [&](int i, int j) { return (i == j) * weight * (i < 3 ? 1 : squared_lever); };
-  const bool is_firm = holds_all(block, freedom, surplus);
+  const bool is_firm = which_hold_all<1>(block, freedom, [&](int, int i, int j) { return surplus(i, j); });
   store_firmness(block, motion, surplus, resistance, sqrt(squared_lever), firmness[item]);
   if (!block.is_leader()) return;
 

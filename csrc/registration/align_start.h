@@ -22,8 +22,8 @@ GS_KERNEL(64)
 void find_consensus(Block block, const AlignInput* input, Start* starts) {
   const AlignInput in = *input;
   GS_SHARED Consensus consensus;
-  const int triple = consensus.best_triple(block, in);
-  if (block.is_leader() && triple != kNoIndex) starts[block.item] = consensus.start_from(triple);
+  const int triple = in.loss.kind == kLinear ? kNoIndex : consensus.best_triple(block, in);
+  if (block.is_leader()) starts[block.item] = triple == kNoIndex ? Start{} : consensus.start_from(triple);
 }
 
 GS_KERNEL(128)
@@ -111,7 +111,7 @@ void begin(Block block, const AlignInput* input, Iterate iterate, Pairs pairs, S
 
   Frame& frame = pairs.frames[item];
   Chart& chart = frame.chart;
-  constrain(chart, in.constraints[item * in.constraints_stride]);
+  constrain(chart, in.constraints[item]);
   const auto rotation = Quaternion<double>::load(start.rotation);
   Placement guess{{}, {}, start.scale};
   rotation.store(guess.rotation);
@@ -133,6 +133,7 @@ void begin(Block block, const AlignInput* input, Iterate iterate, Pairs pairs, S
   frame.first_reach = 3 * kGatePerLossScale * misfit;
   frame.least_gate = Limits<Real>::largest;
   frame.loss = in.loss, frame.settled = in.settled;
+  iterate.states[item] = {};
   take_aim(iterate, pairs, item);
 
   const auto offset = [](const double* v) { return greatest(fabs(v[0]), greatest(fabs(v[1]), fabs(v[2]))); };

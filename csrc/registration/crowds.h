@@ -18,14 +18,15 @@ struct Planes {
   }
 
   // The flatness of those planes that pass through witness i. Its own normal need only be roughly theirs, so
-  // that a point on the edge of two walls shares the crowd of one.
+  // that a point on the edge of two walls shares the crowd of one. Every Step-th plane is tried.
+  template <int Step>
   GS_FUNCTION Crowd through(int i, int first, int last) const {
     constexpr float kLeastCosine = 0.5f;
     const float x = points[0][i], y = points[1][i], z = points[2][i], u = normals[0][i], v = normals[1][i],
                 w = normals[2][i];
     const auto sum_within = [&](bool wobbling) {
       float sum = 0;
-      GS_SUM_IN_LANES for (int j = first; j < last; ++j) {
+      GS_SUM_IN_LANES for (int j = first; j < last; j += Step) {
         const float dx = x - points[0][j], dy = y - points[1][j], dz = z - points[2][j];
         const float height = normals[0][j] * dx + normals[1][j] * dy + normals[2][j] * dz;
         const float leeway = wobbling ? 1 + squared_wobble[j] * (dx * dx + dy * dy + dz * dz) : 1;
@@ -40,7 +41,7 @@ struct Planes {
 
 GS_KERNEL(256)
 void count_crowds(Block block, const SurfaceJob* jobs) {
-  constexpr int kAtOnce = 32, kSlices = 8;
+  constexpr int kAtOnce = 8, kSlices = kHasWarps ? 32 : 1;
   GS_SHARED Planes planes;
   GS_SHARED Crowd sums[kSlices][kAtOnce];
   const Surface surface = jobs[block.item].surface;
@@ -57,9 +58,8 @@ void count_crowds(Block block, const SurfaceJob* jobs) {
   for (Index tile : tiles) {
     for (Index task : block.threads(0, kSlices * kAtOnce)) {
       const int slice = int(task) / kAtOnce, place = int(task) % kAtOnce;
-      sums[slice][place] =
-          planes.through(least(int(tile) * kAtOnce + place, witnesses.count - 1),
-                         witnesses.count * slice / kSlices, witnesses.count * (slice + 1) / kSlices);
+      sums[slice][place] = planes.through<kSlices>(least(int(tile) * kAtOnce + place, witnesses.count - 1),
+                                                   slice, witnesses.count);
     }
     block.sync();
     for (Index place : block.threads(0, least<Index>(kAtOnce, witnesses.count - tile * kAtOnce))) {

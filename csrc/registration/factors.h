@@ -64,7 +64,7 @@ struct SymmetricPlane {
   }
   template <class T>
   GS_FUNCTION static Information<T> of(Vector3<T> s, Vector3<T> t) {
-    return {0, (dot(s, t) < 0 ? t - s : t + s) * Real(0.5)};
+    return {0, choose_vector(dot(s, t) < 0, t - s, t + s) * Real(0.5)};
   }
 };
 

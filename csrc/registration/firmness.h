@@ -2,13 +2,29 @@
 #include "registration/report.h"
 #include "registration/squares.h"
 
-// Tells the leader whether a form in the twist is positive for every free motion.
-template <class Form>
-GS_FUNCTION bool holds_all(Block block, const Freedom& freedom, Form form) {
-  GS_SHARED Square of_twists, of_unknowns;
-  of_twists.fill(block, form);
-  of_unknowns.fill(block, [&](int row, int column) { return freedom.restricted(of_twists, row, column); });
-  return block.is_leader() && Root<double, kFreedom>::of(of_unknowns).is_definite();
+// A bit for each of some forms in the twist, form(which, row, column), that is positive for every free
+// motion.
+template <int Forms, class Form>
+GS_FUNCTION unsigned which_hold_all(Block block, const Freedom& freedom, Form form) {
+  GS_SHARED Square of_twists[Forms], of_unknowns[Forms];
+  GS_SHARED bool holds[Forms];
+  const auto fill = [&](Square* squares, auto entry) {
+    for (Index i : block.threads(0, Forms * square(kFreedom))) {
+      const int which = int(i) / square(kFreedom), row = int(i) / kFreedom % kFreedom,
+                column = int(i) % kFreedom;
+      squares[which].at[row][column] = entry(which, row, column);
+    }
+    block.sync();
+  };
+  fill(of_twists, form);
+  fill(of_unknowns,
+       [&](int which, int row, int column) { return freedom.restricted(of_twists[which], row, column); });
+  for (Index which : block.threads(0, Forms))
+    holds[which] = Root<double, kFreedom>::of(of_unknowns[which]).is_definite();
+  block.sync();
+  unsigned bits = 0;
+  for (int which = 0; which < Forms; ++which) bits |= holds[which] << which;
+  return bits;
 }
 
 template <class Surplus, class Resistance>

@@ -1,10 +1,16 @@
 // Sets the scales of one registration from its two surfaces. Parameters: Real, kScaled; kDimension, which
 // is 3.
 #include "registration/pair.h"
+#include "registration/staging.h"
 
 constexpr double kAmpleMatches = 5e4;  // a step that gains 1e-5 of their cost is 0.7 standard deviations
 constexpr int kMostSkip =
     5;  // of a solve that goes on to all points: beyond it the sample costs nothing anyway
+
+GS_RECORD BothSummaries {
+  SurfaceSummary source;
+  SurfaceSummary target;
+};
 
 GS_FUNCTION void set_scales(Frame& frame, const IcpInput& in, const Placement& first) {
   const Survey &source = *in.source.survey, &target = *in.target.survey;
@@ -25,22 +31,9 @@ GS_FUNCTION void set_scales(Frame& frame, const IcpInput& in, const Placement& f
   frame.least_noise = greatest(pitch / 1000, frame.resolution);
 }
 
-// `summaries` gets those of the first item's source and target.
-GS_KERNEL(32)
-void begin(Block block, const IcpInput* inputs, Iterate iterate, Pairs pairs, Report* reports,
-           SurfaceSummary* summaries) {
-  if (!block.is_leader()) return;
-  const Index item = block.item;
-  const IcpInput& in = inputs[item];
-  if (!in.source.surfels) {
-    reports[item].outcome.stop = iterate.states[item].stop = kStopped;
-    return void(pairs.aims[item].is_running = false);
-  }
-  reports[item].outcome.stop = kRunning;
-  const SurfaceSummary source = summary_of(in.source), target = summary_of(in.target);
-  if (item == 0) summaries[0] = source, summaries[1] = target;
-
-  Frame& frame = pairs.frames[item];
+GS_FUNCTION void set_out(StagedSolve& solve, const IcpInput& in, const SurfaceSummary& source,
+                         const SurfaceSummary& target) {
+  Frame& frame = solve.frame;
   Chart& chart = frame.chart;
   GS_UNROLL for (int axis = 0; axis < 3; ++axis) {
     chart.source_centre[axis] = source.survey.centre[axis];
@@ -49,7 +42,7 @@ void begin(Block block, const IcpInput* inputs, Iterate iterate, Pairs pairs, Re
   }
   constrain(chart, in.constraints);
   const Placement first = in.reach > 0 ? placement_of(chart, in.guess) : chart.start;
-  unknowns_near(chart, first, iterate.trial + kFreedom * item);
+  unknowns_near(chart, first, solve.trial);
 
   frame.partials = in.partials, frame.count = source.count, frame.least_matches = kLeastMatches;
   frame.spread = source.survey.spread, frame.source_pitch = source.pitch, frame.target_pitch = target.pitch;
@@ -59,5 +52,27 @@ void begin(Block block, const IcpInput* inputs, Iterate iterate, Pairs pairs, Re
   const int skip = Witnesses(int(source.count)).skip;  // so many points give a pose to a tenth of the noise
   frame.first_skip = in.only_samples ? skip : least(skip, kMostSkip);
   set_scales(frame, in, first);
-  take_aim(iterate, pairs, item);
+  take_aim(solve.as_iterate(), solve.as_pairs({}, 0), 0);
+}
+
+// `summaries` gets those of the first item's source and target.
+GS_KERNEL(32)
+void begin(Block block, const IcpInput* inputs, Iterate iterate, Pairs pairs, Report* reports,
+           BothSummaries* summaries) {
+  GS_SHARED StagedSolve solve;
+  GS_SHARED IcpInput in;
+  GS_SHARED BothSummaries both;
+  block.stage(in, inputs[block.item]), solve.load(block, iterate, pairs);
+  const bool is_idle = !in.source.surfels;
+  for (Index side : block.threads(0, is_idle ? 0 : 2))
+    (side ? both.target : both.source) = summary_of(side ? in.target : in.source);
+  block.sync();
+  if (block.is_leader()) {
+    solve.state = {is_idle ? kStopped : kRunning}, solve.aim.is_running = false;
+    reports[block.item].outcome.stop = solve.state.stop;
+    if (!is_idle) set_out(solve, in, both.source, both.target);
+  }
+  solve.store(block, iterate, pairs);
+  block.copy(pairs.frames[block.item], solve.frame);
+  if (block.item == 0) block.copy(*summaries, both);
 }

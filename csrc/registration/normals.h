@@ -1,36 +1,69 @@
 // Estimates each surfel's normal from its nearest neighbours. Parameters: Real; kDimension, which is 3.
-#include "neighbors/search.h"
-#include "neighbors/shortlist.h"
+#include "neighbors/gpu_lists.h"
+#include "neighbors/span_walk.h"
 #include "registration/packets.h"
 #include "registration/surface_job.h"
 
+// A surfel's row in the tree is its position.
+template <class List>
 struct NearestPositions {
-  Shortlist<Real, kNeighbors> list{kNeighbors, Limits<Real>::largest};
+  List list{kNeighbors, Limits<Real>::largest};
+  Candidate<Real> worst = Candidate<Real>::of(Limits<Real>::largest, kNoIndex);
 
-  GS_FUNCTION Real bound() const { return list.worst().distance(); }
-  GS_FUNCTION bool skips(Real gap, int) const { return gap == bound(); }
-  GS_FUNCTION void offer(Real squared, int position) { list.insert(Candidate<Real>::of(squared, position)); }
+  GS_FUNCTION Real bound() const { return worst.distance(); }
+  GS_FUNCTION bool skips(Real gap, int lowest) const { return gap == bound() && lowest > worst.index(); }
+  GS_FUNCTION void offer(Real squared, int position) {
+    list.insert(Candidate<Real>::of(squared, position)), worst = list.worst();
+  }
 };
 
-// Of the neighbours of surfel i, relative to it. Calls visit(rank, surfel) for each of them.
-template <class Visit>
-GS_FUNCTION Scatter scatter_around(const Searcher& search, int i, Vector centre, Visit visit) {
-  NearestPositions found;
-  search(Euclidean{{centre.x, centre.y, centre.z}}, found);
+// Of the neighbours of surfel i, relative to it. neighbor(rank) is a position, or kNoIndex in a tiny cloud.
+// Calls visit(rank, surfel) for each of them.
+template <class Neighbor, class Visit>
+GS_FUNCTION Scatter scatter_of(const Point* points, int i, Vector centre, Neighbor neighbor, Visit visit) {
   Vector offsets[kNeighbors];
   GS_UNROLL for (int rank = 0; rank < kNeighbors; ++rank) {
-    const int position = found.list.entries[rank].index(), surfel = position == kNoIndex ? i : position;
-    offsets[rank] = Vector::load(fetch(search.points[surfel]).x) - centre;
+    const int position = neighbor(rank), surfel = position == kNoIndex ? i : position;
+    offsets[rank] = Vector::load(fetch(points[surfel]).x) - centre;
     visit(rank, surfel);
   }
   return Scatter(offsets);
 }
 
+template <class Visit>
+GS_FUNCTION Scatter scatter_around(const Searcher& search, int i, Vector centre, Visit visit) {
+  NearestPositions<Shortlist<Real, kNeighbors>> found;
+  search(Euclidean{{centre.x, centre.y, centre.z}}, found);
+  return scatter_of(
+      search.points, i, centre, [&](int rank) { return found.list.entries[rank].index(); }, visit);
+}
+
 #ifdef __CUDA_ARCH__
 template <class Visit>
-GS_FUNCTION void for_each_scatter(Block block, const Searcher& search, Visit visit) {
-  block.for_each(search.top.count, [&](Index i) {
-    visit(i, scatter_around(search, int(i), Vector::load(fetch(search.points[i]).x), [](int, int) {}));
+GS_FUNCTION void for_each_plane(Block block, const Tree& tree, bool is_planar, Visit store) {
+  const auto visit = [&](Index i, const Scatter& scatter) { store(i, plane_of(scatter.sums, is_planar)); };
+  const Searcher search(tree);
+  const auto centre_of = [&](int i) { return Vector::load(fetch(search.points[i]).x); };
+  const auto ignore = [](int, int) {};
+  const int count = search.top.count;
+  if (!suits_warps(block.count * block.size, count, count))
+    return block.for_each(count,
+                          [&](Index i) { visit(i, scatter_around(search, int(i), centre_of(i), ignore)); });
+
+  const SpanSearcher together(tree);
+  __shared__ int neighbors[kNeighbors][64 + 1];
+  deal_to_warps(block, count, [&](int i, bool exists) {
+    const Vector centre = centre_of(i);
+    in_turn(exists, [&](int lane) {
+      NearestPositions<WarpList<Real>> found;
+      together(Warp::from_lane(Euclidean{{centre.x, centre.y, centre.z}}, lane), found);
+      if (Warp::lane() < kNeighbors)
+        neighbors[Warp::lane()][block.warp() * kSpan + lane] = found.list.own.index();
+    });
+    __syncwarp();
+    const auto neighbor = [&](int rank) { return neighbors[rank][threadIdx.x]; };
+    if (exists) visit(i, scatter_of(search.points, i, centre, neighbor, ignore));
+    __syncwarp();
   });
 }
 #endif
@@ -38,11 +71,7 @@ GS_FUNCTION void for_each_scatter(Block block, const Searcher& search, Visit vis
 GS_KERNEL(64)
 void estimate_normals(Block block, const SurfaceJob* jobs) {
   const Surface surface = jobs[block.item].surface;
-  const bool is_planar = surface.traits->is_planar;
-  const Searcher search(surface.tree);
-  const auto store = [&](Index i, const Scatter& scatter) {
-    const Plane<Real> plane = plane_of(scatter.sums, is_planar);
+  for_each_plane(block, surface.tree, surface.traits->is_planar, [&](Index i, const Plane<Real>& plane) {
     surface.surfels[i].normal = plane.normal, surface.surfels[i].flatness = plane.flatness;
-  };
-  for_each_scatter(block, search, store);
+  });
 }

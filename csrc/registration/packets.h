@@ -2,45 +2,66 @@
 // they share most of its work, and each has a lane of a vector. Parameters: Real; kDimension, which is 3.
 #include "neighbors/search.h"
 #include "registration/scatter.h"
+#include "runtime/wide.h"
 
 #ifndef __CUDA_ARCH__
-constexpr int kPacket = 8;
-
 // It is both the search's metric and its collector.
 struct Packet {
-  typedef Real Reals __attribute__((vector_size(kPacket * sizeof(Real))));
-  using Wholes = decltype(Reals{} < Reals{});
-
-  Reals queries[3], squared[kNeighbors];  // ascending
-  Wholes positions[kNeighbors];
+  Vector3<Wide> queries;
+  Wide squared[kNeighbors];  // ascending
+  Wide::Wholes positions[kNeighbors];
   const Point* points;
+  int first_taken = 0, taken = 0;
 
+  // The packet's own points and those next to it on the curve are most of the neighbours. Taking them first
+  // leaves the search little to enter.
   GS_FUNCTION Packet(const Searcher& search, int first) : points(search.points) {
-    for (int lane = 0; lane < kPacket; ++lane) {
-      const int own = least(first + lane, search.top.count - 1);
-      for (int axis = 0; axis < 3; ++axis) queries[axis][lane] = points[own].x[axis];
-      positions[0][lane] = own;
-    }
+    constexpr int kBeside = kNeighbors / 2 + 1;
+    for (int lane = 0; lane < kWide; ++lane) positions[0][lane] = least(first + lane, search.top.count - 1);
+    queries = points_at(positions[0]);
     for (int rank = 0; rank < kNeighbors; ++rank)
-      squared[rank] = Reals{} + Limits<Real>::largest, positions[rank] = positions[0];
+      squared[rank] = Limits<Real>::largest, positions[rank] = positions[0];
+    first_taken = greatest(first - kBeside, 0),
+    taken = least(first + kWide + kBeside, search.top.count) - first_taken;
+    Packet held = *this;
+    for (int i = 0; i < taken; ++i) held.insert(distances_to(first_taken + i), first_taken + i);
+    *this = held;
+  }
+
+  GS_FUNCTION Vector3<Wide> points_at(Wide::Wholes at) const {
+    const auto along = [&](int axis) { return Wide::of([&](int lane) { return points[at[lane]].x[axis]; }); };
+    return {along(0), along(1), along(2)};
+  }
+
+  GS_FUNCTION Wide distances_to(int position) const {
+    const Vector3<Wide> offset = queries - Vector3<Wide>::load(points[position].x);
+    return dot(offset, offset);
   }
 
   // The lanes whose list would take a point at these squared distances.
-  GS_FUNCTION unsigned gaining(const Reals& distances) const {
-    const Reals margins = distances < squared[kNeighbors - 1] ? Reals{} : Reals{} + 1;
-    return lanes_within(reinterpret_cast<const Real(&)[kPacket]>(margins), Real(0));
+  GS_FUNCTION unsigned gaining(Wide distances) const {
+    return ~(squared[kNeighbors - 1] - distances).within(0) & ((1u << kWide) - 1);
+  }
+
+  GS_FUNCTION void insert(Wide distances, int position) {
+    Wide::Wholes is_nearer = distances < squared[kNeighbors - 1];
+    GS_UNROLL for (int rank = kNeighbors - 1; rank > 0; --rank) {
+      const Wide::Wholes shifts = distances < squared[rank - 1];
+      positions[rank] = shifts ? positions[rank - 1] : is_nearer ? position : positions[rank];
+      squared[rank] = least(squared[rank], greatest(squared[rank - 1], distances));
+      is_nearer = shifts;
+    }
+    positions[0] = is_nearer ? position : positions[0], squared[0] = least(squared[0], distances);
   }
 
   // That of some query which could gain from the box; infinite if none could.
   GS_FUNCTION Real squared_gap(const Real* low, const Real* high, Real) const {
-    Reals gaps{};
-    GS_UNROLL for (int axis = 0; axis < 3; ++axis) {
-      const Reals below = queries[axis] < high[axis] ? queries[axis] : Reals{} + high[axis];
-      const Reals offset = (below < low[axis] ? Reals{} + low[axis] : below) - queries[axis];
-      gaps += offset * offset;
-    }
+    const auto along = [&](Wide x, int axis) {
+      return square(greatest(least(x, high[axis]), low[axis]) - x);
+    };
+    const Wide gaps = along(queries.x, 0) + along(queries.y, 1) + along(queries.z, 2);
     const unsigned lanes = gaining(gaps);
-    return lanes ? gaps[highest_bit(lanes)] : infinity<Real>();
+    return lanes ? gaps.lanes[highest_bit(lanes)] : infinity<Real>();
   }
 
   // No one distance holds for all the queries, so every point of a leaf is offered.
@@ -49,36 +70,26 @@ struct Packet {
   GS_FUNCTION bool skips(Real, int) const { return false; }
 
   GS_FUNCTION void offer(Real, int position) {
-    Reals distances{};
-    GS_UNROLL for (int axis = 0; axis < 3; ++axis) {
-      const Reals offset = queries[axis] - points[position].x[axis];
-      distances += offset * offset;
-    }
-    if (!gaining(distances)) return;
-    Wholes carried = Wholes{} + position;
-    GS_UNROLL for (int rank = 0; rank < kNeighbors; ++rank) {
-      const Reals held = squared[rank];
-      const Wholes holders = positions[rank], is_nearer = distances < held;
-      squared[rank] = is_nearer ? distances : held, distances = is_nearer ? held : distances;
-      positions[rank] = is_nearer ? carried : holders, carried = is_nearer ? holders : carried;
-    }
+    if (unsigned(position - first_taken) < unsigned(taken)) return;
+    if (const Wide distances = distances_to(position); gaining(distances)) insert(distances, position);
   }
 };
 
-// Calls visit(surfel, scatter of its neighbours) for every surfel.
+// Calls visit(surfel, the plane of its neighbours) for every surfel.
 template <class Visit>
-GS_FUNCTION void for_each_scatter(Block block, const Searcher& search, Visit visit) {
-  block.for_each(ceil_divide(search.top.count, kPacket), [&](Index number) {
-    const int first = int(number) * kPacket;
+GS_FUNCTION void for_each_plane(Block block, const Tree& tree, bool is_planar, Visit visit) {
+  const Searcher search(tree);
+  block.for_each(ceil_divide(search.top.count, kWide), [&](Index number) {
+    const int first = int(number) * kWide;
     Packet packet(search, first);
     search(packet, packet);
-    for (int lane = 0; lane < least(kPacket, search.top.count - first); ++lane) {
-      const auto point = [&](Index position) { return Vector3<Real>::load(search.points[position].x); };
-      Vector3<Real> offsets[kNeighbors];
-      for (int rank = 0; rank < kNeighbors; ++rank)
-        offsets[rank] = point(packet.positions[rank][lane]) - point(first + lane);
-      visit(first + lane, Scatter(offsets));
-    }
+    Vector3<Wide> offsets[kNeighbors];
+    for (int rank = 0; rank < kNeighbors; ++rank)
+      offsets[rank] = packet.points_at(packet.positions[rank]) - packet.queries;
+    const auto [normal, flatness] = plane_of(ScatterOf<Wide>(offsets).sums, is_planar);
+    for (int lane = 0; lane < least(kWide, search.top.count - first); ++lane)
+      visit(first + lane,
+            {{normal.x.lanes[lane], normal.y.lanes[lane], normal.z.lanes[lane]}, flatness.lanes[lane]});
   });
 }
 #endif

@@ -33,6 +33,18 @@ GS_RECORD IcpInput {
   float* residuals;  // one for each row, or null
 };
 
+// An item's input and aim, in GS_SHARED memory.
+struct StagedAim {
+  Aim aim;
+  IcpInput in;
+
+  // Whether the item is still running.
+  GS_FUNCTION bool load(Block block, const IcpInput* inputs, const Pairs& pairs) {
+    block.stage(aim, pairs.aims[block.item]), block.stage(in, inputs[block.item]);
+    return block.await_staged(), aim.is_running;
+  }
+};
+
 constexpr int kLeastMatches = 6;  // one for each degree of freedom
 
 // The links of the last accepted pose.

@@ -10,7 +10,6 @@ GS_RECORD AlignInput {
   Index target_stride;
   Index weights_stride;
   const Constraints* constraints;
-  Index constraints_stride;
   Index is_planar;
   LossSettings loss;
   double settled;  // as in Frame

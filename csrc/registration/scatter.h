@@ -1,4 +1,4 @@
-// The plane through a surfel's neighbours. T is Real, or a dual number where gradients are taken.
+// The plane through a surfel's neighbours. T is Real, Wide, or a dual number where gradients are taken.
 // Parameters: Real.
 #include "kernels/geometry.h"
 
@@ -36,9 +36,8 @@ GS_FUNCTION Vector3<T> least_direction(const SymmetricOf<T>& scatter) {
   SymmetricOf<T> m = scatter.with_unit_trace(T(1e-5)).adjugate();
   GS_UNROLL for (int i = 0; i < 5; ++i)
     m = m.with_unit_trace().squared();
-  const Vector3<T> column = m.xx >= m.yy && m.xx >= m.zz ? Vector3<T>{m.xx, m.xy, m.xz}
-                            : m.yy >= m.zz               ? Vector3<T>{m.xy, m.yy, m.yz}
-                                                         : Vector3<T>{m.xz, m.yz, m.zz};
+  const Vector3<T> x{m.xx, m.xy, m.xz}, y{m.xy, m.yy, m.yz}, z{m.xz, m.yz, m.zz};
+  const Vector3<T> column = choose_vector(m.xx >= greatest(m.yy, m.zz), x, choose_vector(m.yy >= m.zz, y, z));
   return column * (1 / sqrt(dot(column, column)));
 }
 
@@ -54,12 +53,13 @@ GS_FUNCTION T flatness_of(const SymmetricOf<T>& scatter, Vector3<T> n) {
   return greatest(quick_divide(breadth, breadth + kPerThickness * thickness + kLeastBreadth), T(kLeast));
 }
 
-struct Scatter {
-  Vector3<Real> mean;
-  Symmetric sums{};
+template <class T>
+struct ScatterOf {
+  Vector3<T> mean;
+  SymmetricOf<T> sums{};
 
-  GS_FUNCTION explicit Scatter(const Vector3<Real> (&points)[kNeighbors]) {
-    Vector3<Real> sum{};
+  GS_FUNCTION explicit ScatterOf(const Vector3<T> (&points)[kNeighbors]) {
+    Vector3<T> sum{};
     GS_UNROLL for (int j = 0; j < kNeighbors; ++j)
       sum = sum + points[j];
     mean = sum * (Real(1) / kNeighbors);
@@ -67,6 +67,7 @@ struct Scatter {
       sums.add_outer(points[j] - mean);
   }
 };
+using Scatter = ScatterOf<Real>;
 
 template <class T>
 struct Plane {

@@ -75,13 +75,17 @@ static_assert(sizeof(Aim) <= kAimSize * sizeof(Real), "gpusolve/registration/rig
 
 constexpr int kTile = 128, kMostPartials = 2048;
 
-constexpr int kHistory = 256;
+// The last entry has the latest of any further steps.
+GS_RECORD History {
+  double errors[256];
+};
 
 GS_RECORD Pairs {
   Frame* frames;
   Fit* fits;
   Aim* aims;
-  float* histories;  // if not null, kHistory for each pair. The last has the latest of any further steps
+  History* histories;     // or null
+  Index linking_threads;  // for each item, if `link_by_warps` is launched
 };
 
 GS_FUNCTION int sample_count(int points, int skip) { return points >> skip; }
@@ -109,7 +113,7 @@ GS_FUNCTION void sum_in_parts(Block block, double* partials, int points, Add add
 // Adds up the partial sums into a GS_SHARED array.
 template <int N>
 GS_FUNCTION void add_parts(Block block, const double* partials, int points, double (&totals)[N]) {
-  constexpr int kSlices = N < 64 ? 7 : 2;
+  constexpr int kSlices = N < 64 ? 7 : 4;
   GS_SHARED double slices[kSlices][N];
   const int parts = partial_count(points);
   for (Index task : block.threads(0, kSlices * N)) {

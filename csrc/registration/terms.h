@@ -49,23 +49,25 @@ struct TermOf {
 using Term = TermOf<Real>;
 
 // A match of the last accepted pose at the trial pose, measured as it was before.
-GS_FUNCTION Real comparable_cost_of(const Aim& aim, const Match& match) {
-  const RigidTransform<Real>&trial = aim.trial.pose.rigid, &held = aim.held.pose.rigid;
-  Vector3<Real> d = aim.trial.pose(match.source) - match.target;
+template <class AnyAim, class T>
+GS_FUNCTION T comparable_cost_of(const AnyAim& aim, const MatchOf<T>& match) {
+  const RigidTransform<T>&trial = aim.trial.pose.rigid, &held = aim.held.pose.rigid;
+  Vector3<T> d = aim.trial.pose(match.source) - match.target;
   if (Factor::kTurn > 0) {
     d = d + (held.rotate(trial.rotate_back(d)) - d) * Factor::kTurn;
     if (kScaled) d = d * (1 + (aim.held.pose.scale / aim.trial.pose.scale - 1) * Factor::kTurn);
   }
-  const Information<Real> m = Factor::of(held.rotate(match.source_normal), match.target_normal);
+  const Information<T> m = Factor::of(held.rotate(match.source_normal), match.target_normal);
   return match.weight * match.trust * aim.held.loss(m.squared_residual(d)).rho;
 }
 
-GS_FUNCTION void add_term(const Aim& aim, const Match& match, Real (&sums)[kSums]) {
-  const Term term(match, aim.trial);
-  const Real trusted = match.weight * match.trust;
-  sums[kCost] += trusted * term.robust.rho;
-  sums[kMatches] += 1, sums[kWeight] += match.weight;
-  const Real noise_weight = trusted * term.noise_weight(aim.squared_width, aim.trims_noise);
+// All of a match's sums but for its count.
+template <class AnyAim, class T>
+GS_FUNCTION void add_term(const AnyAim& aim, const MatchOf<T>& match, T (&sums)[kSums]) {
+  const TermOf<T> term(match, aim.trial);
+  const T trusted = match.weight * match.trust;
+  sums[kCost] += trusted * term.robust.rho, sums[kWeight] += match.weight;
+  const T noise_weight = trusted * term.noise_weight(aim.squared_width, aim.trims_noise);
   sums[kNoiseWeight] += noise_weight, sums[kRobustWeight] += term.weight;
   sums[kNoiseShare] += noise_weight * term.noise_share(aim.squared_width);
   sums[kSquaredDistance] += match.weight * dot(term.offset, term.offset);

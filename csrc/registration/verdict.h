@@ -1,7 +1,7 @@
 // Whether a pose can be believed. Parameters: Real, Factor, kScaled; kDimension, which is 3.
 #include "registration/findings.h"
 #include "registration/firmness.h"
-#include "registration/residuals.h"
+#include "registration/staging.h"
 
 // What the host needs in order to settle a doubtful pose.
 GS_RECORD Evidence {
@@ -12,21 +12,6 @@ GS_RECORD Evidence {
   Index is_firm;
   Index is_guided;
 };
-
-GS_KERNEL(128)
-void examine(Block block, const IcpInput* inputs, Iterate iterate, Pairs pairs, const Report* reports) {
-  const Index item = block.item;
-  if (!awaits_report(iterate, reports, item)) return;
-  const IcpInput& in = inputs[item];
-  if (!has_pose(iterate.states[item].stop))
-    return block.for_each(in.residuals ? in.rows.count : 0,
-                          [&](Index row) { in.residuals[row] = unmatched(in, row); });
-  GS_SHARED Aim aim;
-  block.copy(aim, pairs.aims[item]), block.sync();
-  const Gauge gauge(in, pairs, item, aim);
-  sum_evidence(block, in, aim, gauge);
-  if (in.residuals) store_residuals(block, in, pairs.frames[item], aim, gauge);
-}
 
 // Whether three standard deviations stay within 5% of the source's spread and of its scale, and 5 degrees.
 GS_FUNCTION bool is_precise(const double* covariance, double spread) {
@@ -57,40 +42,32 @@ GS_FUNCTION bool is_guided(const Frame& frame, const Motion& motion, bool is_pla
 
 // A pose is beyond doubt if it matches most of the detail, or much of a rich scene: no other could do much
 // better. But another may do as well on a simple shape, and then only the start can choose.
-GS_KERNEL(128)
-void pronounce(Block block, const IcpInput* inputs, Iterate iterate, Pairs pairs, Report* reports,
-               Evidence* evidence) {
+GS_FUNCTION void weigh_evidence(Block block, const IcpInput& in, const StagedSolve& solve, Report& report,
+                                Evidence& own) {
   constexpr double kLeastSupport = 0.1, kSureSupport = 0.5;  // as shares of the resistance
   constexpr double kStiffness = 0.02;                        // as a share of the squared motion
   constexpr double kSureDetail = 0.75, kSurePlanarDetail = 0.8, kFairDetail = 0.4;
   constexpr double kManyFacets = 7;  // a box has six
   GS_SHARED Findings found;
   GS_SHARED Freedom freedom;
-  if (!open_report(block, iterate, pairs, reports, true)) return;
-  const Index item = block.item;
-  const IcpInput& in = inputs[item];
-  Report& report = reports[item];
-  Evidence& own = evidence[item];
-  const Frame& frame = pairs.frames[item];
+  const Frame& frame = solve.frame;
   const Fit& fit = report.outcome.fit;
-  const Motion motion(frame.chart, iterate.point + kFreedom * item);
+  const Motion motion(frame.chart, solve.point);
   const int count = sample_count(int(frame.count), int(fit.skip));
   freedom.fill(block, motion);
   add_parts(block, frame.partials, count, found.totals);
-  found.estimate_covariance(block, motion, freedom, fit, iterate.hessian + square(kFreedom) * item,
-                            fit.matches / cluster_size(count),
+  found.estimate_covariance(block, motion, freedom, fit, solve.hessian, fit.matches / cluster_size(count),
                             grain_of(in.source, in.target, report.outcome.scale), report.covariance);
 
   const auto resistance = [&](int i, int j) { return found.resistance(i, j); };
   const auto surplus = [&](int i, int j) { return found.support(i, j) - kLeastSupport * resistance(i, j); };
-  const auto sureness = [&](int i, int j) {
-    return found.support(i, j) - kSureSupport * found.summed(kResistance, i, j);
-  };
-  const auto stiffness = [&](int i, int j) {
-    return found.support(i, j) - kStiffness * found.displacement(i, j);
-  };
-  const bool is_firm = holds_all(block, freedom, surplus), is_sure = holds_all(block, freedom, sureness);
-  const bool is_stiff = holds_all(block, freedom, stiffness);
+  enum { kFirm, kSure, kStiff, kTests };
+  const unsigned holds = which_hold_all<kTests>(block, freedom, [&](int test, int i, int j) {
+    if (test == kFirm) return surplus(i, j);
+    return found.support(i, j) - (test == kSure ? kSureSupport * found.summed(kResistance, i, j)
+                                                : kStiffness * found.displacement(i, j));
+  });
+  const bool is_firm = holds >> kFirm & 1, is_sure = holds >> kSure & 1, is_stiff = holds >> kStiff & 1;
   const double lever = sqrt(found.displacement(6, 6) / found.weight() + square(frame.target_pitch));
   store_firmness(block, motion, surplus, resistance, lever, own.firmness);
   if (!block.is_leader()) return;
@@ -107,4 +84,29 @@ void pronounce(Block block, const IcpInput* inputs, Iterate iterate, Pairs pairs
   const bool matches_most = own.explains_detail && is_sure && (own.is_guided || is_rich);
   const bool matches_much = own.matched_detail > kFairDetail && is_rich && is_stiff;
   report.is_doubtful = report.outcome.stop != kConverged || !(are_landmarks || matches_most || matches_much);
+}
+
+GS_FUNCTION void judge_once(Block block, const IcpInput* inputs, const Iterate& iterate, const Pairs& pairs,
+                            Report* reports, Evidence* evidence) {
+  GS_SHARED StagedSolve solve;
+  GS_SHARED IcpInput in;
+  GS_SHARED Report report;
+  const Index item = block.item;
+  block.stage(in, inputs[item]), block.stage(report, reports[item]), solve.load(block, iterate, pairs);
+  if (open_report(solve.alone(block), solve.as_iterate(), solve.as_pairs(pairs, item), &report, true))
+    weigh_evidence(block, in, solve, report, evidence[item]);
+  block.sync(), block.copy(reports[item], report);
+}
+
+// As in advance.h, wide blocks are for few items.
+GS_KERNEL(512)
+void pronounce(Block block, const IcpInput* inputs, Iterate iterate, Pairs pairs, Report* reports,
+               Evidence* evidence) {
+  judge_once(block, inputs, iterate, pairs, reports, evidence);
+}
+
+GS_KERNEL(64)
+void pronounce_many(Block block, const IcpInput* inputs, Iterate iterate, Pairs pairs, Report* reports,
+                    Evidence* evidence) {
+  judge_once(block, inputs, iterate, pairs, reports, evidence);
 }

@@ -1,6 +1,6 @@
 // How many facets speak for each of several poses of one pair, and how many against it.
 // Parameters: Real; kDimension, which is 3.
-#include "neighbors/search.h"
+#include "neighbors/span_walk.h"
 #include "registration/contact.h"
 #include "registration/turns.h"
 #include "registration/vectors.h"
@@ -67,7 +67,7 @@ void weigh(Block block, Surface source, Surface target, const Contender* candida
       const Surfel witness = fetch(own.surfels[witnesses.surfel(int(i))]);
       const Vector moved = pose(witness.point * Real(scale));
       NearestOne found{square(kFarthest * grain)};
-      search(Euclidean{{moved.x, moved.y, moved.z}}, found);
+      search_alone(search, Euclidean{{moved.x, moved.y, moved.z}}, found);
       if (found.nearest < 0) continue;
       const Surfel partner = fetch(other.surfels[found.nearest]);
       const Contact contact(moved - partner.point, pose.rotate(witness.normal), partner.normal, grain);

@@ -43,6 +43,12 @@ GS_FUNCTION T greatest(T a, T b) {
   return a < b ? b : a;
 }
 
+// For code that also runs on SIMD lanes, which have their own.
+template <class T>
+GS_FUNCTION T choose(bool is_first, T a, T b) {
+  return is_first ? a : b;
+}
+
 template <class T>
 GS_FUNCTION T clamp(T x, T low, T high) {
   return least(greatest(x, low), high);

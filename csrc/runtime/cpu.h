@@ -45,16 +45,30 @@ GS_FUNCTION T pick(const T (&values)[8], int lane) {
 }
 
 // A mask of the lanes whose value is at most `bound`.
-template <class T>
-GS_FUNCTION unsigned lanes_within(const T (&values)[8], T bound) {
+template <class T, int N>
+GS_FUNCTION unsigned lanes_within(const T (&values)[N], T bound) {
+  unsigned mask = 0;
+#ifdef __AVX512F__
+  if constexpr (sizeof(T) == 4 && N % 16 == 0) {
+    typedef float Sixteen __attribute__((vector_size(64), aligned(4)));
+    constexpr int kAtMost = 18, kUsualRounding = 4;
+    GS_UNROLL for (int first = 0; first < N; first += 16)
+      mask |= unsigned(__builtin_ia32_cmpps512_mask(*(const Sixteen*)(values + first), Sixteen{} + bound,
+                                                    kAtMost, -1, kUsualRounding))
+              << first;
+    return mask;
+  }
+#endif
 #ifdef __AVX__
   if constexpr (sizeof(T) == 4) {
     typedef float Eight __attribute__((vector_size(32), aligned(4)));
-    return __builtin_ia32_movmskps256((Eight)(*(const Eight*)values <= bound));
+    GS_UNROLL for (int first = 0; first < N; first += 8)
+      mask |= unsigned(__builtin_ia32_movmskps256((Eight)(*(const Eight*)(values + first) <= bound)))
+              << first;
+    return mask;
   }
 #endif
-  unsigned mask = 0;
-  for (int lane = 0; lane < 8; ++lane) mask |= unsigned(values[lane] <= bound) << lane;
+  for (int lane = 0; lane < N; ++lane) mask |= unsigned(values[lane] <= bound) << lane;
   return mask;
 }
 
@@ -152,6 +166,14 @@ struct Block {
   GS_FUNCTION void copy(T& to, const T& from) const {
     __builtin_memcpy(&to, &from, sizeof(T));
   }
+
+  // The same into GS_SHARED memory, where several copies may be under way until `await_staged`.
+  template <class T>
+  GS_FUNCTION void stage(T& to, const T& from) const {
+    copy(to, from);
+  }
+
+  GS_FUNCTION void await_staged() const {}
 
   // Adds one to a GS_SHARED counter.
   GS_FUNCTION void increment(int& counter) const { ++counter; }

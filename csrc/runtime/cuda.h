@@ -158,9 +158,34 @@ struct Block {
   template <class T>
   GS_FUNCTION void copy(T& to, const T& from) const {
     static_assert(sizeof(T) % sizeof(int) == 0);
-    for (int i = threadIdx.x; i < sizeof(T) / sizeof(int); i += size)
-      reinterpret_cast<int*>(&to)[i] = reinterpret_cast<const int*>(&from)[i];
+    for_each_word<sizeof(T) / sizeof(int)>(
+        [&](int i) { reinterpret_cast<int*>(&to)[i] = reinterpret_cast<const int*>(&from)[i]; });
   }
+
+#if __CUDA_ARCH__ >= 800
+  template <class T>
+  GS_FUNCTION void stage(T& to, const T& from) const {
+    static_assert(alignof(T) % 8 == 0);
+    for_each_word<sizeof(T) / 8>([&](int i) {
+      asm volatile(
+          "cp.async.ca.shared.global [%0], [%1], 8;" ::"r"(unsigned(__cvta_generic_to_shared(&to)) + 8 * i),
+          "l"(__cvta_generic_to_global(&from) + 8 * i)
+          : "memory");
+    });
+  }
+
+  GS_FUNCTION void await_staged() const {
+    asm volatile("cp.async.wait_all;" ::: "memory");
+    sync();
+  }
+#else
+  template <class T>
+  GS_FUNCTION void stage(T& to, const T& from) const {
+    copy(to, from);
+  }
+
+  GS_FUNCTION void await_staged() const { sync(); }
+#endif
 
   GS_FUNCTION void increment(int& counter) const { atomicAdd(&counter, 1); }
 
@@ -224,6 +249,13 @@ struct Block {
       carried += total;
     }
     sync();
+  }
+
+  // A loop whose rounds are known when compiling, and mostly one.
+  template <int N, class F>
+  GS_FUNCTION void for_each_word(F f) const {
+    GS_UNROLL for (int first = 0; first < N; first += size)
+      if (const int i = first + threadIdx.x; i < N) f(i);
   }
 
   GS_FUNCTION int lane() const { return threadIdx.x % kWarp; }

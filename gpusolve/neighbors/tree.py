@@ -1,13 +1,12 @@
 """The memory of a search tree, and the launches that build it. `csrc/neighbors/tree.h` has the layout."""
 
-from typing import Any
-
 import torch
 
 from gpusolve.neighbors.arena import Sizes
 from gpusolve.runtime import constant, load, record
 
 TOP_SIZE = 8  # the bytes in a TreeTop
+_SPAN = constant("neighbors/spans.h", "kSpan")
 
 
 def _aligned(size: int) -> int:
@@ -19,19 +18,16 @@ def point_size(dimension: int, dtype: torch.dtype) -> int:
     return _aligned(dimension * dtype.itemsize + 4)
 
 
+def span_bytes(capacity: Sizes, dimension: int, dtype: torch.dtype) -> Sizes:
+    """A bound on the bytes in a Tree's SpanBoxes."""
+    return (capacity // (_SPAN * (_SPAN - 1)) + 3) * 2 * dimension * _SPAN * dtype.itemsize
+
+
 def tree_sizes(capacity: Sizes, dimension: int, dtype: torch.dtype) -> dict[str, Sizes]:
-    """The bytes in a Tree's arrays."""
+    """The bytes in a Tree's points and nodes."""
     node_size = 2 * _aligned(2 * dimension * dtype.itemsize + 8)
-    padded = capacity + constant("neighbors/tree.h", "kLeafSize")
+    padded = capacity + _SPAN
     return {"points": padded * point_size(dimension, dtype), "nodes": (capacity + 1) * node_size}
-
-
-def empty_tree(capacity: int, dimension: int, dtype: torch.dtype, device: torch.device) -> Any:
-    """A Tree record, with a tensor for each member."""
-    sizes = {"top": TOP_SIZE, **tree_sizes(capacity, dimension, dtype)}
-    return record(
-        "Tree", **{name: torch.empty(size, dtype=torch.uint8, device=device) for name, size in sizes.items()}
-    )
 
 
 class Tree:
@@ -43,7 +39,9 @@ class Tree:
         self._kernels = load(
             "neighbors/build.h", device, Real=dtype, kDimension=dimension, kKeyWords=key_words
         )
-        self.record = empty_tree(capacity, dimension, dtype, device)
+        sizes = {"top": TOP_SIZE, **tree_sizes(capacity, dimension, dtype)}
+        arrays = {name: torch.empty(size, dtype=torch.uint8, device=device) for name, size in sizes.items()}
+        self.record = record("Tree", **arrays)
         self.top, self.points = self.record.members["top"], self.record.members["points"]
 
     def fill(self, members: torch.Tensor, order: torch.Tensor, run: range) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from gpusolve.registration.assembly import assemble
+from gpusolve.registration.assembly import assemble_batch, assemble_one
 from gpusolve.registration.checks import warn_if_coarse
 from gpusolve.registration.constraints import Constraints, Lock, PriorLike
 from gpusolve.registration.gradients.function import needs_gradient
@@ -20,6 +20,7 @@ from gpusolve.runtime import (
     DeviceLike,
     Distributed,
     Team,
+    as_record,
     choose_device,
     collective,
     home_of,
@@ -37,7 +38,7 @@ def _warn_if_coarse(arrays: dict[str, torch.Tensor], summaries: Any) -> None:
     for name in ("source", "target"):
         if arrays[name].dtype == torch.float32:
             offsets, details = summaries[f"{name}_offset"], summaries["spread"] / 1000
-            worst = np.argmax(np.divide(offsets, details, out=np.zeros(len(details)), where=details > 0))
+            worst = 0 if len(details) == 1 else np.argmax(offsets / np.where(details > 0, details, np.inf))
             warn_if_coarse(name, arrays[name], offsets[worst], details[worst], depth=6)
 
 
@@ -106,22 +107,35 @@ def align(
         gather_fits(team, fits, items) if team.is_distributed else fits
     )
     _warn_if_coarse(arrays, summaries)
-    if not is_batch and STATUSES[stop := reports["outcome"]["stop"][0]] is Status.NO_CORRESPONDENCES:
-        raise ValueError(ALIGN_MESSAGES[stop])
     home = home_of(source) or home_of(target)
-    result = assemble(
-        reports,
-        notes,
-        ALIGN_MESSAGES,
-        constraints,
-        is_batch=is_batch,
-        home=home,
-        residuals=to_home(residuals if is_batch else residuals[0], home),
-        dropped={name: summaries[f"dropped_{name}"] for name in ("source", "target")},
-        settings=options.settings(reports["outcome"]["fit"]["loss_scale"]),
-        device=chosen,
-        history=None if is_batch else history,
-    )
+    if is_batch:
+        result = assemble_batch(
+            reports,
+            notes,
+            ALIGN_MESSAGES,
+            constraints,
+            home=home,
+            residuals=to_home(residuals, home),
+            dropped={name: summaries[f"dropped_{name}"] for name in ("source", "target")},
+            settings=options.settings(reports["outcome"]["fit"]["loss_scale"]) | constraints.settings(),
+            device=chosen,
+        )
+    else:
+        report, summary = as_record(reports, "Report"), as_record(summaries, "AlignSummary")
+        if STATUSES[report.outcome.stop] is Status.NO_CORRESPONDENCES:
+            raise ValueError(ALIGN_MESSAGES[report.outcome.stop])
+        result = assemble_one(
+            report,
+            notes.get(0),
+            ALIGN_MESSAGES,
+            constraints,
+            history,
+            home,
+            dropped={"source": summary.dropped_source, "target": summary.dropped_target},
+            settings=options.settings(report.outcome.fit.loss_scale) | constraints.settings(),
+            device=str(chosen),
+            _signed_residuals=to_home(residuals[0], home),
+        )
     if options.has_gradients:
         return with_gradients(result, (source, target, weights), fits, constraints, options)
     return result

@@ -9,7 +9,7 @@ import torch
 from gpusolve.planar import in_plane
 from gpusolve.registration.constraints import Constraints
 from gpusolve.registration.result import Registration
-from gpusolve.runtime import send_together, to_home
+from gpusolve.runtime import as_records, send_together
 from gpusolve.solver import STATUSES, stop_code
 from gpusolve.status import Status
 
@@ -31,6 +31,9 @@ class Note(NamedTuple):
     runners_up: np.ndarray = _NO_POSES
 
 
+_NO_NOTE, _empty = Note(), partial(torch.empty, dtype=torch.float64)
+
+
 def _blank_failures(reports: np.ndarray, starts: np.ndarray) -> None:
     outcomes, stops = reports["outcome"], reports["outcome"]["stop"]
     lost = _KEEPS_START[stops]
@@ -40,44 +43,71 @@ def _blank_failures(reports: np.ndarray, starts: np.ndarray) -> None:
 
 
 def _at_home(arrays: dict[str, np.ndarray], home: torch.device | None) -> dict[str, Any]:
-    values = list(arrays.values())
-    return dict(
-        zip(arrays, map(np.copy, values) if home is None else send_together(values, home), strict=True)
+    if home is None:
+        return {name: array.copy() for name, array in arrays.items()}
+    return dict(zip(arrays, send_together(list(arrays.values()), home), strict=True))
+
+
+def _as_shown(poses: np.ndarray, covariances: np.ndarray, constraints: Constraints) -> dict[str, np.ndarray]:
+    if constraints.is_planar:
+        shown = constraints.shown
+        return {"T_target_source": in_plane(poses), "covariance": covariances[..., shown, :][..., shown]}
+    size = 6 + constraints.is_scaled
+    return {"T_target_source": poses, "covariance": covariances[..., :size, :size]}
+
+
+def _remarks(note: Note, constraints: Constraints, home: torch.device | None) -> tuple[Any, ...]:
+    """The weak directions and the runners-up."""
+    poses = in_plane(note.runners_up) if constraints.is_planar else note.runners_up
+    arrays = note.weak_directions.take(constraints.shown, axis=1), poses.copy()
+    if home is None:
+        return arrays
+    return tuple(torch.tensor(a, device=home) if len(a) else _empty(a.shape, device=home) for a in arrays)
+
+
+def assemble_one(
+    report: Any,
+    note: Note | None,
+    messages: np.ndarray,
+    constraints: Constraints,
+    errors: np.ndarray,
+    home: torch.device | None,
+    **others: Any,
+) -> Registration:
+    """From a Report record, which it may change. `others` are the fields that no report has."""
+    outcome, note = report.outcome, note or _NO_NOTE
+    stop, iterations = outcome.stop, outcome.iterations
+    if stop != CONVERGED:
+        _blank_failures(as_records(report), constraints.starts)
+    pose, covariance = np.ndarray((4, 4), buffer=outcome.pose), np.ndarray((7, 7), buffer=report.covariance)
+    weak_directions, runners_up = _remarks(note, constraints, home)
+    return Registration(
+        **_at_home(_as_shown(pose, covariance, constraints), home),
+        success=stop == CONVERGED,
+        status=STATUSES[stop],
+        message=note.message or messages[stop],
+        iterations=iterations,
+        rmse=outcome.rmse,
+        overlap=report.overlap,
+        scale=outcome.scale,
+        weak_directions=weak_directions,
+        runners_up=runners_up,
+        history=errors[: iterations + 1].copy(),
+        **others,
     )
 
 
-def _remarks(
-    notes: dict[int, Note], items: int, constraints: Constraints, home: torch.device | None
-) -> dict[str, list[Any]]:
-    """Each item's weak directions and runners-up. Those that have none share one empty array."""
-    shown, size = constraints.shown, 3 if constraints.is_planar else 4
-    empty: Any = np.empty if home is None else partial(torch.empty, dtype=torch.float64, device=home)
-    remarks: dict[str, list[Any]] = {
-        "weak_directions": [empty((0, len(shown)))] * items,
-        "runners_up": [empty((0, size, size))] * items,
-    }
-    for item, note in notes.items():
-        poses = in_plane(note.runners_up) if constraints.is_planar else note.runners_up
-        own = {"weak_directions": note.weak_directions[:, shown], "runners_up": poses}
-        for name, values in own.items():
-            if len(values):
-                remarks[name][item] = to_home(torch.from_numpy(np.ascontiguousarray(values)), home)
-    return remarks
-
-
-def assemble(
+def assemble_batch(
     reports: np.ndarray,
     notes: dict[int, Note],
     messages: np.ndarray,
     constraints: Constraints,
     *,
-    is_batch: bool,
     home: torch.device | None,
     residuals: Any,
     dropped: dict[str, Any],
     settings: dict[str, Any],
     device: torch.device,
-    history: np.ndarray | None = None,
 ) -> Registration:
     """Arrays in `dropped` and `settings` have an entry for each report."""
     outcomes = reports["outcome"]
@@ -86,34 +116,30 @@ def assemble(
     if np.count_nonzero(successes) < len(reports):
         _blank_failures(reports, constraints.starts)
     texts = messages[stops]
+    weak_directions, runners_up = ([none] * len(reports) for none in _remarks(_NO_NOTE, constraints, home))
     for item, note in notes.items():
         texts[item] = note.message or texts[item]
-    poses, covariances, shown = (
-        outcomes["pose"].reshape(-1, 4, 4),
-        reports["covariance"].reshape(-1, 7, 7),
-        constraints.shown,
+        if len(note.weak_directions) or len(note.runners_up):
+            weak_directions[item], runners_up[item] = _remarks(note, constraints, home)
+    arrays = _as_shown(
+        outcomes["pose"].reshape(-1, 4, 4), reports["covariance"].reshape(-1, 7, 7), constraints
     )
-    if constraints.is_planar:
-        poses, covariances = in_plane(poses), covariances[:, shown][:, :, shown]
-    matrices = {"T_target_source": poses, "covariance": covariances[:, : len(shown), : len(shown)]}
-    numbers = {"success": successes, "overlap": reports["overlap"]}
-    numbers |= {name: outcomes[name] for name in ("iterations", "rmse", "scale")}
-    numbers |= {name: value for name, value in (dropped | settings).items() if type(value) is np.ndarray}
-    others = {"status": STATUSES[stops], "message": texts, **_remarks(notes, len(reports), constraints, home)}
-    if is_batch:
-        values = _at_home(matrices | numbers, home) | others
-    else:
-        values = _at_home({name: matrix[0] for name, matrix in matrices.items()}, home)
-        values |= {name: column.item() for name, column in numbers.items()}
-        values |= {name: column[0] for name, column in others.items()}
+    arrays |= {"success": successes, "overlap": reports["overlap"]}
+    arrays |= {name: outcomes[name] for name in ("iterations", "rmse", "scale")}
+    arrays |= {name: value for name, value in (dropped | settings).items() if type(value) is np.ndarray}
+    values = _at_home(arrays, home)
     dropped, settings = (
-        {name: values.pop(name, given) for name, given in each.items()} for each in (dropped, settings)
+        {name: values.pop(name) if type(given) is np.ndarray else given for name, given in each.items()}
+        for each in (dropped, settings)
     )
     return Registration(
         **values,
+        status=STATUSES[stops],
+        message=texts,
+        weak_directions=weak_directions,
+        runners_up=runners_up,
         dropped=dropped,
-        settings=settings | constraints.settings(),
+        settings=settings,
         device=str(device),
-        history=None if history is None else history[: values["iterations"] + 1].astype(float),
         _signed_residuals=residuals,
     )

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from gpusolve.registration.assembly import assemble
+from gpusolve.registration.assembly import assemble_batch
 from gpusolve.registration.chunks import ChunkedSolve
 from gpusolve.registration.cloud import GPU_FROM_POINTS, working_type
 from gpusolve.registration.cloud_list import CloudList
@@ -106,16 +106,16 @@ def register_batch(
         batch.run(own, Preparation(task.voxel_size, task.voxel_size, working_type(precision)))
     if team.is_distributed:
         batch.gather(team)
-    result = assemble(
+    fits = batch.reports["outcome"]["fit"]
+    result = assemble_batch(
         batch.reports,
         batch.notes,
         PAIR_MESSAGES,
         task.constraints,
-        is_batch=True,
         home=batch.home,
         residuals=batch.residuals,
         dropped={name: rows[at] - batch.usable_rows[at] for at, name in enumerate(("source", "target"))},
-        settings=task.settings(batch.reports, *batch.voxel_sizes),
+        settings=task.settings(fits["gate"], fits["loss_scale"], *batch.voxel_sizes),
         device=chosen,
     )
     return batch.tape.attach(result) if batch.tape else result

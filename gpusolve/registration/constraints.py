@@ -8,21 +8,24 @@ import torch
 
 from gpusolve.choices import MOTIONS, PLANAR_MOTIONS, check_choice
 from gpusolve.registration.poses import check_poses
-from gpusolve.runtime import Array, addresses, as_tensor, constant, on_device, zeroed_records
+from gpusolve.runtime import Array, addresses, as_doubles, constant, on_device, zeroed_records
 
 Lock = str | Iterable[str] | None
 PriorLike = tuple[Array, Array] | None
 
 _OUT_OF_PLANE = constant("registration/chart.h", "kOutOfPlane")
 _IN_PLANE = [MOTIONS.index(name) for name in PLANAR_MOTIONS]
+_FLAGS = bool, np.bool_
 _IDENTITY = np.eye(4)[None]
 _ASYMMETRY = 1e-6  # of a correlation, as rounding in a file leaves it
 
 
 def _locked_bits(lock: Lock, is_planar: bool) -> int:
-    if not isinstance(lock, Iterable | None):
+    if lock is None or (type(lock) is tuple and not lock):
+        return _OUT_OF_PLANE * is_planar
+    if not isinstance(lock, Iterable):
         raise ValueError(f"lock must name motions, such as ('roll', 'pitch'), not {lock!r}.")
-    names = [lock] if isinstance(lock, str) else () if lock is None else lock
+    names = [lock] if isinstance(lock, str) else lock
     bits = {
         1 << MOTIONS.index(check_choice("lock", name, PLANAR_MOTIONS if is_planar else MOTIONS))
         for name in names
@@ -33,7 +36,7 @@ def _locked_bits(lock: Lock, is_planar: bool) -> int:
 def _information(value: Array, is_planar: bool, items: int | None) -> np.ndarray:
     """The inverses of a prior's covariances, (1 or items, 6, 6). An infinite variance says nothing."""
     size = len(PLANAR_MOTIONS if is_planar else MOTIONS)
-    given = as_tensor(value, "The prior's covariance").numpy(force=True).astype(np.float64)
+    given = as_doubles(value, "The prior's covariance")
     if given.shape not in ((size,), (size, size), (items, size, size)):
         each = "" if items is None else f", or ({items}, {size}, {size})"
         raise ValueError(
@@ -69,7 +72,7 @@ class Constraints(NamedTuple):
         cls, init: Array, scale: bool, lock: Lock, prior: PriorLike, is_planar: bool, items: int | None = None
     ) -> "Constraints":
         """Without `init`, the start is the prior's pose, or else the identity."""
-        if not isinstance(scale, bool | np.bool_):
+        if not isinstance(scale, _FLAGS):
             raise ValueError(f"scale must be True or False, not {scale!r}. A known factor belongs in init.")
         starts, priors = _IDENTITY, None
         if prior is not None:
@@ -116,7 +119,8 @@ class Constraints(NamedTuple):
 
     def settings(self) -> dict[str, Any]:
         names = PLANAR_MOTIONS if self.is_planar else MOTIONS
-        return {"scale": self.is_scaled, "lock": [n for n in names if self.locked >> MOTIONS.index(n) & 1]}
+        lock = [name for name in names if self.locked >> MOTIONS.index(name) & 1] if self.locked else []
+        return {"scale": self.is_scaled, "lock": lock}
 
 
 def rows_of(poses: np.ndarray) -> np.ndarray:

@@ -1,6 +1,5 @@
 """Iterative closest points: any number of solves, each between its own two surfaces, as one batch."""
 
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,9 +7,10 @@ import torch
 
 from gpusolve.registration.gradients.rests import keep_rests
 from gpusolve.registration.pool import Lease
-from gpusolve.registration.rigid_fit import MOST_PARTS, TILE, RigidFit, part_count
+from gpusolve.registration.rigid_fit import MANY_ITEMS, MOST_PARTS, TILE, RigidFit, part_count
+from gpusolve.registration.surface_jobs import threads_to_spare
 from gpusolve.registration.task import Task
-from gpusolve.runtime import Records, constant, joined, load, mailbox, size_of, zeroed_records
+from gpusolve.runtime import Mail, Records, collect_mail, constant, copy_records, load, record, records_in
 
 FACTORS = {
     "gicp": "Gicp",
@@ -20,7 +20,6 @@ FACTORS = {
 }
 MOST_ITEMS = 4096  # of one workspace
 
-_ITERATIONS_PER_LOOK = 15
 _BLOCKS_IN_ALL, _LEAST_BLOCKS = 1 << 13, 4  # enough to fill a GPU, and few that find nothing to do
 _BLOCKS_AT_ONCE = {torch.float32: 8, torch.float64: 4}  # the points' kernels mostly wait for memory
 _LINK_BYTES, _PART_BYTES = 8, 8 * (constant("registration/evidence.h", "kEvidenceSums") + 1)
@@ -41,8 +40,10 @@ def widest_part(items: int) -> int:
     return TILE * min(max(_BLOCKS_IN_ALL // items, _LEAST_BLOCKS), MOST_PARTS)
 
 
-class Icp:
+class Icp(RigidFit):
     """Launches for `items` solves, which suit sources of about `capacity` surfels and serve any."""
+
+    iterations_per_look = 15
 
     def __init__(
         self,
@@ -55,28 +56,48 @@ class Icp:
         linear_solver: str,
         precision: str,
     ) -> None:
-        starting = load("registration/icp_start.h", device, Real=dtype, kScaled=int(is_scaled), kDimension=3)
-        kernels, verdict = (
-            evaluation_kernels(name, method, dtype, is_scaled, device) for name in ("icp", "verdict")
+        macros: dict[str, Any] = {"Real": dtype, "kScaled": int(is_scaled), "kDimension": 3}
+        self._starting = load("registration/icp_start.h", device, **macros)
+        self._evaluating, self._examining = (
+            evaluation_kernels(name, method, dtype, is_scaled, device) for name in ("icp", "examine")
         )
-        self.fit = fit = RigidFit(items, dtype, device, is_scaled, linear_solver, precision)
-        self.inputs, reports = Records("IcpInput", device, items), Records("Report", device, items)
-        self.evidence = Records("Evidence", device, items)
-        mail = mailbox(2 * size_of("SurfaceSummary"), torch.uint8, device)
-        self.summaries = mail.numpy()
-        state, blocks = (fit.solver.record, fit.record), part_count(capacity)
+        self._judging = load("registration/verdict.h", device, Factor=FACTORS[method], **macros)
+        super().__init__(items, dtype, device, is_scaled, linear_solver, precision)
+        self.inputs, self.evidence = Mail("IcpInput", device, items), Records("Evidence", device, items)
+        self.constraints = self.inputs.array["constraints"]
+        self.summaries = Mail("BothSummaries", device)  # of the first item
+        self.outputs.append(self.summaries)
+        self._blocks = part_count(capacity)
+        self.record.linking_threads = threads_to_spare(capacity, items, device)
 
-        def report() -> None:
-            verdict.examine.on_blocks(blocks, self.inputs, *state, reports, items=items)
-            verdict.pronounce(1, self.inputs, *state, reports, self.evidence, items=items)
+    def begin(self) -> None:
+        collect_mail(self.inputs)
+        state = self.solver.record, self.record
+        self._starting.begin(1, self.inputs, *state, self.reports, self.summaries, items=self.items)
 
-        self.solve = fit.solving(
-            partial(starting.begin, 1, self.inputs, *state, reports, mail, items=items),
-            partial(kernels.evaluate.on_blocks, blocks, self.inputs, fit.record, items=items),
-            report,
-            reports,
-            _ITERATIONS_PER_LOOK,
+    def sum_terms(self) -> None:
+        self._evaluating.link_by_warps(
+            self.record.linking_threads, self.inputs, self.record, items=self.items
         )
+        self._evaluating.evaluate.on_blocks(self._blocks, self.inputs, self.record, items=self.items)
+
+    def report(self) -> None:
+        operands, items = (self.inputs, self.solver.record, self.record, self.reports), self.items
+        self._examining.examine.on_blocks(self._blocks, *operands, items=items)
+        pronounce = self._judging.pronounce_many if items >= MANY_ITEMS else self._judging.pronounce
+        pronounce(1, *operands, self.evidence, items=items)
+
+    @classmethod
+    def leased(cls, lease: Lease, task: Task, surfels: int, items: int, dtype: torch.dtype) -> "Icp":
+        kind = task.method, task.constraints.is_scaled, task.options.linear_solver, task.options.precision
+        return lease.take(cls, min(surfels, widest_part(items)), items, dtype, task.device, *kind)
+
+    def solves(self, task: Task, inputs: np.ndarray, memory: torch.Tensor, needs_evidence: bool) -> "Solves":
+        """A copy of what it has found for these inputs."""
+        reports = self.reports.copied(count := len(inputs))
+        rests = keep_rests(self, count) if task.options.has_gradients else None
+        evidence = self.evidence.read_array() if needs_evidence or reports["is_doubtful"].any() else None
+        return Solves(inputs, reports, evidence, memory, rests, self.errors[:count].copy())
 
 
 class Solves(NamedTuple):
@@ -86,7 +107,6 @@ class Solves(NamedTuple):
     reports: np.ndarray
     evidence: Any  # None if no report is doubtful and it was not asked for
     memory: torch.Tensor  # the links and the residuals
-    summaries: np.ndarray  # of the first one's two surfaces, as bytes
     rests: Any  # for gradients
     histories: np.ndarray
 
@@ -96,17 +116,19 @@ class Solves(NamedTuple):
         return self.memory[first : first + 4 * int(given["rows"]["count"])].view(torch.float32)
 
 
+def set_options(given: Any, task: Task) -> None:
+    """Those of an IcpInput."""
+    given.max_distance, given.settled = task.max_distance or 0, task.options.settled
+    # A start that the caller did not give says nothing if it is this poor, and the search is quicker.
+    given.most_steps = 0 if task.is_refinement else 1 if task.always_searches else _MOST_STEPS
+    given.most_travel = 0 if task.is_refinement else _MOST_TRAVEL
+    given.loss = task.loss_settings()
+
+
 def new_inputs(task: Task, items: int, wants_residuals: bool) -> np.ndarray:
     """IcpInput records that still lack their surfaces, rows and `room`, and their constraints."""
-    inputs = zeroed_records("IcpInput", items)
-    inputs["max_distance"], inputs["settled"] = task.max_distance or 0, task.options.settled
-    if not task.is_refinement:  # a start that is this poor says nothing, and the search is quicker
-        inputs["most_steps"], inputs["most_travel"] = (
-            (1 if task.always_searches else _MOST_STEPS),
-            _MOST_TRAVEL,
-        )
-    inputs["loss"], inputs["residuals"] = task.loss_settings(), NEW_MEMORY * wants_residuals
-    return inputs
+    set_options(first := record("IcpInput", residuals=NEW_MEMORY * wants_residuals), task)
+    return records_in(np.frombuffer(bytearray(first) * items, np.uint8), "IcpInput")
 
 
 def bytes_to_solve(surfels: Any, residuals: Any) -> Any:
@@ -114,41 +136,30 @@ def bytes_to_solve(surfels: Any, residuals: Any) -> Any:
     return 2 * _LINK_BYTES * surfels + _PART_BYTES * (surfels // TILE + 1) + (residuals + 3) // 4 * 16
 
 
+def partials_after(links: Any, surfels: Any) -> Any:
+    return links + 2 * _LINK_BYTES * surfels
+
+
 def place(inputs: np.ndarray, device: torch.device) -> torch.Tensor:
     """Allocate each solve's links, partial sums and residuals, and point its input at them."""
-    # NumPy's calls would cost a single pair more than its kernels do.
-    is_single = len(inputs) == 1
-    room, residuals, rows = (
-        column.item() if is_single else column.astype(np.int64)
-        for column in (inputs["room"], inputs["residuals"], inputs["rows"]["count"])
-    )
+    room, residuals = inputs["room"], inputs["residuals"].astype(np.int64)
     is_new = residuals == NEW_MEMORY
-    sizes = bytes_to_solve(room, is_new * rows)
-    ends = sizes if is_single else sizes.cumsum()
-    memory = torch.empty(ends if is_single else ends[-1], dtype=torch.uint8, device=device)
+    sizes = bytes_to_solve(room, is_new * inputs["rows"]["count"])
+    ends = sizes.cumsum()
+    memory = torch.empty(ends[-1], dtype=torch.uint8, device=device)
     inputs["links"] = firsts = memory.data_ptr() + ends - sizes
-    inputs["partials"] = firsts + 2 * _LINK_BYTES * room
+    inputs["partials"] = partials_after(firsts, room)
     inputs["residuals"] = residuals + is_new * (firsts + bytes_to_solve(room, 0) - NEW_MEMORY)
     return memory
 
 
 def solve_all(task: Task, inputs: np.ndarray, dtype: torch.dtype, needs_evidence: bool = False) -> Solves:
     """Solve up to MOST_ITEMS inputs."""
-    count, options, device = len(inputs), task.options, task.device
-    items = 1 << (count - 1).bit_length()
-    memory = place(inputs, device)
-    kind = task.method, task.constraints.is_scaled, options.linear_solver, options.precision
-    with Lease(device) as lease:
-        icp = lease.take(
-            Icp, min(max(inputs["room"].tolist()), widest_part(items)), items, dtype, device, *kind
-        )
-        icp.inputs.write_array(
-            inputs if count == items else joined([inputs, zeroed_records("IcpInput", items - count)])
-        )
-        reports = icp.solve(options.max_iterations, options.icp_tolerance)[:count]
-        needs_evidence = needs_evidence or any(reports["is_doubtful"].tolist())
-        rests = keep_rests(icp.fit, count, device) if options.has_gradients else None
-        evidence = icp.evidence.read_array() if needs_evidence else None
-        return Solves(
-            inputs, reports, evidence, memory, icp.summaries.copy(), rests, icp.fit.histories(reports)
-        )
+    count, memory = len(inputs), place(inputs, task.device)
+    with Lease(task.device) as lease:
+        icp = Icp.leased(lease, task, int(inputs["room"].max()), 1 << (count - 1).bit_length(), dtype)
+        copy_records(icp.inputs.array, slice(count), inputs)
+        icp.inputs.array["source"]["surfels"][count:] = 0
+        icp.start(task.options.max_iterations, task.options.icp_tolerance)
+        icp.finish()
+        return icp.solves(task, inputs, memory, needs_evidence)

@@ -10,8 +10,9 @@ import torch
 from gpusolve.neighbors import Mesh, PointSet
 from gpusolve.registration.cloud import Cloud
 from gpusolve.registration.options import SolveOptions
-from gpusolve.registration.pair import Side, register_pair
+from gpusolve.registration.pair import register_pair
 from gpusolve.registration.result import Registration
+from gpusolve.registration.sides import Side
 from gpusolve.registration.task import Keywords
 from gpusolve.runtime import as_array, send
 from gpusolve.status import Status

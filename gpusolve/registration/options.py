@@ -1,16 +1,33 @@
 """Checks of the arguments that `register` and `align` share."""
 
 import math
+from collections.abc import Callable
+from functools import lru_cache
 from numbers import Integral, Real
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from gpusolve.choices import LINEAR_SOLVERS, PRECISIONS, check_choice
 from gpusolve.solver import Loss, as_loss
+
+T = TypeVar("T")
 
 # The noise is estimated as if residuals were scalar. The length of an offset in 2 or 3 dimensions reads as
 # this many times its noise per axis, and needs a loss scale only about 1.3 times that of a scalar.
 _NOISE_PER_SIGMA = {1: 1.0, 2: 1.75, 3: 2.4}
 _TUNING_FOR_OFFSETS = 1.32
+
+
+def remembered(check: Callable[..., T]) -> Callable[..., T]:
+    """Spares a check when its arguments repeat, which they do from one call in a loop to the next."""
+    cached = lru_cache(64, typed=True)(check)
+
+    def call(*arguments: Any) -> T:
+        try:
+            return cached(*arguments)
+        except TypeError:  # one cannot be hashed, and the check will say what is wrong with it
+            return check(*arguments)
+
+    return call
 
 
 class SolveOptions(NamedTuple):
@@ -21,6 +38,7 @@ class SolveOptions(NamedTuple):
     has_gradients: bool = False
 
     @classmethod
+    @remembered
     def checked(
         cls,
         loss: Loss | str | None,
@@ -56,8 +74,13 @@ class SolveOptions(NamedTuple):
 
     def settings(self, loss_scale: Any) -> dict[str, Any]:
         """The options as a result shows them, given the scale that the loss ended with."""
-        loss = {"loss": self.loss.name, "loss_scale": None if self.loss.name == "linear" else loss_scale}
-        return loss | {name: getattr(self, name) for name in ("max_iterations", "linear_solver", "precision")}
+        return {
+            "loss": self.loss.name,
+            "loss_scale": None if self.loss.name == "linear" else loss_scale,
+            "max_iterations": self.max_iterations,
+            "linear_solver": self.linear_solver,
+            "precision": self.precision,
+        }
 
 
 def check_length(name: str, value: float | None, *, zero_means: str | None = None) -> float | None:

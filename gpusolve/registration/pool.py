@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Hashable
+from operator import attrgetter
 from types import TracebackType
 from typing import Any, NamedTuple, TypeVar
 
@@ -23,8 +24,8 @@ class _Entry(NamedTuple):
     workspace: Any
 
 
-_idle: list[_Entry] = []  # the least recently used comes first
-_lock = threading.Lock()
+_idle: list[_Entry] = []  # the most recently used comes first
+_lock, _capacity_of = threading.Lock(), attrgetter("capacity")
 
 
 @released_when_short
@@ -34,11 +35,13 @@ def clear() -> None:
 
 
 class Lease:
-    """The workspaces of one call, which no other call can use until the `with` block ends."""
+    """The workspaces of one call, which no other call can use until the `with` block ends.
+
+    The next user may be on another stream, so the block must have waited for its kernels, unless it raises.
+    """
 
     def __init__(self, device: torch.device) -> None:
-        self._target = target_for(device)
-        self._joins: list[Callable[[], None]] = []
+        self._device = device
         self._entries: list[_Entry] = []
         self._held: list[object] = []
 
@@ -47,34 +50,26 @@ class Lease:
         capacity = max(_LEAST_CAPACITY, 1 << (rows - 1).bit_length()) if rows <= LARGEST_KEPT else rows
         key = (make, capacity, arguments)
         with _lock:
-            at = next((i for i in reversed(range(len(_idle))) if _idle[i].key == key), None)
-            entry = None if at is None else _idle.pop(at)
-        if entry is None:
-            with torch.inference_mode(False):  # or later calls outside that mode could not write to it
-                entry = _Entry(key, capacity, make(capacity, *arguments))
-        self._entries.append(entry)
-        return entry.workspace
+            for at, entry in enumerate(_idle):
+                if entry.key == key:
+                    self._entries.append(_idle.pop(at))
+                    return entry.workspace
+        with torch.inference_mode(False):  # or later calls outside that mode could not write to it
+            self._entries.append(_Entry(key, capacity, workspace := make(capacity, *arguments)))
+        return workspace
 
     def hold(self, memory: T) -> T:
         """Keep memory that queued kernels use."""
         self._held.append(memory)
         return memory
 
-    def beside(self, launch_all: Callable[[], None]) -> None:
-        """Queue launches that may overlap whatever is queued before `join`."""
-        self._joins.append(self._target.beside(launch_all))
-
-    def join(self) -> None:
-        while self._joins:
-            self._joins.pop()()
-
     def __enter__(self) -> "Lease":
         return self
 
     def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
-        self.join()
-        self._target.wait()  # the next user may be on another stream
+        if kind is not None:
+            target_for(self._device).wait()
         with _lock:
-            _idle.extend(entry for entry in reversed(self._entries) if entry.capacity <= LARGEST_KEPT)
-            while len(_idle) > _MOST_KEPT or sum(entry.capacity for entry in _idle) > _MOST_KEPT_ROWS:
-                del _idle[0]
+            _idle[:0] = [entry for entry in self._entries if entry.capacity <= LARGEST_KEPT]
+            while len(_idle) > _MOST_KEPT or sum(map(_capacity_of, _idle)) > _MOST_KEPT_ROWS:
+                _idle.pop()

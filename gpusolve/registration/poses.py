@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from gpusolve.planar import lifted
-from gpusolve.runtime import Array, as_tensor
+from gpusolve.runtime import Array, as_doubles
 
 _TOLERANCE = 2e-4  # accepts a rotation printed with four decimals
 
@@ -19,15 +19,16 @@ def _faults(entries: list[list[Array]], is_scaled: bool) -> tuple[Array, Array, 
     """Whether the last row is wrong, the shape changes, and it is mirrored. Entries are numbers or arrays."""
     (a, b, c, _), (d, e, f, _), (g, h, i, _), (p, q, r, s) = entries
     square = a * a + b * b + c * c if is_scaled else 1
-    errors = (
-        *(x * x + y * y + z * z - square for x, y, z in ((a, b, c), (d, e, f), (g, h, i))),
-        a * d + b * e + c * f,
-        a * g + b * h + c * i,
-        d * g + e * h + f * i,
+    limit = _TOLERANCE * square
+    deforms = (
+        (square == 0)
+        | (abs(a * a + b * b + c * c - square) > limit)
+        | (abs(d * d + e * e + f * f - square) > limit)
+        | (abs(g * g + h * h + i * i - square) > limit)
+        | (abs(a * d + b * e + c * f) > limit)
+        | (abs(a * g + b * h + c * i) > limit)
+        | (abs(d * g + e * h + f * i) > limit)
     )
-    deforms = square == 0
-    for error in errors:
-        deforms = deforms | (abs(error) > _TOLERANCE * square)
     determinant = (b * f - c * e) * g + (c * d - a * f) * h + (a * e - b * d) * i
     return abs(p) + abs(q) + abs(r) + abs(s - 1) > 1e-9, deforms, determinant < 0
 
@@ -59,7 +60,7 @@ def _check_one(name: str, given: np.ndarray, pose: np.ndarray, is_scaled: bool) 
 def check_poses(name: str, value: Array, is_planar: bool, is_scaled: bool, items: int | None) -> np.ndarray:
     """New (1, 4, 4) or (items, 4, 4) FP64 poses, from one pose or, in a batch, one for each item."""
     size = 3 if is_planar else 4
-    given = as_tensor(value, name).numpy(force=True).astype(np.float64)
+    given = as_doubles(value, name)
     if given.shape not in ((size, size), (items, size, size)):
         each = "" if items is None else f", or one for each of the {items} items"
         raise ValueError(

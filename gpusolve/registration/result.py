@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from gpusolve.runtime import Array, as_tensor, home_of, if_out_of_memory, to_home
+from gpusolve.runtime import Array, Delivered, as_tensor, home_of, if_out_of_memory, to_home
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +39,7 @@ class Registration:
 
     def _by_row(self, decode: Callable[[Any], Any]) -> Any:
         rows = self._signed_residuals
+        rows = rows.array if isinstance(rows, Delivered) else rows
         return None if rows is None else list(map(decode, rows)) if isinstance(rows, list) else decode(rows)
 
     @cached_property

@@ -1,6 +1,5 @@
 """Solves the items of `align`, in chunks."""
 
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,11 +15,14 @@ from gpusolve.registration.rigid_fit import MOST_PARTS, TILE, RigidFit, part_cou
 from gpusolve.registration.sharing import gather_notes
 from gpusolve.registration.weakness import find_weakness
 from gpusolve.runtime import (
+    Mail,
     Records,
-    Replay,
     Team,
     addresses,
+    as_records,
+    collect_mail,
     constant,
+    copy_records,
     joined,
     load,
     on_device,
@@ -29,9 +31,9 @@ from gpusolve.runtime import (
 )
 from gpusolve.runtime.pages import empty
 
-_ITERATIONS_PER_LOOK = 2  # all that the linear loss needs
 _TOLERANCE = 1e-12
-_MOST_ITEMS = 1 << 16  # of a chunk, whose solver takes 4 kB for each
+_MOST_ITEMS = 1 << 14  # of a chunk
+_ROWS_AS_HEAVY_AS_AN_ITEM = 32  # to the pool: an item's solver takes 5 kB
 
 Arrays = dict[str, torch.Tensor]  # "source" and "target", (B, N, 3), and perhaps "weights", (B, N)
 
@@ -42,7 +44,7 @@ class RowFits(NamedTuple):
     residuals: torch.Tensor
     notes: dict[int, Note]
     rests: Any  # None without gradients
-    history: np.ndarray | None = None  # of the first item
+    history: Any = None  # of the first item
 
 
 def row_type(options: SolveOptions) -> torch.dtype:
@@ -55,8 +57,10 @@ def row_members(arrays: Arrays) -> dict[str, Any]:
     return rows | {f"{name}_stride": array.stride(0) for name, array in arrays.items()}
 
 
-class _Launches:
-    """For `items` fits, which suit about `capacity` rows and serve any number."""
+class _Fitter(RigidFit):
+    """Launches for `items` fits, which have up to `capacity` rows between them."""
+
+    iterations_per_look = 2  # all that the linear loss needs
 
     def __init__(
         self,
@@ -69,34 +73,39 @@ class _Launches:
         *solver: str,
     ) -> None:
         macros: dict[str, Any] = {"Real": dtype, "kScaled": int(is_scaled)}
-        starting = load("registration/align_start.h", device, **macros)
-        kernels = load(
+        self._starting = load("registration/align_start.h", device, **macros)
+        self._kernels = load(
             "registration/align.h", device, Factor="PointToPoint", kIsRobust=int(is_robust), **macros
         )
-        self.fit = fit = RigidFit(items, dtype, device, is_scaled, *solver)
-        reports, firmness, summaries, starts = (
-            Records(name, device, items) for name in ("Report", "Firmness", "AlignSummary", "Start")
+        super().__init__(items, dtype, device, is_scaled, *solver)
+        self.input, self.constraints = Mail("AlignInput", device), Mail("Constraints", device, items)
+        self.summaries, self.firmness = (
+            Mail("AlignSummary", device, items),
+            Records("Firmness", device, items),
         )
-        self.input = given = Records("AlignInput", device)
-        self.firmness, self.summaries, self.starts = firmness, summaries, starts
-        parts, state = part_count(capacity), (fit.solver.record, fit.record)
-        room = parts * constant("registration/sums.h", "kMostSums")
+        self.outputs.append(self.summaries)
+        self._starts, self._parts = Records("Start", device, items), part_count(capacity // items)
+        room = self._parts * constant("registration/sums.h", "kMostSums")
         self.partials = torch.empty((items, room), dtype=torch.float64, device=device)
 
-        def begin() -> None:
-            if is_robust:
-                starting.find_consensus(1, given, starts, items=items)
-            starting.sum_points.on_blocks(parts, given, starts, items=items)
-            starting.find_centres(1, given, fit.record, starts, summaries, items=items)
-            starting.sum_moments.on_blocks(parts, given, fit.record, items=items)
-            starting.begin(1, given, *state, starts, summaries, reports, items=items)
+    def begin(self) -> None:
+        kernels, given, starts, items = self._starting, self.input, self._starts, self.items
+        collect_mail(given, self.constraints)
+        kernels.find_consensus(1, given, starts, items=items)
+        kernels.sum_points.on_blocks(self._parts, given, starts, items=items)
+        kernels.find_centres(1, given, self.record, starts, self.summaries, items=items)
+        kernels.sum_moments.on_blocks(self._parts, given, self.record, items=items)
+        kernels.begin(
+            1, given, self.solver.record, self.record, starts, self.summaries, self.reports, items=items
+        )
 
-        def report() -> None:
-            kernels.examine.on_blocks(parts, given, *state, reports, items=items)
-            kernels.pronounce(1, given, *state, starts, reports, firmness, items=items)
+    def sum_terms(self) -> None:
+        self._kernels.evaluate.on_blocks(self._parts, self.input, self.record, items=self.items)
 
-        evaluate = partial(kernels.evaluate.on_blocks, parts, given, fit.record, items=items)
-        self.solve = fit.solving(Replay(device, begin), evaluate, report, reports, _ITERATIONS_PER_LOOK)
+    def report(self) -> None:
+        state, items = (self.input, self.solver.record, self.record), self.items
+        self._kernels.examine.on_blocks(self._parts, *state, self.reports, items=items)
+        self._kernels.pronounce(1, *state, self._starts, self.reports, self.firmness, items=items)
 
 
 def _solve(
@@ -105,41 +114,34 @@ def _solve(
     """The fits, and their Firmness records if any is doubtful."""
     (items, count, _), device = arrays["source"].shape, arrays["source"].device
     is_robust = options.loss.name != "linear"
-    kind: Any = (items, row_type(options), device, is_robust, constraints.is_scaled)
-    kind += (options.linear_solver, options.precision)
-    is_shared = len(constraints.starts) == 1 and constraints.priors is None and subspaces is None
-    each = zeroed_records("Constraints", 1 if is_shared else items)
+    kind = row_type(options), device, is_robust, constraints.is_scaled
+    weight = items * (min(count, TILE * MOST_PARTS) + _ROWS_AS_HEAVY_AS_AN_ITEM)
     residuals = empty((items, count), torch.float32, device)
     with Lease(device) as lease:
-        # Batches come in too many sizes to keep.
-        launches = (
-            lease.take(_Launches, min(count, TILE * MOST_PARTS), *kind)
-            if items == 1
-            else _Launches(count, *kind)
-        )
+        fitter = lease.take(_Fitter, weight, items, *kind, options.linear_solver, options.precision)
+        each = fitter.constraints.array
+        fitter.constraints.wiped()
         lease.hold(constraints.fill(each, device))
         if subspaces is not None:
             each["subspace"] = addresses(lease.hold(on_device(subspaces, device)), "Subspace")
         given = record(
             "AlignInput",
             **row_members(arrays),
-            constraints=on_device(each, device),
-            constraints_stride=not is_shared,
+            constraints=fitter.constraints,
             is_planar=constraints.is_planar,
             loss=options.loss_settings(2 if constraints.is_planar else 3),
             settled=options.settled,
-            partials=launches.partials,
-            partials_stride=launches.partials.shape[1],
+            partials=fitter.partials,
+            partials_stride=fitter.partials.stride(0),
             residuals=residuals,
         )
-        launches.input.write(given)
-        launches.starts.clear()
-        found = launches.solve(options.max_iterations, min(_TOLERANCE, options.icp_tolerance))
-        rests = keep_rests(launches.fit, items, device) if options.has_gradients else None
-        fits = RowFits(
-            found, launches.summaries.read_array(), residuals, {}, rests, launches.fit.histories(found)[0]
-        )
-        return fits, launches.firmness.read_array() if np.count_nonzero(found["is_doubtful"]) else None
+        copy_records(fitter.input.array, ..., as_records(given))
+        fitter.start(options.max_iterations, min(_TOLERANCE, options.icp_tolerance))
+        fitter.finish()
+        reports, summaries = fitter.reports.copied(items), fitter.summaries.copied(items)
+        rests = keep_rests(fitter, items) if options.has_gradients else None
+        fits = RowFits(reports, summaries, residuals, {}, rests, fitter.errors[0].copy())
+        return fits, fitter.firmness.read_array() if reports["is_doubtful"].any() else None
 
 
 def _fit_chunk(arrays: Arrays, constraints: Constraints, options: SolveOptions) -> RowFits:

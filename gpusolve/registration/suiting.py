@@ -49,8 +49,9 @@ def _suited_size(asked: float | None, own: Any, other: Any) -> float | None:
 def suited(used: Preparation, source: Any, target: Any, precision: str) -> Preparation:
     """What the summaries of the preparation that was `used` call for."""
     needs_fp64 = precision == "mixed" and (_is_vast(source) or _is_vast(target))
-    return Preparation(
+    better = (
         _suited_size(used.source_voxel_size, source, target),
         _suited_size(used.target_voxel_size, target, source),
         torch.float64 if needs_fp64 else used.dtype,
     )
+    return used if better == used else Preparation(*better)

@@ -4,68 +4,75 @@ from typing import Any
 
 import torch
 
+from gpusolve.neighbors.arena import Arena, Sizes
 from gpusolve.neighbors.ordering import rows_record
-from gpusolve.neighbors.tree import empty_tree
+from gpusolve.neighbors.tree import TOP_SIZE, span_bytes, tree_sizes
 from gpusolve.registration.points import RawCloud
 from gpusolve.registration.surface_jobs import MOST_WITNESSES, SurfaceJobs
-from gpusolve.runtime import Records, Replay, record, record_type, send, size_of
+from gpusolve.runtime import (
+    Mail,
+    Replay,
+    as_record,
+    as_records,
+    collect_mail,
+    copy_records,
+    record_type,
+    send,
+    size_of,
+)
 
 SURFEL_SIZE = 8  # the numbers in the C++ struct Surfel
+
+
+def fixed_sizes(rows: Sizes) -> dict[str, Sizes]:
+    """The bytes in the members of a Surface whose size is fixed, for each of some clouds."""
+    return {
+        "survey": size_of("Survey") + 0 * rows,
+        "voxel_size": 8,
+        "traits": size_of("SurfaceTraits"),
+        "crowds": 8 * MOST_WITNESSES,
+        "top": TOP_SIZE,
+    }
+
+
+def row_sizes(rows: Sizes) -> dict[str, Sizes]:
+    return {"surfel_of_row": 4 * rows}
+
+
+def surfel_sizes(counts: Sizes, dtype: torch.dtype) -> dict[str, Sizes]:
+    surfels, spans = SURFEL_SIZE * dtype.itemsize * counts, span_bytes(counts, 3, dtype)
+    return {"surfels": surfels, **tree_sizes(counts, 3, dtype), "spans": spans}
 
 
 class Surface:
     """The memory of a prepared cloud. How much of it is in use is known only on the device."""
 
     summary: Any = None  # the SurfaceSummary, if the host has waited for it
+    capacity = 0
 
-    def __init__(self, capacity: int, rows: int, dtype: torch.dtype, device: torch.device) -> None:
+    def __init__(self, rows: int, device: torch.device) -> None:
+        self.record, self._device, self._memory = record_type("Surface")(), device, list[Arena]()
+        self._allocate(fixed_sizes(rows) | row_sizes(rows))
+
+    def _allocate(self, sizes: dict[str, Sizes]) -> None:
+        members = as_records(self.record)
+        self._memory.append(Arena(sizes, self._device).fill(members, members["tree"]))
+
+    def make_room(self, capacity: int, dtype: torch.dtype) -> None:
+        """Allocate the surfels and the tree."""
         self.capacity = capacity
-        self.record = record(
-            "Surface",
-            tree=empty_tree(capacity, 3, dtype, device),
-            surfels=torch.empty((capacity, SURFEL_SIZE), dtype=dtype, device=device),
-            survey=Records("Survey", device),
-            voxel_size=torch.empty(1, dtype=torch.float64, device=device),
-            traits=torch.empty(size_of("SurfaceTraits"), dtype=torch.uint8, device=device),
-            surfel_of_row=torch.empty(rows, dtype=torch.int32, device=device),
-            crowds=torch.empty((MOST_WITNESSES, 2), dtype=torch.float32, device=device),
-        )
-
-    def make_room(self, capacity: int) -> None:
-        """Replace the surfels and the tree's arrays by empty ones of another size."""
-        members = self.record.members
-        surfels = members["surfels"].new_empty((capacity, SURFEL_SIZE))
-        arrays = empty_tree(capacity, 3, surfels.dtype, surfels.device).members
-        tree = record("Tree", **{**arrays, "top": members["tree"].members["top"]})
-        self.capacity = capacity
-        self.record = record("Surface", **{**members, "tree": tree, "surfels": surfels})
+        self._allocate(surfel_sizes(capacity, dtype))
 
 
-class _SingleJob(SurfaceJobs):
-    """The job of one cloud. A ctypes view of the record takes the host far less time to fill than NumPy's."""
+def _aim(job: Any, surface: Surface) -> None:
+    job.surface, job.ordering.survey = surface.record, surface.record.survey
 
-    def __init__(
-        self, rows: int, dtype: torch.dtype, device: torch.device, has_normals: bool, has_weights: bool
-    ) -> None:
-        super().__init__(rows, dtype, device, has_normals, has_weights)
-        self._job = record_type("SurfaceJob").from_buffer(self.records)
 
-    def aim_at(self, surface: Surface) -> None:
-        self._job.surface, self._job.ordering.survey = surface.record, surface.record.survey
-
-    def receive(self, cloud: RawCloud, voxel_size: float | None) -> RawCloud:
-        job, sent = self._job, cloud.mapped(lambda part: send(part, self._device))
-        job.ordering.source.points = rows_record(sent.points)
-        job.normals, job.weights = rows_record(sent.normals), rows_record(sent.weights)
-        job.voxel_size, job.is_planar = -1 if voxel_size is None else voxel_size, cloud.is_planar
-        self.send()
-        return sent
-
-    def send(self) -> None:
-        self._jobs.write(self._job)
-
-    def summary(self) -> Any:
-        return record_type("SurfaceSummary").from_buffer(self.summaries())
+def _describe(job: Any, cloud: RawCloud, voxel_size: float | None) -> None:
+    """A ctypes view of one SurfaceJob takes the host far less time to fill than NumPy's."""
+    job.ordering.source.points = rows_record(cloud.points)
+    job.normals, job.weights = rows_record(cloud.normals), rows_record(cloud.weights)
+    job.voxel_size, job.is_planar = -1 if voxel_size is None else voxel_size, cloud.is_planar
 
 
 class SurfaceBuilder:
@@ -74,23 +81,24 @@ class SurfaceBuilder:
     def __init__(
         self, capacity: int, dtype: torch.dtype, device: torch.device, has_normals: bool, has_weights: bool
     ) -> None:
-        self._job = job = _SingleJob(capacity, dtype, device, has_normals, has_weights)
-        self.surface = Surface(capacity, capacity, dtype, device)
-        job.aim_at(self.surface)
+        self._mail = mail = Mail("SurfaceJob", device)
+        self.jobs = jobs = SurfaceJobs(capacity, dtype, device, has_normals, has_weights, mail)
+        self.surface = Surface(capacity, device)
+        self.surface.make_room(capacity, dtype)
+        copy_records(mail.array, ..., jobs.records)
+        _aim(mail.first, self.surface)
 
         def launch_all() -> None:
-            job.find_voxels()
-            job.make_surfels(capacity)
+            collect_mail(mail)
+            jobs.find_voxels()
+            jobs.make_surfels(capacity)
 
-        self.build = Replay(device, launch_all)
+        self._replay = Replay(device, launch_all)
 
-    def receive(self, cloud: RawCloud, voxel_size: float | None) -> RawCloud:
-        """Set the input of the next `build`. Keep the returned copy on the device until that is done."""
-        return self._job.receive(cloud, voxel_size)
-
-    def summary(self) -> Any:
-        """Wait for the build, and return its SurfaceSummary."""
-        return self._job.summary()
+    def build(self, cloud: RawCloud, voxel_size: float | None) -> None:
+        """The cloud is on the device. Keep it, and do not build another, until the launches are done."""
+        _describe(self._mail.first, cloud, voxel_size)
+        self._replay()
 
 
 def prepare_surface(
@@ -101,15 +109,16 @@ def prepare_surface(
     The last launches may still be under way, but what is queued next can already reuse their workspace.
     """
     rows = len(raw.points)
-    job = _SingleJob(rows, dtype, device, raw.normals is not None, raw.weights is not None)
-    surface = Surface(0, rows, dtype, device)
-    job.aim_at(surface)
-    sent = job.receive(raw, voxel_size)
-    job.find_voxels()
-    surface.summary = job.summary()
+    jobs = SurfaceJobs(rows, dtype, device, raw.normals is not None, raw.weights is not None)
+    job, surface = record_type("SurfaceJob").from_buffer(jobs.records.view("u1")), Surface(rows, device)
+    _aim(job, surface)
+    _describe(job, sent := raw.mapped(lambda part: send(part, device)), voxel_size)
+    jobs.send()
+    jobs.find_voxels()
+    surface.summary = as_record(jobs.summaries(), "SurfaceSummary")
     del sent
-    surface.make_room(max(surface.summary.count, 1))  # a source without memory marks an idle solve
-    job.aim_at(surface)
-    job.send()
-    job.make_surfels(surface.capacity)
+    surface.make_room(max(surface.summary.count, 1), dtype)  # a source without memory marks an idle solve
+    _aim(job, surface)
+    jobs.send()
+    jobs.make_surfels(surface.capacity)
     return surface

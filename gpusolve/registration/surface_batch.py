@@ -9,11 +9,10 @@ import torch
 
 from gpusolve.neighbors.arena import Arena, Sizes, arena_bytes
 from gpusolve.neighbors.ordering import ordering_sizes, rows_record
-from gpusolve.neighbors.tree import TOP_SIZE, tree_sizes
 from gpusolve.registration.cloud_list import CloudList
 from gpusolve.registration.ragged import Placed, Ragged
-from gpusolve.registration.surface import SURFEL_SIZE, Surface
-from gpusolve.registration.surface_jobs import MOST_WITNESSES, SurfaceJobs, thinning_sizes
+from gpusolve.registration.surface import Surface, fixed_sizes, row_sizes, surfel_sizes
+from gpusolve.registration.surface_jobs import SurfaceJobs, thinning_sizes
 from gpusolve.runtime import as_records, copy_records, send, size_of, zeroed_records
 
 # All the clouds of a launch get as many blocks, so they must be of similar size. Below a few blocks'
@@ -30,30 +29,11 @@ class SurfaceBatch(NamedTuple):
     memory: list[Any]  # what the records point to
 
 
-def _early_sizes(rows: Sizes) -> dict[str, Sizes]:
-    """The bytes in the members of a Surface whose size is fixed, for each of some clouds."""
-    return {
-        "survey": size_of("Survey") + 0 * rows,
-        "voxel_size": 8,
-        "traits": size_of("SurfaceTraits"),
-        "crowds": 8 * MOST_WITNESSES,
-        "top": TOP_SIZE,
-    }
-
-
-def _row_sizes(rows: Sizes) -> dict[str, Sizes]:
-    return {"surfel_of_row": 4 * rows}
-
-
-def _late_sizes(counts: Sizes, dtype: torch.dtype) -> dict[str, Sizes]:
-    return {"surfels": SURFEL_SIZE * dtype.itemsize * counts, **tree_sizes(counts, 3, dtype)}
-
-
 def bytes_to_prepare(rows: Sizes, dtype: torch.dtype) -> Sizes:
     """A bound on the memory that a cloud of `rows` points takes on the device, with copies of its inputs."""
     workspace = ordering_sizes(rows, 3), thinning_sizes(rows, dtype, has_normals=True, has_weights=True)
     inputs = 7 * 8 * rows + size_of("SurfaceJob") + size_of("SurfaceSummary")
-    surface = _early_sizes(rows), _row_sizes(rows), _late_sizes(rows, dtype)
+    surface = fixed_sizes(rows), row_sizes(rows), surfel_sizes(rows, dtype)
     return inputs + sum(map(arena_bytes, (*workspace, *surface)))
 
 
@@ -95,8 +75,8 @@ def _prepare_raw(
             copy_records(records["normals"], ..., normals.records.take(members))
             copy_records(records["weights"], ..., weights.records.take(members))
             records["voxel_size"], records["is_planar"] = voxel_sizes[at[members]], clouds.is_planar
-            batch.memory.append(_allocate(_early_sizes(rows[members]), records["surface"], device))
-            row_memory.append(_allocate(_row_sizes(rows[members]), records["surface"], device))
+            batch.memory.append(_allocate(fixed_sizes(rows[members]), records["surface"], device))
+            row_memory.append(_allocate(row_sizes(rows[members]), records["surface"], device))
             jobs.send()
             jobs.find_voxels()
             groups.append((at[members], jobs))
@@ -104,7 +84,7 @@ def _prepare_raw(
         copy_records(batch.summaries, items, jobs.summaries())
     for items, jobs in groups:
         counts, surfaces = batch.summaries["count"][items], jobs.records["surface"]
-        batch.memory.append(_allocate(_late_sizes(counts, dtype), surfaces, device))
+        batch.memory.append(_allocate(surfel_sizes(counts, dtype), surfaces, device))
         jobs.send()
         jobs.make_surfels(int(counts.mean()))
         copy_records(batch.records, items, surfaces)

@@ -7,12 +7,20 @@ import torch
 
 from gpusolve.neighbors.arena import Arena, Sizes
 from gpusolve.neighbors.ordering import OrderingLaunches, most_chunks, ordering_sizes
-from gpusolve.runtime import Records, constant, load, size_of, zeroed_records
+from gpusolve.runtime import Records, constant, load, size_of, target_for, zeroed_records
 
 _TOTAL_SIZE = 64  # the bytes in the C++ struct Total, with its padding
 
 MOST_WITNESSES = constant("registration/witnesses.h", "kMostWitnesses")
-_CROWD_BLOCKS = 32
+_CROWD_BLOCKS = 128
+_THREADS_PER_MULTIPROCESSOR, _MOST_ITEMS_BY_WARPS = 1024, 32
+
+
+def threads_to_spare(queries: int, items: int, device: torch.device) -> int:
+    """For each item: so many that each query has a warp, or as many as the GPU runs at once. Or 0."""
+    if device.type == "cpu" or items > _MOST_ITEMS_BY_WARPS:
+        return 0
+    return min(32 * queries, target_for(device).width() * _THREADS_PER_MULTIPROCESSOR // items)
 
 
 def thinning_sizes(rows: Sizes, dtype: torch.dtype, has_normals: bool, has_weights: bool) -> dict[str, Sizes]:
@@ -37,12 +45,18 @@ class SurfaceJobs:
     """
 
     def __init__(
-        self, rows: Sizes, dtype: torch.dtype, device: torch.device, has_normals: bool, has_weights: bool
+        self,
+        rows: Sizes,
+        dtype: torch.dtype,
+        device: torch.device,
+        has_normals: bool,
+        has_weights: bool,
+        jobs: Records | None = None,
     ) -> None:
         self._device, self._items = device, (items := np.size(rows))
         self._typical_rows = typical_rows = int(np.sum(rows)) // items + 1
         self._marks_rows = has_normals or has_weights
-        self._jobs = Records("SurfaceJob", device, items)
+        self._jobs = jobs or Records("SurfaceJob", device, items)
         self._ordering = OrderingLaunches(self._jobs, size_of("SurfaceJob"), items, typical_rows, 3, device)
         macros: dict[str, Any] = {"Real": dtype, "kDimension": 3}
         self._thinning = load("registration/thin.h", device, **macros, kHasNormals=int(has_normals))
@@ -87,6 +101,8 @@ class SurfaceJobs:
         self._joining.find_surface_splits(work, jobs, items=items)
         self._joining.join_surface_leaves(work, jobs, items=items)
         if self._estimating:
-            self._estimating.estimate_normals(work, jobs, items=items)
+            self._estimating.estimate_normals(
+                max(work, threads_to_spare(work, items, self._device)), jobs, items=items
+            )
         blocks = max(_CROWD_BLOCKS // items, 1)  # each reads all the witnesses
         self._counting.count_crowds.on_blocks(blocks, jobs, items=items)

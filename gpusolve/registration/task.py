@@ -7,7 +7,7 @@ import torch
 
 from gpusolve.choices import METHODS, check_choice
 from gpusolve.registration.constraints import Constraints, Lock, PriorLike
-from gpusolve.registration.options import SolveOptions, check_length, check_voxel_size
+from gpusolve.registration.options import SolveOptions, check_length, check_voxel_size, remembered
 from gpusolve.runtime import Array
 
 
@@ -23,6 +23,16 @@ class Keywords(NamedTuple):
     prior: PriorLike
     seed: int
     challenge: bool
+
+
+@remembered
+def _plain(
+    method: str, voxel_size: Any, max_distance: Any, seed: Any
+) -> tuple[str, float | None, float | None, int]:
+    if isinstance(seed, bool) or not isinstance(seed, Integral) or seed < 0:
+        raise ValueError(f"seed must be a whole number, 0 or more, not {seed!r}.")
+    lengths = check_voxel_size(voxel_size), check_length("max_distance", max_distance)
+    return check_choice("method", method, METHODS), *lengths, int(seed)
 
 
 class Task(NamedTuple):
@@ -44,19 +54,20 @@ class Task(NamedTuple):
         always_searches = isinstance(given.init, str)
         if always_searches and given.init != "global":
             raise ValueError(f"init must be a pose, 'global' or None, not {given.init!r}.")
-        if isinstance(given.seed, bool) or not isinstance(given.seed, int | Integral) or given.seed < 0:
-            raise ValueError(f"seed must be a whole number, 0 or more, not {given.seed!r}.")
+        method, voxel_size, max_distance, seed = _plain(
+            given.method, given.voxel_size, given.max_distance, given.seed
+        )
         init = None if always_searches else given.init
         return cls(
-            check_choice("method", given.method, METHODS),
-            check_voxel_size(given.voxel_size),
-            check_length("max_distance", given.max_distance),
+            method,
+            voxel_size,
+            max_distance,
             options,
             Constraints.checked(init, given.scale, given.lock, given.prior, is_planar, items),
             init is not None,
             always_searches,
             bool(given.challenge),
-            int(given.seed),
+            seed,
             device,
         )
 
@@ -64,14 +75,16 @@ class Task(NamedTuple):
         offsets = 2 if self.constraints.is_planar else 3
         return self.options.loss_settings(offsets if self.method == "point_to_point" else 1)
 
-    def settings(self, reports: Any, source_voxel_sizes: Any, target_voxel_sizes: Any) -> dict[str, Any]:
-        """As a result shows them, given arrays with an entry for each item."""
-        fits = reports["outcome"]["fit"]
+    def settings(
+        self, gate: Any, loss_scale: Any, source_voxel_size: Any, target_voxel_size: Any
+    ) -> dict[str, Any]:
+        """As a result shows them, given numbers, or arrays with an entry for each item."""
         return {
             "method": self.method,
-            "voxel_size": source_voxel_sizes,
-            "target_voxel_size": target_voxel_sizes,
-            "max_distance": fits["gate"],
-            **self.options.settings(fits["loss_scale"]),
+            "voxel_size": source_voxel_size,
+            "target_voxel_size": target_voxel_size,
+            "max_distance": gate,
+            **self.options.settings(loss_scale),
             "seed": self.seed,
+            **self.constraints.settings(),
         }

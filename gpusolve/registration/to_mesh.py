@@ -12,10 +12,11 @@ import torch
 from gpusolve.neighbors import Mesh
 from gpusolve.registration.mesh_fit import SURE_LEAD, MeshFit, pose_of, side_on
 from gpusolve.registration.options import SolveOptions
-from gpusolve.registration.pair import Side, register_pair
+from gpusolve.registration.pair import register_pair
 from gpusolve.registration.points import check_weights
 from gpusolve.registration.poses import check_poses
 from gpusolve.registration.result import Registration
+from gpusolve.registration.sides import Side
 from gpusolve.registration.task import Keywords
 from gpusolve.runtime import Array, DeviceLike, choose_device, home_of, send, to_home
 from gpusolve.status import Status

@@ -4,6 +4,7 @@ from gpusolve.runtime.arrays import (
     FLOATS,
     Array,
     as_array,
+    as_doubles,
     as_tensor,
     check_fits,
     free_bytes,
@@ -14,7 +15,9 @@ from gpusolve.runtime.arrays import (
 from gpusolve.runtime.cache import BuildError
 from gpusolve.runtime.channel import TeamError
 from gpusolve.runtime.collective import collective
+from gpusolve.runtime.cpu import on_one_thread
 from gpusolve.runtime.devices import CPU, DeviceLike, choose_device, describe, has_compiler, target_for
+from gpusolve.runtime.mail import Delivered, Mail, clear_deliveries, collect_mail, post_mail
 from gpusolve.runtime.module import C_TYPES, Replay, in_order, load, seconds_spent_building
 from gpusolve.runtime.records import (
     Records,
@@ -49,8 +52,10 @@ __all__ = [
     "MOST_BYTES_FOR_ONE_THREAD",
     "Array",
     "BuildError",
+    "Delivered",
     "DeviceLike",
     "Distributed",
+    "Mail",
     "OutOfMemoryError",
     "Records",
     "Replay",
@@ -58,12 +63,15 @@ __all__ = [
     "TeamError",
     "addresses",
     "as_array",
+    "as_doubles",
     "as_record",
     "as_records",
     "as_tensor",
     "check_fits",
     "choose_device",
     "clear",
+    "clear_deliveries",
+    "collect_mail",
     "collective",
     "constant",
     "copy_records",
@@ -79,6 +87,8 @@ __all__ = [
     "load",
     "mailbox",
     "on_device",
+    "on_one_thread",
+    "post_mail",
     "receive",
     "record",
     "record_type",

@@ -17,8 +17,9 @@ def home_of(value: Array) -> torch.device | None:
 
 def is_shareable(array: np.ndarray) -> bool:
     """Whether torch can use the array's memory as it lies."""
-    whole_steps = all(stride >= 0 and stride % array.itemsize == 0 for stride in array.strides)
-    return array.flags.writeable and array.flags.aligned and whole_steps
+    return array.flags.behaved and all(
+        stride >= 0 and stride % array.itemsize == 0 for stride in array.strides
+    )
 
 
 def as_tensor(value: Array, name: str) -> torch.Tensor:
@@ -43,6 +44,12 @@ def as_tensor(value: Array, name: str) -> torch.Tensor:
         array = np.ma.filled(value.astype(dtype), np.nan)
     fits = array.dtype == dtype and is_shareable(array)
     return torch.from_numpy(array if fits else np.array(array, dtype, order="C"))
+
+
+def as_doubles(value: Array, name: str) -> np.ndarray:
+    """A new FP64 array on the host."""
+    is_plain = type(value) is np.ndarray and value.dtype.kind == "f"
+    return (value if is_plain else as_tensor(value, name).numpy(force=True)).astype(np.float64)
 
 
 def as_array(values: Array, name: str) -> np.ndarray:

@@ -8,8 +8,10 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import threading
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -40,9 +42,27 @@ def find_compiler() -> list[str] | None:
     return next((command for command in commands if shutil.which(command[0])), None)
 
 
+class _Limit(threading.local):
+    is_alone = False
+
+
+_limit = _Limit()
+
+
+@contextmanager
+def on_one_thread(is_wanted: bool = True) -> Iterator[None]:
+    """Within it, this thread's CPU kernels wake no others: for work too small to repay that."""
+    before = _limit.is_alone
+    _limit.is_alone = before or is_wanted
+    try:
+        yield
+    finally:
+        _limit.is_alone = before
+
+
 def thread_count() -> int:
     """torch's setting; but one in a forked child, where OpenMP's inherited threads no longer exist."""
-    return torch.get_num_threads() if os.getpid() == _IMPORTING_PROCESS else 1
+    return torch.get_num_threads() if os.getpid() == _IMPORTING_PROCESS and not _limit.is_alone else 1
 
 
 def _run(command: Sequence[str | Path]) -> str:
@@ -100,7 +120,9 @@ class CpuTarget:
         function(ctypes.byref(arguments), threads, False)
 
     def launch_together(self, function: Any, block_size: int, arguments: Any) -> None:
-        function(ctypes.byref(arguments), min(thread_count(), arguments.blocks_), True)
+        # All or one: OpenMP ends the threads that a smaller team leaves out, and has to start them again.
+        threads = thread_count()
+        function(ctypes.byref(arguments), threads if arguments.blocks_ >= threads else 1, True)
 
     def bundle(self, launches: Sequence[Launch]) -> Callable[[], None]:
         def run() -> None:
@@ -109,9 +131,9 @@ class CpuTarget:
 
         return run
 
-    def beside(self, launch_all: Callable[[], None]) -> Callable[[], None]:
-        launch_all()
-        return self.wait
+    def side_by_side(self, first: Callable[[], None], second: Callable[[], None]) -> None:
+        first()
+        second()
 
     def wait(self) -> None:
         """A CPU launch returns only when it is done."""

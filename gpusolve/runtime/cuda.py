@@ -36,7 +36,7 @@ def _grid(arguments: Any) -> int:
 
 
 class _Lifetime:
-    """A module is unloaded when this is dropped."""
+    """An object of the driver is freed when this is dropped."""
 
 
 class _Function(driver.CUfunction):
@@ -50,6 +50,8 @@ class _Diversion(threading.local):
 
     stream: torch.cuda.Stream | None = None
     handle: int | None = None
+    event: Any = None
+    lifetime: _Lifetime | None = None
 
 
 class CudaTarget:
@@ -143,28 +145,28 @@ class CudaTarget:
         weakref.finalize(run, driver.cuGraphExecDestroy, executable).atexit = False
         return run
 
-    def beside(self, launch_all: Callable[[], None]) -> Callable[[], None]:
+    def side_by_side(self, first: Callable[[], None], second: Callable[[], None]) -> None:
         diversion, main = self._diversion, self._stream()
         if diversion.stream is None:
             diversion.stream = torch.cuda.Stream(self._index)
+            diversion.event = self._call(driver.cuEventCreate, driver.CUevent_flags.CU_EVENT_DISABLE_TIMING)
+            diversion.lifetime = _Lifetime()
+            weakref.finalize(diversion.lifetime, driver.cuEventDestroy, diversion.event).atexit = False
         side = diversion.stream.cuda_stream
         self._order(main, side)
         try:
             diversion.handle = side
-            launch_all()
-        except BaseException:
-            self._order(side, main)
-            raise
+            first()
+            diversion.handle = None
+            second()
         finally:
             diversion.handle = None
-        return lambda: self._order(side, main)
+            self._order(side, main)
 
     def _order(self, first: int, then: int) -> None:
         """Make one stream wait for what another has queued so far."""
-        event = self._call(driver.cuEventCreate, driver.CUevent_flags.CU_EVENT_DISABLE_TIMING)
-        self._call(driver.cuEventRecord, event, first)
-        self._call(driver.cuStreamWaitEvent, then, event, 0)
-        self._call(driver.cuEventDestroy, event)
+        self._call(driver.cuEventRecord, self._diversion.event, first)
+        self._call(driver.cuStreamWaitEvent, then, self._diversion.event, 0)
 
     def wait(self) -> None:
         self._call(driver.cuStreamSynchronize, self._stream())

@@ -44,8 +44,8 @@ class Target(Protocol):
     def bundle(self, launches: Sequence[Launch]) -> Callable[[], None]:
         """A function that queues all the launches, as cheaply as the device allows."""
 
-    def beside(self, launch_all: Callable[[], None]) -> Callable[[], None]:
-        """Queue launches that may overlap what is queued next, until the returned function is called."""
+    def side_by_side(self, first: Callable[[], None], second: Callable[[], None]) -> None:
+        """Call two functions whose launches may overlap. What is queued later waits for both."""
 
     def wait(self) -> None:
         """Return once the queued work is done."""

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from gpusolve.linear import DampedSystem, make_dense_solver
-from gpusolve.runtime import Records, Replay, load, record, target_for
+from gpusolve.runtime import Records, load, record
 from gpusolve.solver.lm import LevenbergMarquardt
 from gpusolve.solver.manifolds import Manifold
 from gpusolve.solver.tracing import plus_source
@@ -65,17 +65,3 @@ class DenseSteps:
         self._linear.prepare()
         self._linear.solve(0)
         self._kernels.after_solve(1, self.record, self._scaled, self._linear.outcomes, items=items)
-
-    def rounds(
-        self, iterate: Callable[[], None], count: int, report: Callable[[], None]
-    ) -> Callable[[], None]:
-        """Up to `count` iterations and then `report`, as one call. Small steps only launch kernels."""
-        if not (self.is_small and target_for(self.lm.device).is_asynchronous):
-            count = 1  # the host waits at each iteration anyway
-
-        def launch_all() -> None:
-            for _ in range(count):
-                iterate()
-            report()
-
-        return Replay(self.lm.device, launch_all) if self.is_small else launch_all

@@ -49,28 +49,26 @@ class LevenbergMarquardt:
         self.states, self.rules = Records("StepState", device, items), Records("StepRules", device)
         self._written_rules: Rules | None = None
 
-    def solve(
-        self,
-        advance: Callable[[], None],
-        rules: Rules,
-        watched: Records | None = None,
-        should_stop: Callable[[Any], bool] = lambda states: False,
-        begin: Callable[[], None] = lambda: None,
-    ) -> Any:
-        """Call `advance`, which iterates, until every item has stopped, and return the StepState records.
-
-        If `advance` copies each item's `stop` to the start of the model's own records, watching those
-        instead saves reading the device twice. `should_stop` sees the records after each call, and `begin`
-        finds the rules written and the states cleared.
-        """
+    def follow(self, rules: Rules) -> None:
         if rules != self._written_rules:
             self._written_rules = None  # an interrupt may come between the next two lines
             self.rules.write(record("StepRules", **rules._asdict()))
             self._written_rules = rules
+
+    def solve(
+        self,
+        advance: Callable[[], None],
+        rules: Rules,
+        should_stop: Callable[[Any], bool] = lambda states: False,
+    ) -> Any:
+        """Call `advance`, which iterates, until every item has stopped, and return the StepState records.
+
+        `should_stop` sees the records after each call.
+        """
+        self.follow(rules)
         self.states.clear()
-        begin()
         while True:
             advance()
-            states = (watched or self.states).read_array()
+            states = self.states.read_array()
             if should_stop(states) or np.count_nonzero(states.getfield(np.int64)) == self.items:
                 return states

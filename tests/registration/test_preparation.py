@@ -58,9 +58,9 @@ def of_item(batch, item, where):
 def alone(raw, voxel_size, where):
     rows = len(raw.points)
     builder = SurfaceBuilder(2 * rows + 5, FP32, where, raw.normals is not None, raw.weights is not None)
-    held = builder.receive(raw, voxel_size)
-    builder.build()
-    return contents(builder.surface.record, builder.summary(), len(held.points), where)
+    builder.build(held := raw.mapped(lambda part: part.to(where)), voxel_size)
+    summary = as_record(builder.jobs.summaries(), "SurfaceSummary")
+    return contents(builder.surface.record, summary, len(held.points), where)
 
 
 def assert_as_alone(clouds, raws, where, voxel_size=None):
@@ -88,8 +88,8 @@ def outline(rng, count, noise):
 
 def prepared(points, where, voxel_size=None, **others):
     surface = prepare_surface(RawCloud.checked("points", points, **others), voxel_size, FP32, where)
-    members = surface.record.members
-    return surface.summary, members["surfels"].cpu().numpy(), members["surfel_of_row"].cpu().numpy()
+    surfels = read(surface.record.surfels, (surface.capacity, 8), np.float32, where)
+    return surface.summary, surfels, read(surface.record.surfel_of_row, len(points), np.int32, where)
 
 
 @pytest.mark.parametrize("voxel_size", [None, 0, 0.5])

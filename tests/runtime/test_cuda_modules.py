@@ -105,6 +105,8 @@ VARIANTS = {
     "registration/gradients/preparation.h": POINTS,
     "registration/gradients/rest.h": POSES[:1],
     "registration/icp.h": [{**fit, "Factor": factor} for fit in POSES for factor in FACTORS.values()],
+    "registration/examine.h": [{**fit, "Factor": "Gicp"} for fit in POSES],
+    "runtime/mail.h": PLAIN,
     "registration/icp_start.h": POSES,
     "registration/verdict.h": [
         {**fit, "Factor": factor} for fit, factor in zip(POSES, ("Gicp", "PointToPoint"), strict=True)
