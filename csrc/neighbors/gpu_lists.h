@@ -11,6 +11,16 @@ struct WarpList {
 
   GS_FUNCTION WarpList(int length, T limit) : own(Candidate<T>::of(limit, kNoIndex)), length(length) {}
 
+  // From one candidate of each thread, by Batcher's bitonic sort.
+  GS_FUNCTION WarpList(int length, Candidate<T> first) : own(first), length(length) {
+    GS_UNROLL for (int run = 2; run <= Warp::kThreads; run *= 2) GS_UNROLL
+      for (int gap = run / 2; gap > 0; gap /= 2) {
+        const Candidate<T> other = Warp::from_lane(own, Warp::lane() ^ gap);
+        const bool keeps_less = !(Warp::lane() & gap) == !(Warp::lane() & run);
+        own = (other < own) == keeps_less ? other : own;
+      }
+  }
+
   GS_FUNCTION Candidate<T> worst() const { return Warp::from_lane(own, length - 1); }
 
   GS_FUNCTION void insert(Candidate<T> candidate) {

@@ -1,6 +1,6 @@
 // A walk over a tree's spans, by a warp or in SIMD lanes. It takes about five steps where one through the
 // nodes takes thirty, which saves a GPU as many waits for memory, and a CPU as many branches. It does not ask
-// the collector what it `skips`. walk.h says what each member does.
+// the collector what it `skips`, but which positions it already `has`. walk.h says what each member does.
 #include "neighbors/search.h"
 #include "neighbors/span_gaps.h"
 
@@ -9,7 +9,7 @@ GS_FUNCTION bool suits_spans(int members) { return members <= 4 * kSpan * kSpan 
 
 // Whether `threads` GPU threads answer these queries sooner by warps than one by one.
 GS_FUNCTION bool suits_warps(Index threads, int queries, int members) {
-  return kHasWarps && 2 * Index(queries) <= threads && suits_spans(members);
+  return kHasWarps && 3 * Index(queries) <= threads && suits_spans(members);
 }
 
 struct SpanWalk {
@@ -54,7 +54,10 @@ struct SpanWalk {
     const int first = short_span * kSpan;
     const Point* span = points + first;
     SpanGaps squared;
-    squared.measure(count - first, [&](int i) { return metric.squared_distance(fetch(span[i]).x); });
+    squared.measure(count - first, [&](int i) {
+      const Real distance = metric.squared_distance(fetch(span[i]).x);
+      return collector.has(first + i) ? infinity<Real>() : distance;
+    });
     for (int i; (i = squared.take(collector.bound())) >= 0;) collector.offer(squared[i], first + i);
   }
 };

@@ -70,12 +70,12 @@ void collect(Block block, Iterate iterate, Pairs pairs) {
       slope += freedom(k, column) * (totals[kGradient + k] + prior_weight * prior.gradient[k]);
     iterate.trial_gradient[kFreedom * item + column] = slope;
   }
-  if (!block.is_leader()) return;
-
   constexpr int kLastEntry = sizeof(History) / sizeof(double) - 1;
-  if (pairs.histories)
+  if (pairs.histories && block.is_deputy())
     pairs.histories[item].errors[least<Index>(state.iterations + (state.accepted > 0), kLastEntry)] =
         sqrt(totals[kCost] / fit.weight);
+  if (!block.is_leader()) return;
+
   const Fit& held = fits[held_slot(state)];
   const double cost = (totals[kCost] + prior_weight * prior.cost) / 2;
   const double held_prior_weight = frame.chart.prior && state.accepted > 0 ? held.prior_weight : 0;
@@ -103,7 +103,7 @@ void collect(Block block, Iterate iterate, Pairs pairs) {
 
 GS_KERNEL(32)
 void renew_aim(Block block, Iterate iterate, Pairs pairs) {
-  if (block.is_leader() && pairs.aims[block.item].is_running) take_aim(iterate, pairs, block.item);
+  if (pairs.aims[block.item].is_running) take_aim(block, iterate, pairs);
 }
 
 // All that follows an evaluation, where the solver's step fits in the same kernel.
@@ -117,8 +117,7 @@ GS_FUNCTION void step_once(Block block, const Iterate& all, const Pairs& pairs) 
   collect(alone, iterate, pair);
   block.sync();
   iterate_small(alone, iterate);
-  block.sync();
-  renew_aim(alone, iterate, pair);
+  take_aim(alone, iterate, pair);
   solve.store(block, all, pairs);
 }
 

@@ -1,23 +1,30 @@
 // From the solver's unknowns to what the points' kernels need, and to what the caller needs.
 #include "registration/sums.h"
 
-// One thread calls this before the first evaluation and after each step. Once the solve has stopped, the
+// The whole block calls this before the first evaluation and after each step. Once the solve has stopped, the
 // held stance is the answer.
-GS_FUNCTION void take_aim(const Iterate& iterate, const Pairs& pairs, Index item) {
+GS_FUNCTION void take_aim(Block block, const Iterate& iterate, const Pairs& pairs) {
+  const Index item = block.item;
   const StepState& state = iterate.states[item];
   const Frame& frame = pairs.frames[item];
   Aim& aim = pairs.aims[item];
-  aim.has_held = state.accepted > 0, aim.is_running = !state.stop;
-  if (aim.has_held && aim.held_slot != held_slot(state)) aim.held = aim.trial;
-  aim.held_slot = held_slot(state);
+  block.sync();
+  const bool is_accepted = state.accepted > 0 && aim.held_slot != held_slot(state);
+  block.sync();
+  if (block.is_deputy()) {
+    if (is_accepted) aim.held.pose = aim.trial.pose;
+    if (!state.stop)
+      aim.trial.pose =
+          Similarity<Real>::of(frame.chart, Motion(frame.chart, iterate.trial + kFreedom * item).placement());
+  }
+  if (!block.is_leader()) return;
+  if (is_accepted) aim.held.loss = aim.trial.loss, aim.held.skip = aim.trial.skip;
+  aim.has_held = state.accepted > 0, aim.is_running = !state.stop, aim.held_slot = held_slot(state);
   if (state.stop) return;
 
   Fit* fits = pairs.fits + 2 * item;
   const Fit next = fits[trial_slot(state)] = next_scales(frame, state, *iterate.rules, fits);
-  const Placement placed = Motion(frame.chart, iterate.trial + kFreedom * item).placement();
-  aim.trial = {Similarity<Real>::of(frame.chart, placed),
-               {int(frame.loss.kind), square(Real(next.loss_scale))},
-               int(next.skip)};
+  aim.trial.loss = {int(frame.loss.kind), square(Real(next.loss_scale))}, aim.trial.skip = int(next.skip);
   aim.gate = Real(next.gate), aim.squared_width = square(Real(kWidthPerDeviation * next.noise));
   aim.sight = Real(greatest(next.gate, frame.least_sight));
   aim.trims_noise = frame.is_staged && next.stage == kFinal;

@@ -98,14 +98,8 @@ GS_FUNCTION Start closed_form(const double* totals, bool is_planar) {
   return start;
 }
 
-GS_KERNEL(64)
-void begin(Block block, const AlignInput* input, Iterate iterate, Pairs pairs, Start* starts,
-           AlignSummary* summaries, Report* reports) {
-  const AlignInput in = *input;
-  GS_SHARED double totals[kMomentSums];
-  const Index item = block.item;
-  add_parts(block, partials_of(in, item), int(in.source.count), totals);
-  if (!block.is_leader()) return;
+GS_FUNCTION void set_out(const AlignInput& in, Index item, const double* totals, const Iterate& iterate,
+                         const Pairs& pairs, Start* starts, AlignSummary* summaries, Report* reports) {
   Start& start = starts[item];
   if (!(start.spread > 0)) start = closed_form(totals, in.is_planar);
 
@@ -134,10 +128,20 @@ void begin(Block block, const AlignInput* input, Iterate iterate, Pairs pairs, S
   frame.least_gate = Limits<Real>::largest;
   frame.loss = in.loss, frame.settled = in.settled;
   iterate.states[item] = {};
-  take_aim(iterate, pairs, item);
 
   const auto offset = [](const double* v) { return greatest(fabs(v[0]), greatest(fabs(v[1]), fabs(v[2]))); };
   AlignSummary& summary = summaries[item];
   summary.source_offset = offset(chart.source_centre), summary.target_offset = offset(chart.target_centre);
   summary.spread = start.spread, reports[item].outcome.stop = kRunning;
+}
+
+GS_KERNEL(64)
+void begin(Block block, const AlignInput* input, Iterate iterate, Pairs pairs, Start* starts,
+           AlignSummary* summaries, Report* reports) {
+  const AlignInput in = *input;
+  GS_SHARED double totals[kMomentSums];
+  const Index item = block.item;
+  add_parts(block, partials_of(in, item), int(in.source.count), totals);
+  if (block.is_leader()) set_out(in, item, totals, iterate, pairs, starts, summaries, reports);
+  take_aim(block, iterate, pairs);
 }

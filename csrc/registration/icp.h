@@ -13,6 +13,7 @@ void link_by_warps(Block block, const IcpInput* inputs, Pairs pairs) {
 #ifdef __CUDA_ARCH__
   GS_SHARED StagedAim staged;
   if (!staged.load(block, inputs, pairs)) return;
+  if (block.index * block.warps() >= sample_count(staged.aim.count, staged.aim.trial.skip)) return;
   const Linker points(staged.in, staged.aim);
   const SpanSearcher together(staged.in.target.tree);
   if (!links_by_warps(staged.in, pairs, points)) return;

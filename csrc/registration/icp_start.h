@@ -52,7 +52,6 @@ GS_FUNCTION void set_out(StagedSolve& solve, const IcpInput& in, const SurfaceSu
   const int skip = Witnesses(int(source.count)).skip;  // so many points give a pose to a tenth of the noise
   frame.first_skip = in.only_samples ? skip : least(skip, kMostSkip);
   set_scales(frame, in, first);
-  take_aim(solve.as_iterate(), solve.as_pairs({}, 0), 0);
 }
 
 // `summaries` gets those of the first item's source and target.
@@ -68,10 +67,11 @@ void begin(Block block, const IcpInput* inputs, Iterate iterate, Pairs pairs, Re
     (side ? both.target : both.source) = summary_of(side ? in.target : in.source);
   block.sync();
   if (block.is_leader()) {
-    solve.state = {is_idle ? kStopped : kRunning}, solve.aim.is_running = false;
+    solve.state = {is_idle ? kStopped : kRunning};
     reports[block.item].outcome.stop = solve.state.stop;
     if (!is_idle) set_out(solve, in, both.source, both.target);
   }
+  take_aim(solve.alone(block), solve.as_iterate(), solve.as_pairs(pairs, block.item));
   solve.store(block, iterate, pairs);
   block.copy(pairs.frames[block.item], solve.frame);
   if (block.item == 0) block.copy(*summaries, both);

@@ -10,6 +10,7 @@ struct NearestWithClearance {
 
   GS_FUNCTION Real bound() const { return squared_clearance; }
   GS_FUNCTION bool skips(Real, int) const { return false; }
+  GS_FUNCTION bool has(int) const { return false; }
 
   GS_FUNCTION void offer(Real squared, int position) {
     const Real padded = greatest(square(quick_sqrt(squared) + margin), squared);

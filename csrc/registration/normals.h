@@ -4,18 +4,26 @@
 #include "registration/packets.h"
 #include "registration/surface_job.h"
 
-// A surfel's row in the tree is its position.
+// A surfel's row in the tree is its position. The list starts with those of a Window.
 template <class List>
 struct NearestPositions {
-  List list{kNeighbors, Limits<Real>::largest};
-  Candidate<Real> worst = Candidate<Real>::of(Limits<Real>::largest, kNoIndex);
+  Window window;
+  List list;
+  Candidate<Real> worst = list.worst();
 
   GS_FUNCTION Real bound() const { return worst.distance(); }
   GS_FUNCTION bool skips(Real gap, int lowest) const { return gap == bound() && lowest > worst.index(); }
+  GS_FUNCTION bool has(int position) const { return window.holds(position); }
   GS_FUNCTION void offer(Real squared, int position) {
-    list.insert(Candidate<Real>::of(squared, position)), worst = list.worst();
+    if (!has(position)) list.insert(Candidate<Real>::of(squared, position)), worst = list.worst();
   }
 };
+
+GS_FUNCTION Candidate<Real> candidate_in(const Window& window, int at, const Point* points,
+                                         const Euclidean& query) {
+  if (at >= window.size) return Candidate<Real>::of(Limits<Real>::largest, kNoIndex);
+  return Candidate<Real>::of(query.squared_distance(fetch(points[window.first + at]).x), window.first + at);
+}
 
 // Of the neighbours of surfel i, relative to it. neighbor(rank) is a position, or kNoIndex in a tiny cloud.
 // Calls visit(rank, surfel) for each of them.
@@ -32,8 +40,14 @@ GS_FUNCTION Scatter scatter_of(const Point* points, int i, Vector centre, Neighb
 
 template <class Visit>
 GS_FUNCTION Scatter scatter_around(const Searcher& search, int i, Vector centre, Visit visit) {
-  NearestPositions<Shortlist<Real, kNeighbors>> found;
-  search(Euclidean{{centre.x, centre.y, centre.z}}, found);
+  constexpr int kWindow = 16;
+  const Euclidean query{{centre.x, centre.y, centre.z}};
+  const Window window = Window::about(i, kWindow, search.top.count);
+  Shortlist<Real, kNeighbors> first(kNeighbors, Limits<Real>::largest);
+  GS_UNROLL_FEW for (int at = 0; at < kWindow; ++at)
+      first.insert(candidate_in(window, at, search.points, query));
+  NearestPositions<decltype(first)> found{window, first};
+  search(query, found);
   return scatter_of(
       search.points, i, centre, [&](int rank) { return found.list.entries[rank].index(); }, visit);
 }
@@ -55,8 +69,11 @@ GS_FUNCTION void for_each_plane(Block block, const Tree& tree, bool is_planar, V
   deal_to_warps(block, count, [&](int i, bool exists) {
     const Vector centre = centre_of(i);
     in_turn(exists, [&](int lane) {
-      NearestPositions<WarpList<Real>> found;
-      together(Warp::from_lane(Euclidean{{centre.x, centre.y, centre.z}}, lane), found);
+      const Euclidean query = Warp::from_lane(Euclidean{{centre.x, centre.y, centre.z}}, lane);
+      const Window window = Window::about(Warp::from_lane(i, lane), kSpan, count);
+      NearestPositions<WarpList<Real>> found{
+          window, {kNeighbors, candidate_in(window, Warp::lane(), search.points, query)}};
+      together(query, found);
       if (Warp::lane() < kNeighbors)
         neighbors[Warp::lane()][block.warp() * kSpan + lane] = found.list.own.index();
     });

@@ -11,21 +11,16 @@ struct Packet {
   Wide squared[kNeighbors];  // ascending
   Wide::Wholes positions[kNeighbors];
   const Point* points;
-  int first_taken = 0, taken = 0;
+  Window window;
 
-  // The packet's own points and those next to it on the curve are most of the neighbours. Taking them first
-  // leaves the search little to enter.
-  GS_FUNCTION Packet(const Searcher& search, int first) : points(search.points) {
-    constexpr int kBeside = kNeighbors / 2 + 1;
+  GS_FUNCTION Packet(const Searcher& search, int first)
+      : points(search.points),
+        window(Window::about(first + kWide / 2, kWide + kNeighbors + 2, search.top.count)) {
     for (int lane = 0; lane < kWide; ++lane) positions[0][lane] = least(first + lane, search.top.count - 1);
     queries = points_at(positions[0]);
     for (int rank = 0; rank < kNeighbors; ++rank)
       squared[rank] = Limits<Real>::largest, positions[rank] = positions[0];
-    first_taken = greatest(first - kBeside, 0),
-    taken = least(first + kWide + kBeside, search.top.count) - first_taken;
-    Packet held = *this;
-    for (int i = 0; i < taken; ++i) held.insert(distances_to(first_taken + i), first_taken + i);
-    *this = held;
+    for (int at = window.first; at < window.first + window.size; ++at) insert(distances_to(at), at);
   }
 
   GS_FUNCTION Vector3<Wide> points_at(Wide::Wholes at) const {
@@ -70,7 +65,7 @@ struct Packet {
   GS_FUNCTION bool skips(Real, int) const { return false; }
 
   GS_FUNCTION void offer(Real, int position) {
-    if (unsigned(position - first_taken) < unsigned(taken)) return;
+    if (window.holds(position)) return;
     if (const Wide distances = distances_to(position); gaining(distances)) insert(distances, position);
   }
 };

@@ -4,6 +4,18 @@
 
 constexpr int kNeighbors = 10;  // the point itself is one of them
 
+// Consecutive positions. Those about a surfel on the curve hold most of its neighbours, so a search that
+// takes them first has little else to enter.
+struct Window {
+  int first, size;
+
+  GS_FUNCTION static Window about(int middle, int size, int count) {
+    return {greatest(least(middle - size / 2, count - size), 0), least(size, count)};
+  }
+
+  GS_FUNCTION bool holds(int position) const { return unsigned(position - first) < unsigned(size); }
+};
+
 template <class T>
 struct SymmetricOf {
   T xx, xy, xz, yy, yz, zz;

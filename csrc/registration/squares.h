@@ -27,12 +27,11 @@ GS_FUNCTION double product(const Square& a, const Square& b, int row, int column
 template <class Outer, class Inner>
 GS_FUNCTION double congruent(const Outer& outer, const Inner& inner, int row, int column) {
   double sum = 0;
-  GS_UNROLL_NONE for (int i = 0; i < kFreedom; ++i) {
-    if (outer(i, row) == 0) continue;  // most of a Freedom is zero
+  GS_UNROLL for (int i = 0; i < kFreedom; ++i) {
     double product = 0;
     GS_UNROLL for (int j = 0; j < kFreedom; ++j)
       product += inner(i, j) * outer(j, column);
-    sum += outer(i, row) * product;
+    sum += outer(i, row) == 0 ? 0 : outer(i, row) * product;
   }
   return sum;
 }

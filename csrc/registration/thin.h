@@ -24,19 +24,26 @@ struct alignas(16) Total {
 };
 static_assert(sizeof(Total) == 8 * sizeof(double), "gpusolve/registration/surface_jobs.py allocates these");
 
-// Adds up to kGroup points, reading them a few at a time so that the loads overlap.
-GS_FUNCTION void add_points(Total& total, const ThinningSpace& space, int first, int last) {
-  constexpr int kAtOnce = 4;
+// Adds term(i, read(i)) for each i in [first, last), reading a few at a time so that a GPU's loads overlap.
+template <class Read, class Term>
+GS_FUNCTION void add_run(Total& total, int first, int last, Read read, Term term) {
+  constexpr int kAtOnce = kHasWarps ? 8 : 1;
   for (; first < last; first += kAtOnce) {
-    WeightedPoint points[kAtOnce];
+    decltype(read(first)) values[kAtOnce];
     GS_UNROLL for (int i = 0; i < kAtOnce; ++i)
-      points[i] = fetch(space.points[least(first + i, last - 1)]);
-    GS_UNROLL for (int i = 0; i < kAtOnce; ++i) {
-      if (first + i >= last) break;
-      const Vector p = points[i].point, n = kHasNormals ? space.normals[first + i] : Vector{};
-      total.add({Vector3<double>{p.x, p.y, p.z} * points[i].weight, points[i].weight, {n.x, n.y, n.z}});
-    }
+      values[i] = read(least(first + i, last - 1));
+    GS_UNROLL for (int i = 0; i < kAtOnce; ++i)
+      if (first + i < last) total.add(term(first + i, values[i]));
   }
+}
+
+GS_FUNCTION void add_points(Total& total, const ThinningSpace& space, int first, int last) {
+  add_run(
+      total, first, last, [&](int i) { return fetch(space.points[i]); },
+      [&](int i, WeightedPoint own) {
+        const Vector p = own.point, n = kHasNormals ? space.normals[i] : Vector{};
+        return Total{Vector3<double>{p.x, p.y, p.z} * own.weight, own.weight, {n.x, n.y, n.z}};
+      });
 }
 
 GS_FUNCTION Vector unit(Vector3<double> v) { return rounded<Real>(v * (1 / sqrt(dot(v, v)))); }
@@ -174,8 +181,9 @@ void average_voxels(Block block, const SurfaceJob* jobs) {
               last_group = greatest(first_group, last / kGroup);
     Total total{};
     add_points(total, space, first, least(last, first_group * kGroup));
-    GS_UNROLL_SOME for (int group = first_group; group < last_group; ++group)
-      total.add(fetch(space.group_sums[group]));
+    add_run(
+        total, first_group, last_group, [&](int group) { return fetch(space.group_sums[group]); },
+        [](int, Total own) { return own; });
     add_points(total, space, last_group * kGroup, last);
 
     const Vector mean = rounded<Real>(total.point * (1 / total.weight));

@@ -6,9 +6,24 @@ using Triple = Vector3<double>;
 GS_FUNCTION double length_of(Triple v) { return sqrt(dot(v, v)); }
 GS_FUNCTION Triple along_axis(int axis) { return {double(axis == 0), double(axis == 1), double(axis == 2)}; }
 
+// Stumpff's functions of a squared angle, for K from 0 to 3: cos a, sin a / a, (1 - cos a) / a^2 and
+// (a - sin a) / a^3. Below one radian their series is both quicker and free of cancellation.
+template <int K>
+GS_FUNCTION double stumpff(double squared) {
+  if (squared < 1) {
+    constexpr int kTerms = 9;
+    double sum = 1;
+    GS_UNROLL for (int n = kTerms; n > 0; --n)
+      sum = 1 - sum * (squared * (1.0 / ((2 * n + K - 1) * (2 * n + K))));
+    return sum * (K == 3 ? 1.0 / 6 : K == 2 ? 0.5 : 1);
+  }
+  const double angle = sqrt(squared), first = K % 2 ? sin(angle) / angle : cos(angle);
+  return K < 2 ? first : (1 - first) / squared;
+}
+
 GS_FUNCTION Quaternion<double> quaternion_of(Triple turn) {
-  const double angle = length_of(turn);
-  return {cos(angle / 2), turn * (angle > 0 ? sin(angle / 2) / angle : 0.5)};
+  const double of_half = dot(turn, turn) / 4;
+  return {stumpff<0>(of_half), turn * (stumpff<1>(of_half) / 2)};
 }
 
 // The shortest turn that takes the rotation `from` to `to`, in fixed axes.
@@ -23,17 +38,13 @@ struct Sweep {
   Triple turn;
   double a, b;
 
-  static constexpr double kSmallAngle = 1e-4;  // below it, the limits are exact to rounding
-
   // From a change in the rotation vector to the turn that it adds.
   GS_FUNCTION static Sweep of(Triple turn) {
-    const double angle = length_of(turn);
-    if (angle < kSmallAngle) return {turn, 0.5, 1.0 / 6};
-    const double ratio = 2 * sin(angle / 2) / angle;
-    return {turn, square(ratio) / 2, (1 - ratio * cos(angle / 2)) / square(angle)};
+    return {turn, stumpff<2>(dot(turn, turn)), stumpff<3>(dot(turn, turn))};
   }
 
   GS_FUNCTION static Sweep inverse_of(Triple turn) {
+    constexpr double kSmallAngle = 1e-4;  // below it, the limit is exact to rounding
     const double angle = length_of(turn);
     if (angle < kSmallAngle) return {turn, -0.5, 1.0 / 12};
     return {turn, -0.5, (1 - angle / 2 * cos(angle / 2) / sin(angle / 2)) / square(angle)};

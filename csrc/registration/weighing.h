@@ -24,6 +24,7 @@ struct NearestOne {
 
   GS_FUNCTION Real bound() const { return squared_nearest; }
   GS_FUNCTION bool skips(Real, int) const { return false; }
+  GS_FUNCTION bool has(int) const { return false; }
   GS_FUNCTION void offer(Real squared, int position) {
     if (squared < squared_nearest) squared_nearest = squared, nearest = position;
   }

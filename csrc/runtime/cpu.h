@@ -141,6 +141,7 @@ struct Block {
   }
 
   GS_FUNCTION bool is_leader() const { return true; }
+  GS_FUNCTION bool is_deputy() const { return true; }  // a thread that can work beside the leader, if any can
   GS_FUNCTION void sync() const {}
 
   // Combines one value from each thread in a fixed order, and gives every thread the result.

@@ -117,6 +117,7 @@ struct Block {
   }
 
   GS_FUNCTION bool is_leader() const { return threadIdx.x == 0; }
+  GS_FUNCTION bool is_deputy() const { return threadIdx.x == size - kWarp; }
   GS_FUNCTION void sync() const { __syncthreads(); }
 
   template <class T, class Combine>

@@ -55,7 +55,7 @@ struct Item {
   GS_FUNCTION void scale(const ScaledSystem& system) const {
     const double *hessian = own(all.hessian, n * n), damping = sqrt(state.damping);
     for (Index i : block.threads(0, n)) {
-      const double diagonal = hessian[i * n + i], scale = diagonal > 0 ? 1 / sqrt(diagonal) : 1;
+      const double diagonal = hessian[i * n + i], scale = diagonal > 0 ? inverse_sqrt(diagonal) : 1;
       system.right_side[i] = -scale * own(all.gradient, n)[i];
       system.scales[i] = scale, system.damping[i] = damping;
     }

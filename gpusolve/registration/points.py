@@ -26,8 +26,8 @@ def check_columns(shape: tuple[int, ...], name: str, *, may_be_batched: bool = F
 
 def check_points(value: Array, name: str, *, may_be_batched: bool = False) -> torch.Tensor:
     """The points as they lie, in two or three columns."""
-    points = as_tensor(value, name).detach()
-    shape = tuple(points.shape)
+    points = as_tensor(value, name)
+    points, shape = points.detach() if points.requires_grad else points, tuple(points.shape)
     if shape != (0,):
         check_columns(shape, name, may_be_batched=may_be_batched)
     count = shape[-2] if len(shape) > 1 else 0

@@ -38,26 +38,39 @@ class Ready(NamedTuple):
     points: torch.Tensor
 
 
+def _prepare(
+    side: Side,
+    size: float | None,
+    dtype: torch.dtype,
+    lease: Lease,
+    device: torch.device,
+    is_kept: bool,
+    forks: bool,
+) -> Ready:
+    if side.prepared is not None:
+        return Ready(side.prepared.surface(size, dtype, device), side.raw.points)
+    raw = lease.hold(side.raw.mapped(partial(send, device=device)))
+    if is_kept or (rows := raw.points.shape[0]) > LARGEST_KEPT:  # so large a workspace is not pooled
+        return Ready(prepare_surface(raw, size, dtype, device), raw.points)
+    builder = lease.take(
+        SurfaceBuilder, rows, dtype, device, raw.normals is not None, raw.weights is not None
+    )
+    if forks:
+        target_for(device).fork(partial(builder.build, raw, size))
+    else:
+        builder.build(raw, size)
+    return Ready(builder.surface, raw.points)
+
+
 def prepare_sides(
     source: Side, target: Side, how: Preparation, lease: Lease, device: torch.device, are_kept: bool
-) -> list[Ready]:
-    """Queue both preparations, side by side if they use pooled workspaces. Kept surfaces own their memory."""
-    ready, builds = [], []
-    for side, size in ((source, how.source_voxel_size), (target, how.target_voxel_size)):
-        if side.prepared is not None:
-            ready.append(Ready(side.prepared.surface(size, how.dtype, device), side.raw.points))
-            continue
-        raw = lease.hold(side.raw.mapped(partial(send, device=device)))
-        if are_kept or (rows := raw.points.shape[0]) > LARGEST_KEPT:  # so large a workspace is not pooled
-            surface = prepare_surface(raw, size, how.dtype, device)
-        else:
-            kinds = raw.normals is not None, raw.weights is not None
-            builder = lease.take(SurfaceBuilder, rows, how.dtype, device, *kinds)
-            surface = builder.surface
-            builds.append(partial(builder.build, raw, size))
-        ready.append(Ready(surface, raw.points))
-    if len(builds) == 2:
-        target_for(device).side_by_side(*builds)
-    elif builds:
-        builds[0]()
-    return lease.hold(ready)
+) -> tuple[Ready, Ready]:
+    """Queue both preparations, the source's beside the target's upload. Kept surfaces own their memory."""
+    are_raw = source.prepared is target.prepared is None
+    try:
+        moving = _prepare(source, how.source_voxel_size, how.dtype, lease, device, are_kept, are_raw)
+        fixed = _prepare(target, how.target_voxel_size, how.dtype, lease, device, are_kept, False)
+    finally:
+        if are_raw:
+            target_for(device).join()
+    return lease.hold((moving, fixed))

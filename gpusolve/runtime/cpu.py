@@ -131,9 +131,11 @@ class CpuTarget:
 
         return run
 
-    def side_by_side(self, first: Callable[[], None], second: Callable[[], None]) -> None:
-        first()
-        second()
+    def fork(self, launch_all: Callable[[], None]) -> None:
+        launch_all()
+
+    def join(self) -> None:
+        """Nothing is under way."""
 
     def wait(self) -> None:
         """A CPU launch returns only when it is done."""

@@ -145,23 +145,24 @@ class CudaTarget:
         weakref.finalize(run, driver.cuGraphExecDestroy, executable).atexit = False
         return run
 
-    def side_by_side(self, first: Callable[[], None], second: Callable[[], None]) -> None:
+    def fork(self, launch_all: Callable[[], None]) -> None:
         diversion, main = self._diversion, self._stream()
         if diversion.stream is None:
-            diversion.stream = torch.cuda.Stream(self._index)
             diversion.event = self._call(driver.cuEventCreate, driver.CUevent_flags.CU_EVENT_DISABLE_TIMING)
             diversion.lifetime = _Lifetime()
             weakref.finalize(diversion.lifetime, driver.cuEventDestroy, diversion.event).atexit = False
+            diversion.stream = torch.cuda.Stream(self._index)
         side = diversion.stream.cuda_stream
         self._order(main, side)
         try:
             diversion.handle = side
-            first()
-            diversion.handle = None
-            second()
+            launch_all()
         finally:
             diversion.handle = None
-            self._order(side, main)
+
+    def join(self) -> None:
+        if self._diversion.stream is not None:
+            self._order(self._diversion.stream.cuda_stream, self._stream())
 
     def _order(self, first: int, then: int) -> None:
         """Make one stream wait for what another has queued so far."""

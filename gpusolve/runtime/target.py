@@ -44,8 +44,10 @@ class Target(Protocol):
     def bundle(self, launches: Sequence[Launch]) -> Callable[[], None]:
         """A function that queues all the launches, as cheaply as the device allows."""
 
-    def side_by_side(self, first: Callable[[], None], second: Callable[[], None]) -> None:
-        """Call two functions whose launches may overlap. What is queued later waits for both."""
+    def fork(self, launch_all: Callable[[], None]) -> None:
+        """Queue launches that may overlap whatever this thread queues before `join`."""
+
+    def join(self) -> None: ...
 
     def wait(self) -> None:
         """Return once the queued work is done."""
