@@ -64,14 +64,14 @@ def _compare(work: str, pair: Pair, device: str, start: np.ndarray, **options: f
 
 
 def _prepared(work: str, pair: Pair, device: str, voxel_size: float) -> Row:
-    threads = torch.get_num_threads()
+    threads, start = torch.get_num_threads(), np.eye(4)
     source, target = (gs.Cloud(points, voxel_size=voxel_size, device=device) for points in pair)
     (moving, _), (fixed, tree) = (
         small_gicp.preprocess_points(p.astype(float), voxel_size, num_threads=threads) for p in pair
     )
 
     def ours() -> object:
-        return gs.register(source, target, max_distance=1.0)
+        return gs.register(source, target, init=start, max_distance=1.0)
 
     pool.clear()
     peak = peak_memory(ours, device)

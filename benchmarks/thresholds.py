@@ -6,7 +6,7 @@ from typing import Any
 
 import gpusolve as gs
 from benchmarks.harness import Row
-from benchmarks.sweep import arrays, fitting, searching
+from benchmarks.sweep import arrays, fitting, registering, searching
 from benchmarks.sweep.timing import Draw, drawn, seconds
 
 _TIE = 1.2  # a pick counts as right up to this factor
@@ -35,6 +35,12 @@ def _reporting(call: Callable[..., Any], **options: Any) -> Callable[..., object
 
 # A name, the sizes, the arguments for a size, and a call that returns the device that it ran on.
 CALLS: list[tuple[str, tuple[int, ...], Draw, Callable[..., object]]] = [
+    (
+        "register, {} points",
+        (100, 300, 900, 3000),
+        partial(registering.pair_of, registering.hills),
+        _reporting(registering.ours),
+    ),
     ("nearest, {0} x {0}", (1000, 3000, 9000, 30_000), searching.clumps, _nearest),
     ("deviations, {} points", (1000, 3000, 9000, 30_000), searching.scanned_ring, _deviations),
     (
