@@ -86,7 +86,7 @@ class CloudFile:
         if matrix.shape != (size + 1, size + 1):
             raise ValueError(f"pose must be {size + 1}x{size + 1} for {size}D points, not {matrix.shape}.")
         linear = matrix[:size, :size]
-        with np.errstate(invalid="ignore"):
+        with np.errstate(invalid="ignore", over="ignore"):
             points = _transformed(self.points, linear, matrix[:size, size])
             fields = _with_turned_directions(self.fields, linear)
             elements = {name: _with_turned_directions(table, linear) for name, table in self.elements.items()}

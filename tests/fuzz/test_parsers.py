@@ -3,6 +3,7 @@
 import os
 import tracemalloc
 import warnings
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -83,6 +84,15 @@ def test_a_field_whose_name_is_not_utf8_survives(tmp_path):
     path.write_bytes(path.read_bytes().replace(b"intensite", b"intensit\xe9"))
     io.write_cloud(path, io.read_cloud(path))
     assert io.read_cloud(path).fields["intensit\ufffd"].tolist() == [0, 1, 2]
+
+
+def test_a_las_field_without_a_name_survives(tmp_path):
+    io.write_cloud(path := tmp_path / "a.las", io.CloudFile(np.eye(3), {"own": np.arange(3.0)}))
+    path.write_bytes(path.read_bytes().replace(b"own", bytes(3)))
+    cloud = io.read_cloud(path)
+    for fields in cloud.fields, cloud.fields | {"more": np.ones(3)}:
+        io.write_cloud(path, replace(cloud, fields=fields))
+        assert io.read_cloud(path).fields["unnamed_18"].tolist() == [0, 1, 2]
 
 
 def test_a_spiral_face_takes_a_few_tests_for_each_corner(monkeypatch):

@@ -38,6 +38,9 @@ class Source:
         stream.seek(0)
         with _damage("the header"):
             self._parsed = laspy.LasHeader.read_from(stream)
+            dimensions = self._parsed.point_format.dimensions
+            for at, each in enumerate(dimensions):
+                dimensions[at] = each if each.name.strip() else each._replace(name=f"unnamed_{at}")
             self._type = self._parsed.point_format.dtype()
         self.count: int = self._parsed.point_count
         self._compressed: CompressedPoints | None = None
@@ -54,7 +57,7 @@ class Source:
             header=header,
             point_format=self._parsed.point_format,
             grid=grid,
-            centre=np.nan_to_num(header.get("bounds") / 2).sum(axis=1),
+            centre=np.nan_to_num(header.get("bounds").clip(-_ABSURD, _ABSURD)).mean(axis=1),
             vlrs=[each for each in vlrs if not each.is_index],
             padding=padding,
             evlrs=evlrs,
