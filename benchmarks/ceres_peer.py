@@ -12,6 +12,7 @@ import torch
 from tests.bundles import bundle_cost
 
 SOLVERS = ("DENSE_SCHUR", "SPARSE_SCHUR", "ITERATIVE_SCHUR")
+_BRIEF = 0.2  # seconds; a longer run is not repeated
 _SOURCE = Path(__file__).with_name("ceres_bundle.cc")
 
 
@@ -52,9 +53,11 @@ def solve(arrays: tuple[np.ndarray, ...], solver: str) -> Run:
 
 
 def fastest_run(arrays: tuple[np.ndarray, ...], enough: float) -> Run:
-    """The median run of the fastest linear solver that gets the cost down to `enough`."""
+    """The run of the fastest linear solver that gets the cost down to `enough`."""
     runs = [solve(arrays, solver) for solver in SOLVERS]
     best = min(runs, key=lambda run: (max(run.cost, enough), run.seconds))
+    if best.seconds > _BRIEF:
+        return best
     return sorted(
         [best, solve(arrays, best.solver), solve(arrays, best.solver)], key=lambda run: run.seconds
     )[1]
