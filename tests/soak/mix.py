@@ -38,6 +38,8 @@ def deal(count):
 def _bits(value):
     if isinstance(value, torch.Tensor):
         value = value.numpy(force=True)
+    elif hasattr(value, "__array__"):
+        value = np.asarray(value)
     if isinstance(value, np.ndarray) and value.dtype != object:
         yield value.tobytes()
     elif dataclasses.is_dataclass(value):
