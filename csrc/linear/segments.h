@@ -9,6 +9,7 @@ GS_RECORD Segments {
   Index shift;
   const Index* starts;  // count + 1 of them; terms past the last belong to no segment
   const Index* terms;   // what each position stands for
+  const Index* order;   // in which a CPU takes the chunks; null for as they lie
   double* partials;
 };
 
@@ -17,7 +18,7 @@ GS_RECORD Segments {
 template <int N, int Shares = 1, class Add, class Finish>
 GS_FUNCTION void sum_segments(Block block, const Segments& s, bool is_first_pass, Add add, Finish finish) {
   block.for_each((is_first_pass ? s.chunks : s.count) * Shares, [&](Index task) {
-    const Index own = task / Shares;
+    const Index own = !kHasWarps && is_first_pass && s.order ? s.order[task / Shares] : task / Shares;
     const int share = int(task % Shares);
     const Index first = is_first_pass ? own << s.shift : s.starts[own];
     const Index segment = is_first_pass ? first_at_least(s.starts, 0, s.count + 1, first + 1) - 1 : own;
@@ -28,7 +29,7 @@ GS_FUNCTION void sum_segments(Block block, const Segments& s, bool is_first_pass
         add(segment, share, fetch(s.terms[at]), sum);
     if (is_first_pass) {
       GS_UNROLL for (int i = 0; i < N; ++i)
-        s.partials[task * N + i] = sum[i];
+        s.partials[(own * Shares + share) * N + i] = sum[i];
       return;
     }
     GS_UNROLL_SOME for (Index chunk = next_chunk; chunk <= (end - 1) >> s.shift; ++chunk)

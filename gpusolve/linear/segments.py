@@ -9,6 +9,9 @@ from gpusolve.runtime import record, target_for
 
 # A GPU thread waits out the memory's latency for each term, so it gets few while there are threads to spare.
 _GPU_CHUNKS, _LEAST_SHIFT, _MOST_SHIFT = 1 << 17, 3, 10
+# Long segments each run through all of a large Jacobian. A CPU takes short chunks of them in turn, in the
+# order of their first terms, and so finds the rows in its cache.
+_LEAST_TERMS_TO_INTERLEAVE, _INTERLEAVED_SHIFT = 1 << 19, 6
 _LEAST_KEYS_TO_NARROW = 1 << 18
 
 
@@ -24,14 +27,16 @@ class Segments(NamedTuple):
 
     def record(self, width: int) -> Any:
         """The record for sums of up to `width` values in each segment."""
-        terms, shift = self.terms.numel(), _MOST_SHIFT
+        terms, shift, order = self.terms.numel(), _MOST_SHIFT, None
         if target_for(self.terms.device).is_asynchronous:
             shift = min(max((terms // _GPU_CHUNKS).bit_length() - 1, _LEAST_SHIFT), _MOST_SHIFT)
+        elif terms >= max(_LEAST_TERMS_TO_INTERLEAVE, self.size << (_INTERLEAVED_SHIFT + 1)):
+            shift = _INTERLEAVED_SHIFT
+            order = self.terms[:: 1 << shift].argsort(stable=True)
         chunks = -(-terms >> shift)
         partials = self.starts.new_empty(chunks * width, dtype=torch.float64)
-        return record(
-            "Segments", count=self.size, chunks=chunks, shift=shift, partials=partials, **self._asdict()
-        )
+        members = {"count": self.size, "chunks": chunks, "shift": shift, "order": order, "partials": partials}
+        return record("Segments", **members, **self._asdict())
 
 
 def by_node(nodes: torch.Tensor, count: int) -> Segments:

@@ -1,5 +1,7 @@
 """Every linear solver, in every precision, on problems whose minimum is known."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -10,7 +12,7 @@ from scipy.sparse.linalg import spsolve
 
 import gpusolve as gs
 from gpusolve.choices import PRECISIONS, PROBLEM_SOLVERS
-from gpusolve.linear import multilevel, ordering, selection
+from gpusolve.linear import multilevel, ordering, segments, selection
 from tests import bundles, graphs
 
 
@@ -183,6 +185,15 @@ def test_a_costly_schur_complement_is_formed_only_if_cg_takes_longer(monkeypatch
     found, exact = (gs.bundle_adjust(*arrays, device="cpu", linear_solver=name) for name in ("auto", "schur"))
     assert found.success and found.summary.linear_solver == solver
     assert found.cost == pytest.approx(exact.cost, rel=1e-5)
+
+
+@pytest.mark.parametrize("solver", ["schur", "schur_cg"])
+def test_long_sums_may_be_taken_in_turns(monkeypatch, solver):
+    arrays = bundles.bundle(6, 2000, 9000).arrays
+    solve = partial(gs.bundle_adjust, *arrays, device="cpu", linear_solver=solver, max_iterations=1)
+    plain = solve()
+    monkeypatch.setattr(segments, "_LEAST_TERMS_TO_INTERLEAVE", 0)
+    np.testing.assert_allclose(solve().points, plain.points, atol=1e-8)
 
 
 def test_a_large_factorisation_is_refined_from_fp32(device, monkeypatch):
