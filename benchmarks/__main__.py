@@ -8,6 +8,7 @@ import torch
 from benchmarks.harness import Row
 
 LONG = ["soak", "large"]  # on a CPU, only if they are named
+SWEEP = [f"sweep.{part}" for part in ("registering", "fitting", "searching", "arrays")]
 GROUPS = [
     "registration",
     "no_guess",
@@ -29,7 +30,7 @@ GROUPS = [
     "files",
     "reports",
     "distributed",
-    "sweep",
+    *SWEEP,
     "thresholds",
     *LONG,
 ]
@@ -47,19 +48,21 @@ def main() -> None:
         "groups",
         nargs="*",
         metavar="GROUP",
-        help=f"any of {', '.join(GROUPS)}; by default all, but {' and '.join(LONG)} on a GPU only",
+        help=f"any of {', '.join(GROUPS)}, or sweep for all its parts; "
+        f"by default all, but {' and '.join(LONG)} on a GPU only",
     )
     parser.add_argument(
         "--device", choices=["cpu", "cuda"], default="cuda" if torch.cuda.is_available() else "cpu"
     )
     arguments = parser.parse_args()
-    if unknown := set(arguments.groups) - set(GROUPS):
+    if unknown := set(arguments.groups) - {*GROUPS, "sweep"}:
         parser.error(f"unknown group: {', '.join(unknown)}")
     name = torch.cuda.get_device_name() if arguments.device == "cuda" else "CPU"
     print(f"{name}, {torch.get_num_threads()} threads, torch {torch.__version__}\n")
     print("| Work | ms | Peer, ms | Peer / ours | Peak MB | Note |\n|---|---|---|---|---|---|")
     usual = [group for group in GROUPS if group not in LONG or arguments.device == "cuda"]
-    for group in arguments.groups or usual:
+    named = [part for group in arguments.groups for part in (SWEEP if group == "sweep" else [group])]
+    for group in named or usual:
         for row in import_module(f"benchmarks.{group}").run(arguments.device):
             print(_line(row), flush=True)
 

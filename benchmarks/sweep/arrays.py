@@ -36,7 +36,7 @@ def alignments(device: str) -> Iterator[Row]:
     peers = [Peer("NumPy SVD", _numpy_svd), Peer("torch SVD", by_svd, takes_tensors=True)]
     yield from compare("align, {} points", (10, 10_000, 1_000_000), matches, gs.align, peers, device)
     yield from compare(
-        "align, {} x 12 points", (30, 30_000), partial(matches, each=(12,)), gs.align, peers, device
+        "align, {} x 12 points", (30, 10_000), partial(matches, each=(12,)), gs.align, peers, device
     )
 
 
@@ -89,7 +89,12 @@ def kernels(device: str) -> Iterator[Row]:
         ),
     ]
     for work, draw, kernel, peers in cases:
-        yield from compare(work, (100, 1_000_000), draw, _in_place(kernel), peers, device)
+        yield from compare(work, (100, 500_000), draw, _in_place(kernel), peers, device)
 
 
 PARTS = (alignments, kernels)
+
+
+def run(device: str) -> Iterator[Row]:
+    for part in PARTS:
+        yield from part(device)

@@ -112,9 +112,9 @@ def residuals(device: str) -> Iterator[Row]:
 
     yield from both("a circle with outliers and bounds, {} points", (12, 3000, 200_000), _arc, circle)
     for work, sizes, solve in (
-        ("a dense Jacobian of {} columns", (8, 30, 200), partial(smooth, is_sparse=False)),
-        ("a banded jac_sparsity of {} columns", (100, 30_000), partial(smooth, is_sparse=True)),
-        ("a random network of {} unknowns, a sparse jac", (300, 3000), _network),
+        ("a dense Jacobian of {} columns", (8, 30, 120), partial(smooth, is_sparse=False)),
+        ("a banded jac_sparsity of {} columns", (100, 10_000), partial(smooth, is_sparse=True)),
+        ("a random network of {} unknowns, a sparse jac", (2000,), _network),
         ("Bratu's equation on {} cells, a sparse jac", (900,), plate),
     ):
         yield from both(work, sizes, signal, solve, kinds=["arrays"])
@@ -139,7 +139,7 @@ def _receivers(count: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def batches(device: str) -> Iterator[Row]:
-    sizes, start = (2, 20, 2000, 200_000), MODELS[logistic][1]
+    sizes, start = (2, 2000, 100_000), MODELS[logistic][1]
 
     def each_curve(*arrays: np.ndarray) -> object:
         return [scipy.optimize.curve_fit(logistic, x, y, start) for x, y in zip(*arrays, strict=True)]
@@ -159,7 +159,7 @@ def batches(device: str) -> Iterator[Row]:
         ),
         ("least_squares_batch, {} receivers", _receivers, receivers, each_receiver),
     ):
-        yield from compare(work, sizes, draw, ours, [Peer("SciPy loop", loop, part=50)], device)
+        yield from compare(work, sizes, draw, ours, [Peer("SciPy loop", loop, part=20)], device)
 
 
 def _unrolled(x: torch.Tensor, y: torch.Tensor) -> None:
@@ -183,3 +183,8 @@ def gradients(device: str) -> Iterator[Row]:
 
 
 PARTS = (curves, residuals, batches, gradients)
+
+
+def run(device: str) -> Iterator[Row]:
+    for part in PARTS:
+        yield from part(device)

@@ -68,3 +68,8 @@ def pairs(device: str) -> Iterator[Row]:
 
 
 PARTS = (pairs,)
+
+
+def run(device: str) -> Iterator[Row]:
+    for part in PARTS:
+        yield from part(device)

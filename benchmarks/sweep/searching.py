@@ -53,8 +53,8 @@ def _nearest_peers(device: str) -> list[Peer]:
 
 
 def euclidean(device: str) -> Iterator[Row]:
-    peers, large = _nearest_peers(device), (3_000_000,) * (device == "cuda")
-    for width, k, sizes in ((3, 1, (30, 1000, 300_000, *large)), (2, 5, (30_000,)), (6, 5, (30_000,))):
+    peers, large = _nearest_peers(device), (2_000_000,) * (device == "cuda")
+    for width, k, sizes in ((3, 1, (30, 1000, 200_000, *large)), (2, 5, (30_000,)), (6, 5, (30_000,))):
         work, draw = f"{k} nearest in {width}D clusters, {{0}} x {{0}}", partial(clumps, width=width)
         yield from compare(work, sizes, lambda n, k=k, draw=draw: (*draw(n), k), nearest, peers, device)
     for k, queries in ((100, 5000), (5000, 50)):
@@ -152,8 +152,13 @@ def meshes(device: str) -> Iterator[Row]:
         return gs.register(points, gs.Mesh(vertices, triangles), init=start, device=device)
 
     peers = [Peer("Open3D", open3d_distances, needs="open3d")]
-    yield from compare("deviations, {} points", (200, 200_000), scanned_ring, deviations, peers, device)
+    yield from compare("deviations, {} points", (200, 100_000), scanned_ring, deviations, peers, device)
     yield from compare("register to a mesh, {} points", (20_000,), scanned_ring, register, [], device)
 
 
 PARTS = (euclidean, others, pose_sets, meshes)
+
+
+def run(device: str) -> Iterator[Row]:
+    for part in PARTS:
+        yield from part(device)

@@ -10,7 +10,8 @@ import torch
 
 from benchmarks.harness import Row, median_time
 
-_BUDGET, _MOST_CALLS = 0.04, 15  # seconds for one figure, which has two calls at least
+_BUDGET, _MOST_CALLS = 0.02, 15  # seconds for one figure
+_LONG_CALL = 0.1
 
 Draw = Callable[[int], Sequence[Any]]  # the arguments for a size
 
@@ -38,12 +39,16 @@ def drawn(draw: Draw, size: int) -> Callable[[int], Sequence[Any]]:
     ]
 
 
-def seconds(call: Callable[..., object], arguments: Callable[[int], Sequence[Any]], device: str) -> float:
-    """The least of a few warm calls."""
+def seconds(
+    call: Callable[..., object], arguments: Callable[[int], Sequence[Any]], device: str, compiles: bool = True
+) -> float:
+    """The least of a few calls. One is enough if it is long, and compiles nothing."""
     times: list[float] = []
     while len(times) < 2 or (len(times) < _MOST_CALLS and sum(times[1:]) < _BUDGET):
         given = arguments(len(times))
         times.append(median_time(lambda: call(*given), device, repeats=1, warm_up=0))  # noqa: B023
+        if not compiles and times[0] > _LONG_CALL:
+            break
     return min(times)
 
 
@@ -68,7 +73,7 @@ def compare(
             if size <= peer.largest and find_spec(peer.needs):
                 part = int(min(size, peer.part))
                 given = tensors if peer.takes_tensors else arrays if part == size else drawn(draw, part)
-                times[peer] = seconds(peer.call, given, device) * size / part
+                times[peer] = seconds(peer.call, given, device, compiles=peer.takes_tensors) * size / part
         for kind in kinds:
             asked, given = "cpu" if device == "cpu" else None, arrays if kind == "arrays" else tensors
             own = seconds(lambda *each: ours(*each, device=asked), given, device)  # noqa: B023

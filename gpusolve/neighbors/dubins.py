@@ -28,7 +28,7 @@ from gpusolve.runtime import (
 from gpusolve.runtime.pages import empty
 
 WORDS = ("LSL", "LSR", "RSL", "RSR", "LRL", "RLR", "LRL", "RLR")  # in the order of csrc/neighbors/dubins.h
-_GPU_FROM_PATHS = 10_000
+_GPU_FROM_PATHS = 5_000
 
 
 def spelled(choices: torch.Tensor) -> Any:

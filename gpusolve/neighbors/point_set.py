@@ -30,7 +30,7 @@ from gpusolve.runtime import (
     to_home,
 )
 
-GPU_FROM_POINTS = 10_000
+GPU_FROM_POINTS = 5_000
 
 
 class Neighborhoods(NamedTuple):

@@ -5,8 +5,10 @@ A solver would then stop at a wrong point, so no derivative is used before a dif
 """
 
 import math
+import threading
 import warnings
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
@@ -26,6 +28,16 @@ _STEP_POWERS = (-6, -4, -3, -2, -5, -7, -8, -10, -12)
 _AGREEMENT = 1e-5
 _MOST_GROUPS = 32  # of columns that are checked apart
 _NEARBY = 1e-3
+
+_filtering = threading.RLock()  # all threads share the filters of warnings
+
+
+@contextmanager
+def conversions_unremarked() -> Iterator[None]:
+    """For a trial of whether a function keeps its parameters in torch."""
+    with _filtering, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Converting a tensor with requires_grad")
+        yield
 
 
 def derivative(
@@ -91,6 +103,11 @@ class Probe:
 
     def inside(self, x: np.ndarray) -> np.ndarray:
         return x if self.lower is None else x.clip(self.lower, self.upper)
+
+    def beside(self, x: np.ndarray) -> np.ndarray:
+        step = _NEARBY * sizes_of(x) * abs(_scattered(len(x)))
+        ahead = self.inside(x + step)
+        return np.where(ahead == x, self.inside(x - step), ahead)
 
     def _tensor(self, x: np.ndarray) -> torch.Tensor:
         """Always a copy, since the function may write to it."""
@@ -187,13 +204,9 @@ class Probe:
         The verdict is taken beside `x`, because starts such as zero make hidden terms vanish. A term that
         only wakes further on, such as a penalty, is caught there by `checked_jacobian`.
         """
-        step = _NEARBY * sizes_of(x) * abs(_scattered(len(x)))
-        ahead = self.inside(x + step)
-        nearby = np.where(ahead == x, self.inside(x - step), ahead)
-        point = nearby if is_finite(self.values(nearby)) else x
+        point = nearby if is_finite(self.values(nearby := self.beside(x))) else x
         try:
-            with warnings.catch_warnings():
-                warnings.filterwarnings("ignore", "Converting a tensor with requires_grad")
+            with conversions_unremarked():
                 jacobian = self.jacobian(point)
         except (RuntimeError, TypeError):  # it hands the tensor to NumPy, or an operation has no derivative
             return False

@@ -21,7 +21,7 @@ from gpusolve.optimize.task import Task, has_tracked
 from gpusolve.runtime import CPU, DeviceLike, Team, check_fits, choose_device, receive, to_home
 
 _ARRAYS = ("x", "covariance", "cost", "success", "iterations", "rank", "_codes")
-_LEAST_ENTRIES_FOR_A_GPU = 1 << 15  # of all Jacobians; below, copying takes longer than the CPU does
+_LEAST_ENTRIES_FOR_A_GPU = 1 << 15  # of all Jacobians, for each CPU thread; fewer take less time than copying
 
 
 class Options(NamedTuple):
@@ -47,7 +47,9 @@ def solve_batch(
     outcome = Outcome.empty(len(own), n, home)
     samples = task.traced_for_items(n, options.precision) if items and not callable(settings.loss) else None
     if samples:
-        gains_from_gpu = items * samples.residual_count * n >= _LEAST_ENTRIES_FOR_A_GPU
+        gains_from_gpu = (
+            items * samples.residual_count * n >= _LEAST_ENTRIES_FOR_A_GPU * torch.get_num_threads()
+        )
         device, derivatives = samples.device_for(options.device, task.home, gains_from_gpu), "traced"
         is_strict = has_tracked(samples.tensors, *box)
         strict = options._replace(settings=settings._replace(is_strict=is_strict))

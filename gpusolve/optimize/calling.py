@@ -1,6 +1,5 @@
 """Calls a task's function as it is, with NumPy arrays or with tensors, whichever it takes."""
 
-import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
@@ -8,12 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from gpusolve.optimize.autograd import graph_leaves
+from gpusolve.optimize.autograd import Probe, conversions_unremarked, graph_leaves
 from gpusolve.optimize.called import Function, Spread
 from gpusolve.optimize.checks import real_array
+from gpusolve.optimize.settings import Box
 from gpusolve.optimize.task import Task, are_matched, with_spread_parameters
 from gpusolve.optimize.tracing.unrolling import nested
 from gpusolve.runtime import CPU, as_array
+
+_MOST_ROUNDING = 32  # units in the last place, between what torch and NumPy make of one formula
 
 
 def _call(adapter: Callable[..., Any], function: Callable[..., Any], arguments: Any, x: Any) -> Any:
@@ -75,8 +77,7 @@ def _torch_caller(task: Task, start: np.ndarray, tracks_gradients: bool) -> Call
         return with_tensors(torch.from_numpy(x).to(device)).numpy(force=True)
 
     # A tensor that tracks gradients refuses NumPy's functions, which would otherwise take it on the CPU.
-    with torch.set_grad_enabled(tracks_gradients), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Converting a tensor with requires_grad")
+    with torch.set_grad_enabled(tracks_gradients), conversions_unremarked():
         x = torch.tensor(start, device=device, requires_grad=tracks_gradients)
         first = with_tensors(x.clone())
     if not isinstance(first, torch.Tensor):
@@ -107,6 +108,36 @@ def caller_for(task: Task, start: np.ndarray) -> Caller:
     raise next(
         (each for each in errors if not any(word in str(each) for word in ("numpy", "Tensor"))), errors[0]
     )
+
+
+@np.errstate(all="ignore")
+def in_numpy_if_alike(task: Task, caller: Caller, box: Box) -> Caller:
+    """A formula that serves both libraries is many times quicker on small arrays than on small tensors.
+
+    Some methods, such as `std`, differ between the two. So they are compared, also beside the start.
+    """
+    assert caller.with_tensors
+    probe = Probe(caller.with_tensors, caller.device, box.lower, box.upper)
+    nearby = probe.beside(box.start)
+    try:
+        found = task.adapter(task.function, nearby.copy(), *nested(as_numpy, task.arguments))
+        if type(found) is not np.ndarray or found.dtype != float or found.shape != caller.first_result.shape:
+            return caller
+        plain, rounding = _numpy_caller(task, box.start), np.finfo(caller.first_result.dtype).eps
+    except Exception:
+        return caller
+    pairs = (plain.first_result, caller.first_result), (found.ravel(), probe.values(nearby))
+    is_alike = all(
+        abs(a - b).max(initial=0) <= _MOST_ROUNDING * rounding * abs(a).max(initial=0) for a, b in pairs
+    )
+
+    def call(x: np.ndarray) -> Any:
+        try:
+            return as_numpy(plain.call(x.copy()))
+        except (AttributeError, RuntimeError, TypeError):  # a branch further on may need tensors
+            return caller.call(x)
+
+    return plain._replace(call=call) if is_alike else caller
 
 
 def function_of(task: Task, caller: Caller, name: str) -> Function:

@@ -9,7 +9,7 @@ import torch
 
 from gpusolve.choices import PRECISIONS, check_choice
 from gpusolve.optimize import called, fused
-from gpusolve.optimize.calling import Caller, caller_for, function_of
+from gpusolve.optimize.calling import Caller, caller_for, function_of, in_numpy_if_alike
 from gpusolve.optimize.checks import is_finite
 from gpusolve.optimize.jacobians import Jacobians, refuse_scaled_operator
 from gpusolve.optimize.outcome import Outcome, Solution
@@ -88,9 +88,28 @@ def _off_bounds(box: Box) -> Box | None:
     return box._replace(start=moved) if (moved != box.start).any() else None
 
 
+def _is_tracked(request: Request, caller: Caller) -> bool:
+    task = request.task
+    tensors = task.arguments, task.observed, task.sigma
+    return task.home is not None and (
+        request.settings.is_strict or caller.holds_gradients or has_tracked(*tensors)
+    )
+
+
+def _may_leave_torch(request: Request, caller: Caller) -> bool:
+    if not (caller.with_tensors and request.task.home and request.jacobians.is_ours_to_choose):
+        return False
+    is_small = (
+        max(request.task.size, caller.first_result.size) * len(request.box.start) < _LEAST_ENTRIES_TO_TRACE
+    )
+    return is_small and not _is_tracked(request, caller)
+
+
 def _first_call(request: Request) -> tuple[Request, Caller, called.Function]:
     try:
         caller = caller_for(request.task, request.box.start)
+        if _may_leave_torch(request, caller):
+            caller = in_numpy_if_alike(request.task, caller, request.box)
         function = function_of(request.task, caller, request.name)
         if not is_finite(function.first_values):
             raise _refuse_start(request.name, function.first_values)
@@ -104,9 +123,7 @@ def _first_call(request: Request) -> tuple[Request, Caller, called.Function]:
 
 def solve_called(request: Request, caller: Caller, function: called.Function) -> Fitted:
     task, box, settings, jacobians = request[:4]
-    if task.home is not None and (
-        caller.holds_gradients or has_tracked(task.arguments, task.observed, task.sigma)
-    ):
+    if _is_tracked(request, caller):
         settings = settings._replace(is_strict=True)
     _check_count(request, len(function.first_values))
     source = jacobians.source(task, caller, function, box, settings, request.mapper)

@@ -111,6 +111,18 @@ def test_tensors_in_give_tensors_out(device, f, x):
     assert_same_fit([each.cpu().numpy() for each in found], by_scipy(decay, x, y), 5e-3)
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_a_formula_runs_in_numpy_only_if_it_means_the_same_there(device, dtype):
+    x = torch.linspace(0, 1, 9, dtype=dtype, device=device)
+    plain = gs.least_squares(lambda p, x: p[0] * x - 3 * x, [0.0], args=(x,))
+    spread = gs.least_squares(lambda p, x: p[0] * x.std() * x - 3 * x, [0.0], args=(x,))
+    assert (plain.derivatives, spread.derivatives) == ("differences", "autograd")
+    assert plain.x.device == x.device and plain.x.item() == pytest.approx(3)
+    assert spread.x.item() == pytest.approx(3 / x.std().item())
+    bent = gs.least_squares(lambda p, x: (p[0] if p[0] < 1 else p[0].square()) * x - 4 * x, [0.0], args=(x,))
+    assert bent.x.item() == pytest.approx(2)
+
+
 def broyden(x):
     return (3 - 2 * x) * x + 1 - np.pad(x[:-1], (1, 0)) - 2 * np.pad(x[1:], (0, 1))
 
