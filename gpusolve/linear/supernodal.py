@@ -12,7 +12,7 @@ from gpusolve.linear.normal import NormalEquations
 from gpusolve.runtime import CPU, check_fits, constant, load, record, size_of, target_for, zeroed_records
 
 _SPARE = constant("linear/panel_product.h", "kSpare")
-_LEAST_FLOPS_TO_SHARE = 4e6
+_LEAST_FLOPS_TO_SHARE = 2e7  # with fewer, threads mostly wait for each other
 
 
 def _room(name: str, count: int) -> np.ndarray:

@@ -23,6 +23,7 @@ from gpusolve.solver.problem.residuals import Residuals
 
 LayOut = Callable[[list[Parameters]], Layout]  # from the groups to eliminate
 SMALL = 300  # unknowns, up to which an iteration costs next to nothing
+_FEW_ENTRIES = 1 << 15  # of the Jacobian
 _LEAST_ELIMINATED_SHARE = 0.25
 # Forming the Schur complement takes the square of each eliminated block's uses. A small one may take more.
 _PAIRS_PER_USE, _MOST_PAIRS_PER_USE, _FEW_PAIRS = 16, 64, 1 << 24
@@ -104,6 +105,11 @@ class Plan:
             )
             self.name = names[0] if may_factor and is_cheap_to_factor(structure) else names[1]
         self.linear = self.solver(self.name, precision)
+
+    @property
+    def is_tiny(self) -> bool:
+        """Whether its kernels take less time than waking other threads does."""
+        return self.normal.kept.numel() + self.normal.eliminated.numel() < _FEW_ENTRIES
 
     @property
     def last_used(self) -> str:

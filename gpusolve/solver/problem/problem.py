@@ -14,6 +14,7 @@ from gpusolve.runtime import (
     choose_device,
     collective,
     if_out_of_memory,
+    on_one_thread,
     to_home,
 )
 from gpusolve.solver.manifolds import Manifold
@@ -133,7 +134,8 @@ class Problem:
             self._plan = Plan([*self._groups], self._kinds, linear_solver, precision, device, team, like)
             self._plan_key = key
         assert self._plan
-        return minimize(self._plan, options, clock)
+        with on_one_thread(self._plan.is_tiny and not callback):
+            return minimize(self._plan, options, clock)
 
     @if_out_of_memory("Use fewer residual blocks.")
     def cost(self, device: DeviceLike = None) -> float:
