@@ -31,7 +31,7 @@ from gpusolve.runtime import (
 from gpusolve.solver import STATUSES, Loss
 from gpusolve.status import Status
 
-_GPU_FROM_POINTS = 50_000
+_GPU_FROM_POINTS, _POINTS_AS_SLOW_AS_AN_ITEM = 50_000, 50
 
 
 def _warn_if_coarse(arrays: dict[str, torch.Tensor], summaries: Any) -> None:
@@ -87,7 +87,8 @@ def align(
     if weights is not None:
         arrays["weights"] = check_weights(weights, longer[:-1], (count,))
     constraints = Constraints.checked(init, scale, lock, prior, longer[-1] == 2, items if is_batch else None)
-    chosen = choose_device(device, map(home_of, (source, target, weights)), items * count >= _GPU_FROM_POINTS)
+    is_large = items * (count + _POINTS_AS_SLOW_AS_AN_ITEM) >= _GPU_FROM_POINTS
+    chosen = choose_device(device, map(home_of, (source, target, weights)), is_large)
     team, own_items, own_constraints = Team.of(distributed), items, constraints
     if needs_gradient(source, target, weights):
         team.refuse_gradients()

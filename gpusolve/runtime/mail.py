@@ -10,7 +10,7 @@ import torch
 
 from gpusolve.runtime.module import load
 from gpusolve.runtime.records import Records, record, records_in
-from gpusolve.runtime.transfer import mailbox
+from gpusolve.runtime.transfer import mailbox, room_to_read
 
 _MOST_WORDS_AT_ONCE = 1 << 15
 
@@ -35,7 +35,9 @@ class Mail(Records):
 
     def copied(self, count: int) -> np.ndarray:
         """The first so many of `array`. As bytes, since NumPy would go member by member."""
-        return records_in(self._bytes[: count * self.array.itemsize].copy(), self._name)
+        room = room_to_read(self._memory)[: (size := count * self.array.itemsize)]
+        room[:] = self._bytes[:size]
+        return records_in(room, self._name)
 
 
 def _carry(mails: tuple[Mail, ...], here: str, there: str) -> None:
