@@ -39,27 +39,35 @@ def _solve_all(solve: Callable, pairs: list[Pair], device: str, warm_up: int) ->
     return results[warm_up:], seconds
 
 
-def _compare(
-    work: str, pairs: list[Pair], device: str, peers: dict[str, Solver], voxel_size: float
-) -> list[Row]:
-    """A row for each peer. They have no automatic settings, so they are given a voxel size that suits."""
-    results, seconds = _solve_all(partial(gs.register, device=device), pairs, device, warm_up=3)
+def _ours(pairs: list[Pair], device: str, **options: float) -> tuple[float, str]:
+    results, seconds = _solve_all(partial(gs.register, device=device, **options), pairs, device, warm_up=3)
     verdicts = [
         (r.success, _is_right(r.T_target_source, pair)) for r, pair in zip(results, pairs, strict=True)
     ]
-    note = (
+    return seconds, (
         f"{verdicts.count((True, True))} of {len(pairs)} right, {verdicts.count((False, True))} more right "
         f"but refused, {verdicts.count((True, False))} wrong but passed"
     )
+
+
+def _compare(
+    work: str, pairs: list[Pair], device: str, peers: dict[str, Solver], voxel_size: float
+) -> list[Row]:
+    """Peers have no automatic settings, so they get a voxel size that suits, and refine at half of it."""
+    own = {
+        f"{work}, no options": _ours(pairs, device),
+        f"{work}, the peer's voxels": _ours(pairs, device, voxel_size=voxel_size / 2),
+    }
     doubles = [tuple(array.astype(float) for array in pair) for pair in pairs]  # the peers' own type
     rows = []
     for name, solve in peers.items():
         poses, peer_seconds = _solve_all(partial(solve, voxel_size=voxel_size), doubles, "cpu", warm_up=1)
-        right = sum(map(_is_right, map(np.array, poses), pairs))
-        rows.append(
-            Row(work, seconds, name, peer_seconds, 0, f"{note}; the peer, at {voxel_size} m: {right} right")
-        )
-    return rows or [Row(work, seconds, "", 0, 0, note)]
+        theirs = f"the peer, at {voxel_size} m: {sum(map(_is_right, map(np.array, poses), pairs))} right"
+        rows += [
+            Row(row, seconds, name, peer_seconds, 0, f"{note}; {theirs}")
+            for row, (seconds, note) in own.items()
+        ]
+    return rows or [Row(row, seconds, "", 0, 0, note) for row, (seconds, note) in own.items()]
 
 
 def run(device: str) -> list[Row]:

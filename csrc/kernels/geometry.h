@@ -77,6 +77,19 @@ struct RigidTransform {
     return from(Quaternion<double>::load(pose + 3), Vector3<double>::load(pose));
   }
 
+  // From and to the first three rows of a 4x4 matrix.
+  GS_FUNCTION static RigidTransform load_rows(const double* matrix) {
+    using V = Vector3<T>;
+    return {{V::load(matrix), V::load(matrix + 4), V::load(matrix + 8)},
+            {T(matrix[3]), T(matrix[7]), T(matrix[11])}};
+  }
+
+  GS_FUNCTION void store_rows(double* matrix) const {
+    GS_UNROLL for (int row = 0; row < 3; ++row)
+      rows[row].store(matrix + 4 * row);
+    matrix[3] = translation.x, matrix[7] = translation.y, matrix[11] = translation.z;
+  }
+
   GS_FUNCTION Vector3<T> rotate(Vector3<T> p) const {
     return {dot(rows[0], p), dot(rows[1], p), dot(rows[2], p)};
   }

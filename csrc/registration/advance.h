@@ -55,7 +55,7 @@ void collect(Block block, Iterate iterate, Pairs pairs) {
                : 0;
   };
   curvature.fill(block, [&](int i, int j) {
-    return (i == j ? least_curvature(i) : 0) + totals[packed_entry(least(i, j), greatest(i, j))] +
+    return (i == j ? least_curvature(i) : 0) + packed_entry<kFreedom>(totals, i, j) +
            prior_weight * prior.curvature(i, j);
   });
   for (Index i : block.threads(0, kFreedom * (kFreedom + 1))) {

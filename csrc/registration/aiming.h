@@ -47,8 +47,9 @@ GS_FUNCTION Outcome outcome_of(const Iterate& iterate, const Pairs& pairs, Index
   const Triple origin = pose(Triple::load(chart.source_centre) * -1) + Triple::load(chart.target_centre);
   const Fit& fit = pairs.fits[2 * item + held_slot(state)];
   Outcome outcome{state.stop, state.iterations, {}, pose.scale, sqrt(fit.squared_distance / fit.weight), fit};
-  GS_UNROLL for (int row = 0; row < 3; ++row)
-    (pose.rigid.rows[row] * pose.scale).store(outcome.pose + 4 * row);
-  outcome.pose[3] = origin.x, outcome.pose[7] = origin.y, outcome.pose[11] = origin.z, outcome.pose[15] = 1;
+  const Triple* rows = pose.rigid.rows;
+  RigidTransform<double>{{rows[0] * pose.scale, rows[1] * pose.scale, rows[2] * pose.scale}, origin}
+      .store_rows(outcome.pose);
+  outcome.pose[15] = 1;
   return outcome;
 }

@@ -88,7 +88,7 @@ void pronounce(Block block, const AlignInput* input, Iterate iterate, Pairs pair
       block, motion, freedom, iterate.hessian + square(kFreedom) * item, fit, [](int, int) { return 0.0; },
       totals[kInlierSquares] / greatest(spare, 1.0), report.covariance);
 
-  const auto curvature = [&](int i, int j) { return totals[packed_entry(least(i, j), greatest(i, j))]; };
+  const auto curvature = [&](int i, int j) { return packed_entry<kFreedom>(totals, i, j); };
   const double weight = fit.robust_weight,
                inertia = (curvature(3, 3) + curvature(4, 4) + curvature(5, 5)) / 2;
   const double rounding = greatest(kRounding * inertia, weight * square(pairs.frames[item].least_noise));

@@ -52,10 +52,10 @@ GS_RECORD Chart {
 // The centroid goes where the caller's matrix sends it: far from the origin, even a rounded rotation's
 // difference from the nearest true one would move it by metres.
 GS_FUNCTION Placement placement_of(const Chart& chart, const GivenPose& pose) {
-  RigidTransform<double> given{{}, {pose.rows[3], pose.rows[7], pose.rows[11]}};
+  const auto given = RigidTransform<double>::load_rows(pose.rows);
   double linear[9];
   GS_UNROLL for (int row = 0; row < 3; ++row)
-    (given.rows[row] = Triple::load(pose.rows + 4 * row)).store(linear + 3 * row);
+    given.rows[row].store(linear + 3 * row);
   Placement placed;
   const Triple centre = given(Triple::load(chart.source_centre)) - Triple::load(chart.target_centre);
   (centre + given.rotate(Triple::load(chart.centroid))).store(placed.pivot);

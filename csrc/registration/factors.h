@@ -52,16 +52,20 @@ struct PointToPlane {
   }
 };
 
-// Rusinkiewicz, "A symmetric objective function for ICP" (2019): the distance along the mean normal,
-// which vanishes for two points on a common arc, with each cloud making half of the turn.
-struct SymmetricPlane {
-  static constexpr Real kTurn = 0.5;
+struct OnBothNormals {
   static constexpr bool kUsesNormals = true;
 
   template <class T>
   GS_FUNCTION static T trust(T source, T target) {
     return source * target;
   }
+};
+
+// Rusinkiewicz, "A symmetric objective function for ICP" (2019): the distance along the mean normal,
+// which vanishes for two points on a common arc, with each cloud making half of the turn.
+struct SymmetricPlane : OnBothNormals {
+  static constexpr Real kTurn = 0.5;
+
   template <class T>
   GS_FUNCTION static Information<T> of(Vector3<T> s, Vector3<T> t) {
     return {0, choose_vector(dot(s, t) < 0, t - s, t + s) * Real(0.5)};
@@ -71,14 +75,9 @@ struct SymmetricPlane {
 // Segal, Haehnel and Thrun, "Generalized-ICP" (2009): each point has the covariance I - (1 - e) n n^T, and
 // M inverts their sum. The sum and the difference of the normals are its eigenvectors, which gives the
 // inverse directly. It is scaled so that between parallel surfaces the residual is their distance.
-struct Gicp {
+struct Gicp : OnBothNormals {
   static constexpr Real kTurn = 0;
-  static constexpr bool kUsesNormals = true;
 
-  template <class T>
-  GS_FUNCTION static T trust(T source, T target) {
-    return source * target;
-  }
   template <class T>
   GS_FUNCTION static Information<T> of(Vector3<T> s, Vector3<T> t) {
     constexpr Real e = Real(1e-3), k = (1 - e) / 4;

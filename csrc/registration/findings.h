@@ -15,7 +15,7 @@ struct Findings {
   GS_FUNCTION double weight() const { return tally(kMoments); }
 
   GS_FUNCTION double summed(int triangle, int i, int j) const {
-    return totals[triangle + packed_entry<kMostFreedom>(least(i, j), greatest(i, j))];
+    return packed_entry<kMostFreedom>(totals + triangle, i, j);
   }
 
   // Clouds that consist of the same points hold every motion that moves them, with or without a surface.
@@ -27,7 +27,7 @@ struct Findings {
   GS_FUNCTION double displacement(int i, int j) const {
     const int row = least(i, j), column = greatest(i, j);
     const Triple first{tally(kMoments + 1), tally(kMoments + 2), tally(kMoments + 3)};
-    const auto second = [&](int a, int b) { return tally(kMoments + 4 + packed_entry<3>(a, b)); };
+    const auto second = [&](int a, int b) { return tally(kMoments + 4 + packed_place<3>(a, b)); };
     if (column < 3) return (row == column) * weight();
     if (row < 3) return dot(along_axis(row), column == 6 ? first : cross(along_axis(column - 3), first));
     return (row == column) * (second(0, 0) + second(1, 1) + second(2, 2)) -

@@ -1,6 +1,7 @@
 // Sums over the rows of one item of `align`. Parameters: Real, kScaled.
 #include "registration/row_pairs.h"
 #include "registration/sums.h"
+#include "runtime/lane_sums.h"
 
 // A row about the two centres. One that is not used is zeros, so that sums need no branch.
 struct CentredRow {
@@ -24,10 +25,10 @@ struct Centres {
 
 // On a CPU, a few rows at a time are laid out by column, and then summed side by side.
 template <class T, int N, class Add>
-GS_FUNCTION void sum_in_lanes(const AlignInput in, Index item, Centres centres, int first, int last,
+GS_FUNCTION void sum_in_lanes(Block block, const AlignInput in, Centres centres, int first, int last,
                               double* totals, Add add) {
   constexpr int kLanes = 8, kRows = 4 * kLanes;
-  T lanes[N][kLanes] = {};
+  LaneSums<N, T, kLanes> sums;
   for (; first < last; first += kRows) {
     const int count = least(last - first, kRows), padded = int(ceil_divide(count, kLanes)) * kLanes;
     double at[10][kRows];
@@ -37,31 +38,14 @@ GS_FUNCTION void sum_in_lanes(const AlignInput in, Index item, Centres centres, 
       at[6][i] = row.weight, at[7][i] = row.presence, at[8][i] = row.lacks_source,
       at[9][i] = row.lacks_target;
     };
-    for (int i = 0; i < count; ++i) put(i, centres(RowPair(in, item, first + i)));
+    for (int i = 0; i < count; ++i) put(i, centres(RowPair(in, block.item, first + i)));
     for (int i = count; i < padded; ++i) put(i, {});
-    for (int start = 0; start < padded; start += kLanes) {
-      GS_INDEPENDENT for (int lane = 0; lane < kLanes; ++lane) {
-        const int i = start + lane;
-        T terms[N];
-        GS_UNROLL for (int k = 0; k < N; ++k)
-          terms[k] = T(-0.0);  // the compiler knows that adding to it changes nothing
-        add(first + i,
-            {{at[0][i], at[1][i], at[2][i]},
-             {at[3][i], at[4][i], at[5][i]},
-             at[6][i],
-             at[7][i],
-             at[8][i],
-             at[9][i]},
-            terms);
-        GS_UNROLL for (int k = 0; k < N; ++k)
-          lanes[k][lane] += terms[k];
-      }
-    }
+    sums.add(block, 0, count, [&](int i, T(&terms)[N]) {
+      Triple source{at[0][i], at[1][i], at[2][i]}, target{at[3][i], at[4][i], at[5][i]};
+      add(first + i, {source, target, at[6][i], at[7][i], at[8][i], at[9][i]}, terms);
+    });
   }
-  for (int k = 0; k < N; ++k) {
-    const T* v = lanes[k];
-    totals[k] = ((v[0] + v[4]) + (v[2] + v[6])) + ((v[1] + v[5]) + (v[3] + v[7]));
-  }
+  sums.store(block, totals);
 }
 
 // Calls add(index, row, sums) for each row, and perhaps for unused ones past the last. Stores the partial
@@ -74,6 +58,6 @@ GS_FUNCTION void sum_rows(Block block, const AlignInput& in, Centres centres, Ad
                        [&](int i, T(&sums)[N]) { add(i, centres(RowPair(in, block.item, i)), sums); });
   else
     for_each_part<N>(block, partials, int(in.source.count), [&](int first, int last, double* totals) {
-      sum_in_lanes<T, N>(in, block.item, centres, first, last, totals, add);
+      sum_in_lanes<T, N>(block, in, centres, first, last, totals, add);
     });
 }

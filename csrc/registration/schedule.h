@@ -3,6 +3,7 @@
 // few points that still pull along some direction.
 #include "registration/chart.h"
 #include "solver/iterate.h"
+#include "solver/losses.h"
 
 // A registration first settles on a sample of the source. It may then lie between two parts of a scene, one
 // of which has moved, and take its own misfit for noise; under a much stricter loss it slides to the larger
@@ -86,7 +87,7 @@ GS_FUNCTION Index next_stage(const Frame& frame, const StepState& state, const F
   if (is_strict(held.stage) && state.predicted > kEscapingGain * state.cost) return kSliding;
   if (is_strict(held.stage)) return held.stage == kSliding ? kEased : kFinal;
   if (!has_closed(frame, next) || state.predicted > sliding_gain * state.cost) return kRough;
-  return frame.loss.kind != 0 && frame.loss.scale == 0 ? kStrict : kFinal;
+  return frame.loss.kind != kLinear && frame.loss.scale == 0 ? kStrict : kFinal;
 }
 
 // The scales for the next evaluation. Its `noise` is the guess that the evaluation improves.
@@ -130,6 +131,6 @@ GS_FUNCTION double improved_noise(const Frame& frame, double guess, double share
 GS_FUNCTION bool is_still_closing(const Frame& frame, const Fit& held, const Fit& trial, double settled) {
   const auto differ = [&](double a, double b) { return fabs(a - b) > settled * b; };
   return differ(trial.gate, held.gate) ||
-         (frame.loss.kind != 0 && differ(trial.loss_scale, held.loss_scale)) ||
+         (frame.loss.kind != kLinear && differ(trial.loss_scale, held.loss_scale)) ||
          (frame.chart.prior && differ(trial.noise, held.noise)) || trial.stage != held.stage;
 }

@@ -1,14 +1,8 @@
 // Sums over the points of a pair. Tiles of points are dealt to partial sums by the count alone, so the
 // order of addition is the same on any grid, in any batch and on any number of threads.
 // Parameters: Real, kScaled.
+#include "linear/packed.h"
 #include "registration/schedule.h"
-#include "solver/losses.h"
-
-// Where an entry of a symmetric N x N matrix lies in its upper triangle, for row <= column.
-template <int N = kFreedom>
-GS_FUNCTION constexpr int packed_entry(int row, int column) {
-  return row * (2 * N - 1 - row) / 2 + column;
-}
 
 // J^T J comes first.
 enum {
@@ -53,7 +47,7 @@ GS_FUNCTION void add_curvature(T* sums, Vector3<T> lever, Vector3<T> x, Vector3<
                                            y * lever.x - x * lever.y,
                                            x * lever.x + y * lever.y + z * lever.z};
   GS_UNROLL for (int row = 0; row < kFreedom; ++row)
-    Wrench<T>::of(lever, forces[row]).add_to(sums + packed_entry(row, 0), row);
+    Wrench<T>::of(lever, forces[row]).add_to(sums + packed_place<kFreedom>(row, 0), row);
 }
 
 // One evaluation's pose and scales, rounded for the points' kernels.

@@ -43,9 +43,7 @@ void weigh(Block block, Surface source, Surface target, const Contender* candida
   const Surface &own = is_reversed ? target : source, &other = is_reversed ? source : target;
 
   // Into the other cloud's centred frame and unit.
-  RigidTransform<double> forward{{}, {candidate.pose[3], candidate.pose[7], candidate.pose[11]}};
-  GS_UNROLL for (int row = 0; row < 3; ++row)
-    forward.rows[row] = Triple::load(candidate.pose + 4 * row);
+  const auto forward = RigidTransform<double>::load_rows(candidate.pose);
   const Triple shift = forward(Triple::load(source.survey->centre)) - Triple::load(target.survey->centre);
   const double scale = is_reversed ? 1 / candidate.scale : candidate.scale;
   RigidTransform<Real> pose{{},

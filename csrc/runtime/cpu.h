@@ -183,8 +183,13 @@ struct Block {
   // count up from `position`.
   template <class Keep, class Place>
   GS_FUNCTION void compact(Index first, Index last, Index position, Keep keep, Place place) const {
-    for (Index i = first; i < last; ++i)
-      if (keep(i)) place(i, position++);
+    constexpr int kAtOnce = 64;  // tested in lanes, without a branch for each
+    for (; first < last; first += kAtOnce) {
+      Key kept = 0;
+      for (Key at = 0; at < Key(least<Index>(kAtOnce, last - first)); ++at)
+        kept |= Key(bool(keep(first + Index(at)))) << at;
+      for (; kept; kept &= kept - 1) place(first + __builtin_ctzll(kept), position++);
+    }
   }
 
   // A stable counting sort: calls place(read(i), position) for each i in [first, last). An element has a

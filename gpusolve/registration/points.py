@@ -110,7 +110,9 @@ class RawCloud(NamedTuple):
             # Many files have the columns, and nothing in them.
             normals = in_space(normals) if (normals.abs() > 0).any() else None
         if weights is not None:  # a Cloud's are "weights", and a call's "source_weights" or "target_weights"
-            weights = check_weights(weights, (len(points),), name=f"{name}_weights".removeprefix("points_"))
+            weights = check_weights(
+                weights, (len(points),), name=f"{name.split()[0]}_weights".removeprefix("points_")
+            )
         return cls(in_space(points), normals, weights, points.shape[1] == 2, given)
 
     def mapped(self, change: Callable[[torch.Tensor], torch.Tensor]) -> "RawCloud":

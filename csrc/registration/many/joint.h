@@ -66,7 +66,7 @@ void condense(Block block, const IcpInput* inputs, const Overlap* overlaps, cons
   const Overlap& overlap = overlaps[block.item];
   add_parts(block, in.partials, in.source.tree.top->count, totals);
   if (!block.is_leader()) return;
-  const auto curvature = [&](int i, int j) { return totals[packed_entry(least(i, j), greatest(i, j))]; };
+  const auto curvature = [&](int i, int j) { return packed_entry<kFreedom>(totals, i, j); };
   const double weight = greatest(totals[kRobustWeight], double(Limits<float>::epsilon));
   GraphEdge edge = edge_of(in.source, in.target, placement_between(in, overlap, poses), overlap.firm,
                            curvature, totals + kGradient, weight);

@@ -1,9 +1,8 @@
 // Finds the groups of matches that agree on a pose. Two wrong matches must agree in six dimensions, which
 // few do by chance, so a handful of right ones stand out among thousands.
+#include "registration/search/leaders.h"
 #include "registration/search/matches.h"
-#include "registration/search/tallies.h"
-
-GS_FUNCTION float dot(Quaternion<float> a, Quaternion<float> b) { return a.w * b.w + dot(a.v, b.v); }
+#include "runtime/lane_sums.h"
 
 struct Agreement {
   KeypointMatch own;
@@ -42,23 +41,15 @@ void sum_support(Block block, const Matches* matches, float* support) {
   }
 }
 
-// Takes the best supported match and strikes out those that agree with it, again and again. So a pose that
-// holds most of the matches still leads only a few groups. It runs on one block.
+// The matches that lead the groups, and then -1. It runs on one block.
 GS_KERNEL(512)
 void pick_leaders(Block block, const Matches* matches, const float* support, int* leaders) {
-  GS_SHARED int ranks[kMatches];  // the leading bits of the support, then the match
-  int best = 0;
-  for (Index i : block.threads(0, kMatches))
-    best = greatest(best, ranks[i] = support[i] > 0 ? bits_of(support[i]) / kMatches * kMatches + int(i) : 0);
-  for (int group = 0; group < kHypotheses; ++group) {
-    best = block.reduce(best, Greatest());
-    if (block.is_leader()) leaders[group] = best ? best % kMatches : -1;
-    if (!best) continue;
-    const Agreement agrees((*matches)[best % kMatches]);
-    best = 0;
-    for (Index i : block.threads(0, kMatches))
-      best = greatest(best, ranks[i] = agrees((*matches)[i]) ? 0 : ranks[i]);
-  }
+  const auto score = [&](Index i) { return support[i]; };
+  const int count = take_leaders<kMatches>(block, kHypotheses, score, [&](int group, int i) {
+    if (block.is_leader()) leaders[group] = i;
+    return [agrees = Agreement((*matches)[i]), matches](Index j) { return agrees((*matches)[j]); };
+  });
+  for (Index group : block.threads(count, kHypotheses)) leaders[group] = -1;
 }
 
 // The mean pose of each group.

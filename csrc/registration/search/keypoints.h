@@ -2,6 +2,7 @@
 // Parameters: Real; kDimension, which is 3.
 #include "registration/scatter.h"
 #include "registration/search/spacing.h"
+#include "runtime/lane_sums.h"
 
 // In each cell, the sample nearest to its centre. One block for each cloud.
 GS_KERNEL(512)

@@ -3,6 +3,8 @@
 
 constexpr int kMatches = 2048, kMatchColumns = 11, kHypotheses = 256;
 
+GS_FUNCTION float dot(Quaternion<float> a, Quaternion<float> b) { return a.w * b.w + dot(a.v, b.v); }
+
 struct KeypointMatch {
   Float3 from, to;
   Quaternion<float> turn;

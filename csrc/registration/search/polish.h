@@ -1,8 +1,11 @@
 // Settles each hypothesis by a few steps of ICP between the keypoints, scores it, and lists the best that
 // differ.
+#include "linear/packed.h"
 #include "linear/small.h"
 #include "registration/search/contacts.h"
+#include "registration/search/leaders.h"
 #include "registration/search/matches.h"
+#include "runtime/lane_sums.h"
 
 constexpr int kProposals = 32;
 
@@ -37,13 +40,11 @@ void prepare_contacts(Block block, SearchSpace* space) {
   }
 }
 
-// The sums of a pass: the lower triangle of the normal equations, their right side, and the near misses.
+// The sums of a pass: a triangle of the normal equations, their right side, and the near misses.
 constexpr int kRightSide = 21, kMisses = 27, kTerms = 28;
 
-GS_FUNCTION constexpr int lower(int row, int column) { return row * (row + 1) / 2 + column; }
-
 GS_FUNCTION double matched_weight(const double* sums) {
-  return sums[lower(0, 0)] + sums[lower(1, 1)] + sums[lower(2, 2)];
+  return packed_entry<6>(sums, 0, 0) + packed_entry<6>(sums, 1, 1) + packed_entry<6>(sums, 2, 2);
 }
 
 // The damping leaves a motion that nothing resists as it is.
@@ -51,7 +52,7 @@ GS_FUNCTION void take_step(const double* sums, bool is_planar, double* pose) {
   constexpr double kSquaredLever = 25;
   const double damping = 1e-4 * matched_weight(sums) + 1e-3;
   const auto root = Root<double, 6>::of([&](int r, int c) {
-    return sums[lower(r, c)] + (r != c ? 0 : r < 3 ? damping : damping * kSquaredLever);
+    return packed_entry<6>(sums, r, c) + (r != c ? 0 : r < 3 ? damping : damping * kSquaredLever);
   });
   if (!root.is_definite()) return;
   double step[6][1];
@@ -70,7 +71,7 @@ GS_FUNCTION double score_of(const double* sums) {
   const double weight = matched_weight(sums), floor = weight / 100;
   if (!(weight > 0)) return 0;
   const auto root =
-      Root<double, 3>::of([&](int r, int c) { return sums[lower(r, c)] + (r == c ? floor : 0); });
+      Root<double, 3>::of([&](int r, int c) { return packed_entry<6>(sums, r, c) + (r == c ? floor : 0); });
   return weight / (weight + sums[kMisses]) / square(cbrt(root.l[0][0] * root.l[1][1] * root.l[2][2]));
 }
 
@@ -100,7 +101,7 @@ void polish(Block block, const SearchSpace* space, Hypothesis* hypotheses) {
         contact.normal.store(row), cross(contact.lever, contact.normal).store(row + 3);
         GS_UNROLL for (int r = 0; r < 6; ++r) {
           GS_UNROLL for (int c = 0; c <= r; ++c)
-            terms[lower(r, c)] = weight * row[r] * row[c];
+            terms[packed_place<6>(c, r)] = weight * row[r] * row[c];
           terms[kRightSide + r] = weight * row[r] * contact.residual;
         }
         terms[kMisses] = contact.closeness * (1 - contact.weight(3 * scale));
@@ -122,30 +123,17 @@ GS_KERNEL(128)
 void list_distinct(Block block, const SearchSpace* space, const Hypothesis* hypotheses,
                    SearchReport* report) {
   constexpr float kLeastShift = 1.5f, kMostCosine = 0.9962f;  // of half of 10 degrees
-  GS_SHARED int ranks[kHypotheses];
-  int best = 0, count = 0;
-  for (Index i : block.threads(0, kHypotheses)) {
-    const float score = float(hypotheses[i].score);
-    best = greatest(best, ranks[i] = score > 0 ? bits_of(score) / kHypotheses * kHypotheses + int(i) : 0);
-  }
-  for (; count < kProposals && (best = block.reduce(best, Greatest())); ++count) {
-    const double* taken = hypotheses[best % kHypotheses].pose;
-    if (block.is_leader()) {
-      const auto pose = RigidTransform<double>::load(taken);
-      GS_UNROLL for (int row = 0; row < 3; ++row)
-        pose.rows[row].store(report->poses + 12 * count + 4 * row),
-            report->poses[12 * count + 4 * row + 3] = taken[row];
-    }
-    best = 0;
-    for (Index i : block.threads(0, kHypotheses)) {
-      const double* other = hypotheses[i].pose;
+  const auto score = [&](Index i) { return float(hypotheses[i].score); };
+  const int count = take_leaders<kHypotheses>(block, kProposals, score, [&](int rank, int i) {
+    const double* taken = hypotheses[i].pose;
+    if (block.is_leader()) RigidTransform<double>::load(taken).store_rows(report->poses + 12 * rank);
+    return [=](Index j) {
+      const double* other = hypotheses[j].pose;
       const Float3 shift = Float3::load(other) - Float3::load(taken);
       const auto a = Quaternion<float>::load(other + 3), b = Quaternion<float>::load(taken + 3);
-      const bool is_same =
-          dot(shift, shift) < square(kLeastShift) &&
-          square(a.w * b.w + dot(a.v, b.v)) > square(kMostCosine) * a.squared_norm() * b.squared_norm();
-      best = greatest(best, ranks[i] = is_same ? 0 : ranks[i]);
-    }
-  }
+      return dot(shift, shift) < square(kLeastShift) &&
+             square(dot(a, b)) > square(kMostCosine) * a.squared_norm() * b.squared_norm();
+    };
+  });
   if (block.is_leader()) report->count = count, report->spacing = space->spacing, report->part = space->part;
 }

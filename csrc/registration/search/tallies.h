@@ -29,35 +29,3 @@ struct alignas(64) ByteCounters {
 #endif
   }
 };
-
-constexpr int kSumLanes = kHasWarps ? 1 : 16;
-
-// N sums over a block's threads, in a fixed order. On the CPU each SIMD lane stands for a thread.
-template <int N>
-struct LaneSums {
-  float sums[N][kSumLanes] = {};
-
-  // Calls f(i, terms) from `first` on, for `count` elements rounded up to a multiple of kSumLanes.
-  template <class F>
-  GS_FUNCTION void add(Block block, int first, int count, F f) {
-    for (Index group : block.threads(0, ceil_divide(count, kSumLanes))) {
-      GS_INDEPENDENT for (int lane = 0; lane < kSumLanes; ++lane) {
-        float terms[N];
-        f(first + int(group) * kSumLanes + lane, terms);
-        GS_UNROLL for (int n = 0; n < N; ++n)
-          sums[n][lane] += terms[n];
-      }
-    }
-  }
-
-  // To a GS_SHARED array.
-  GS_FUNCTION void store(Block block, double* totals) {
-    float own[N];
-    GS_UNROLL for (int n = 0; n < N; ++n) {
-      GS_UNROLL for (int half = kSumLanes / 2; half > 0; half /= 2) GS_UNROLL
-        for (int lane = 0; lane < half; ++lane) sums[n][lane] += sums[n][lane + half];
-      own[n] = sums[n][0];
-    }
-    block.store_sums(own, totals);
-  }
-};
