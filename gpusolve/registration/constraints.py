@@ -17,6 +17,7 @@ _OUT_OF_PLANE = constant("registration/chart.h", "kOutOfPlane")
 _IN_PLANE = [MOTIONS.index(name) for name in PLANAR_MOTIONS]
 _FLAGS = bool, np.bool_
 _IDENTITY = np.eye(4)[None]
+_LEAST_VARIANCE = 1e-150  # the square of its inverse is finite
 _ASYMMETRY = 1e-6  # of a correlation, as rounding in a file leaves it
 
 
@@ -44,8 +45,11 @@ def _information(value: Array, is_planar: bool, items: int | None) -> np.ndarray
         )
     covariances = (np.diag(given) if given.ndim == 1 else given).reshape(-1, size, size)
     variances = covariances.diagonal(axis1=1, axis2=2)
-    if not (variances > 0).all():
-        raise ValueError("The prior's variances must be positive. To hold a motion exactly, use lock.")
+    if not (variances >= _LEAST_VARIANCE).all():
+        raise ValueError(
+            f"The prior's variances must be positive, and at least {_LEAST_VARIANCE}. "
+            "To hold a motion exactly, use lock."
+        )
     scales = variances[:, :, None] ** -0.5 * variances[:, None, :] ** -0.5
     correlations = np.where(scales > 0, covariances, 0) * scales
     correlations[:, range(size), range(size)] = 1

@@ -46,6 +46,8 @@ def _send_in_pieces(flat: torch.Tensor, device: torch.device) -> torch.Tensor:
 
 def send(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
     """The tensor on `device`, where it may be already."""
+    if tensor.device == device:
+        return tensor
     if not (tensor.is_cpu and device.type == "cuda" and tensor.numel()):
         return tensor.to(device)
     # A few columns of a table go fastest with the others, as one run of bytes.

@@ -204,6 +204,7 @@ def test_p5_inliers_and_residuals_are_by_the_callers_rows(device):
         ({"prior": np.eye(4)}, "prior must be a pair"),
         ({"prior": (np.eye(4), np.eye(3))}, "must be 6x6"),
         ({"prior": (np.eye(4), np.zeros(6))}, "use lock"),
+        ({"prior": (np.eye(4), np.full(6, 1e-200))}, "use lock"),
         ({"prior": (np.eye(4), np.full(6, np.nan))}, "must be positive"),
         ({"prior": (np.eye(4), 2 - np.eye(6))}, "positive definite"),
         ({"prior": (np.eye(3), np.eye(6))}, "prior's pose must be a 4x4"),
