@@ -1,6 +1,7 @@
 // A walk over a tree's spans, by a warp or in SIMD lanes. It takes about five steps where one through the
-// nodes takes thirty, which saves a GPU as many waits for memory, and a CPU as many branches. It does not ask
-// the collector what it `skips`, but which positions it already `has`. walk.h says what each member does.
+// nodes takes thirty, which saves a GPU as many waits for memory, and a CPU as many branches. A point's row
+// must be its position, and the collector also says which positions it already `has`. walk.h says what each
+// member does.
 #include "neighbors/search.h"
 #include "neighbors/span_gaps.h"
 
@@ -40,11 +41,18 @@ struct SpanWalk {
 
   template <class Judge>
   GS_FUNCTION bool descend(const Node*, const Judge& judge) {
-    const auto measure = [&](SpanGaps& to, const SpanBoxes& boxes) {
-      to.measure(kSpan, [&](int i) { return judge(boxes[i]).branch.gap; });
+    const auto measure = [&](SpanGaps& to, const SpanBoxes& boxes, int first, int length) {
+      to.measure(kSpan, [&](int i) {
+        const Real gap = judge(boxes[i]).branch.gap;
+        return judge.collector.skips(gap, first + i * length) ? infinity<Real>() : gap;
+      });
     };
-    at == kTop ? measure(gaps.to_long, groups[long_count() + judged_groups++])
-               : measure(gaps.to_short, groups[long_span]);
+    constexpr int kLong = kSpan * kSpan;
+    if (at == kTop)
+      measure(gaps.to_long, groups[long_count() + judged_groups], judged_groups * kSpan * kLong, kLong),
+          ++judged_groups;
+    else
+      measure(gaps.to_short, groups[long_span], long_span * kLong, kSpan);
     return false;
   }
 
@@ -56,7 +64,7 @@ struct SpanWalk {
     SpanGaps squared;
     squared.measure(count - first, [&](int i) {
       const Real distance = metric.squared_distance(fetch(span[i]).x);
-      return collector.has(first + i) ? infinity<Real>() : distance;
+      return collector.has(first + i) | collector.skips(distance, first + i) ? infinity<Real>() : distance;
     });
     for (int i; (i = squared.take(collector.bound())) >= 0;) collector.offer(squared[i], first + i);
   }

@@ -21,8 +21,11 @@ struct NearestPositions {
 
 GS_FUNCTION Candidate<Real> candidate_in(const Window& window, int at, const Point* points,
                                          const Euclidean& query) {
-  if (at >= window.size) return Candidate<Real>::of(Limits<Real>::largest, kNoIndex);
-  return Candidate<Real>::of(query.squared_distance(fetch(points[window.first + at]).x), window.first + at);
+  const auto none = Candidate<Real>::of(Limits<Real>::largest, kNoIndex);
+  if (at >= window.size) return none;
+  const Real squared = query.squared_distance(fetch(points[window.first + at]).x);
+  return squared < Limits<Real>::largest ? Candidate<Real>::of(squared, window.first + at)
+                                         : none;  // it can overflow
 }
 
 // Of the neighbours of surfel i, relative to it. neighbor(rank) is a position, or kNoIndex in a tiny cloud.

@@ -35,7 +35,7 @@ struct Packet {
 
   // The lanes whose list would take a point at these squared distances.
   GS_FUNCTION unsigned gaining(Wide distances) const {
-    return ~(squared[kNeighbors - 1] - distances).within(0) & ((1u << kWide) - 1);
+    return choose(distances < squared[kNeighbors - 1], Wide(0), Wide(1)).within(0);
   }
 
   GS_FUNCTION void insert(Wide distances, int position) {

@@ -31,6 +31,7 @@ from gpusolve.runtime import (
     send,
     to_home,
 )
+from gpusolve.runtime.pages import empty
 
 
 def _start(icp: Icp, moving: Ready, fixed: Ready, task: Task, residuals: torch.Tensor) -> tuple[Any, ...]:
@@ -56,20 +57,12 @@ def _register(
         moving, fixed = prepare_sides(source, target, used, lease, device, options.has_gradients)
         rows = moving.points.shape[0]
         is_mailed = home is None and rows <= LARGEST_KEPT and moving.points.is_cuda
-        box = (
-            mailbox(rows, torch.float32, device)
-            if is_mailed
-            else torch.empty(rows, dtype=torch.float32, device=device)
-        )
+        box = mailbox(rows, torch.float32, device) if is_mailed else empty((rows,), torch.float32, device)
         icp = Icp.leased(lease, task, moving.surface.capacity, 1, used.dtype)
         memory = lease.hold(_start(icp, moving, fixed, task, box))[0]
-        # While the GPU works:
-        clear_deliveries()
-        delivered, place, target_rows = (
-            Delivered(box) if is_mailed else None,
-            str(device),
-            fixed.points.shape[0],
-        )
+        clear_deliveries()  # this and the next two lines cost nothing while the GPU works
+        delivered = Delivered(box) if is_mailed else None
+        place, target_rows = str(device), fixed.points.shape[0]
         icp.finish()
 
         own, other = icp.summaries.first.source, icp.summaries.first.target
@@ -82,10 +75,8 @@ def _register(
         report, errors, note = icp.reports.first, icp.errors[0], None
         if report.is_doubtful or task.always_searches or options.has_gradients:
             solves = icp.solves(task, icp.inputs.copied(1), memory, task.always_searches)
-            both = icp.summaries.copied(1)
-            pairs = Pairs(
-                task, used.dtype, both["source"], both["target"], lambda _: (source.raw, target.raw)
-            )
+            both, raws = icp.summaries.copied(1), (source.raw, target.raw)
+            pairs = Pairs(task, used.dtype, both["source"], both["target"], lambda _: raws)
             notes, replaced = decide_all(pairs, solves)
             report, note = as_record(solves.reports, "Report"), notes.get(0)
             if (final := replaced.get(0)) and final.solves is not solves:
