@@ -8,6 +8,12 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def pytest_itemcollected(item):
+    """`-k cuda` chooses every test that uses the GPU."""
+    if "cuda" in item.fixturenames:
+        item.extra_keyword_matches.add("cuda")
+
+
 @pytest.fixture(scope="session", params=["cpu", "cuda"])
 def device(request):
     if request.param == "cuda" and not torch.cuda.is_available():
