@@ -37,7 +37,7 @@ class Allocations(TorchDispatchMode):
         if is_new and shortage.__file__ in files:
             if self.failing is not None and len(self.made) >= self.failing:
                 raise self.error(FULL)
-            self.made.append(StorageWeakRef(result.untyped_storage()))
+            self.made.append((operation, StorageWeakRef(result.untyped_storage())))
         return result
 
 
@@ -65,10 +65,10 @@ def test_an_allocation_fails_anywhere_in_the_call(shared, name):
             call()
         assert re.match(f"The GPU is out of memory. [^.]*({KINDS[name].advice})", str(raised.value))
         assert raised.value.__context__ is None and not pool._idle
-        assert digest(call()) == expected
+        assert digest(call()) == expected, f"after allocation {failing} of {len(counted.made)}"
         del call, raised
         gc.collect()
-        assert all(storage.expired() for storage in failed.made)
+        assert [operation for operation, storage in failed.made if not storage.expired()] == []
 
 
 @pytest.mark.parametrize("name", ALLOCATING)
