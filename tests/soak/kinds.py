@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,7 +16,9 @@ from tests import bundles, graphs, surveys
 from tests.optimize.curves import START, decay, decays
 from tests.scenes import MOTION, disturbed, make_pose, move, room_pair, thrown
 
-_EXTENSIONS = (".ply", ".pcd", ".laz", ".e57", ".npy", ".csv", ".obj", ".ptx")
+_LIBRARIES = {".pcd": ("pypcd4", "lzf"), ".laz": ("laspy", "lazrs"), ".e57": ("pye57",)}
+_EXTENSIONS = [".ply", ".npy", ".csv", ".obj", ".ptx"]
+_EXTENSIONS += [extension for extension, names in _LIBRARIES.items() if all(map(find_spec, names))]
 
 
 class Shared:
