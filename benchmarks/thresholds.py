@@ -37,7 +37,7 @@ def _reporting(call: Callable[..., Any], **options: Any) -> Callable[..., object
 CALLS: list[tuple[str, tuple[int, ...], Draw, Callable[..., object]]] = [
     (
         "register, {} points",
-        (150, 250, 900),
+        (60, 150, 900),
         partial(registering.pair_of, registering.hills),
         _reporting(registering.ours),
     ),

@@ -31,7 +31,7 @@ from gpusolve.runtime import (
 from gpusolve.solver import STATUSES, Loss
 from gpusolve.status import Status
 
-_GPU_FROM_POINTS, _POINTS_AS_SLOW_AS_AN_ITEM = 50_000, 50
+_GPU_FROM_POINTS, _POINTS_AS_SLOW_AS_AN_ITEM = 100_000, 100
 
 
 def _warn_if_coarse(arrays: dict[str, torch.Tensor], summaries: Any) -> None:

@@ -12,7 +12,7 @@ from gpusolve.registration.points import RawCloud
 from gpusolve.registration.surface import Surface, prepare_surface
 from gpusolve.runtime import Array, DeviceLike, choose_device, home_of, if_out_of_memory, send, target_for
 
-GPU_FROM_POINTS = 200
+GPU_FROM_POINTS = 100
 _KEPT_SURFACES = 2
 
 

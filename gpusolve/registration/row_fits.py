@@ -33,7 +33,7 @@ from gpusolve.runtime.pages import empty
 
 _TOLERANCE = 1e-12
 _MOST_ITEMS = 1 << 14  # of a chunk
-_ROWS_AS_HEAVY_AS_AN_ITEM = 32  # to the pool: an item's solver takes 5 kB
+_MOST_ITEMS_KEPT = 64
 
 Arrays = dict[str, torch.Tensor]  # "source" and "target", (B, N, 3), and perhaps "weights", (B, N)
 
@@ -114,11 +114,16 @@ def _solve(
     """The fits, and their Firmness records if any is doubtful."""
     (items, count, _), device = arrays["source"].shape, arrays["source"].device
     is_robust = options.loss.name != "linear"
-    kind = row_type(options), device, is_robust, constraints.is_scaled
-    weight = items * (min(count, TILE * MOST_PARTS) + _ROWS_AS_HEAVY_AS_AN_ITEM)
+    kind: Any = (row_type(options), device, is_robust, constraints.is_scaled)
+    kind += (options.linear_solver, options.precision)
+    rows = items * min(count, TILE * MOST_PARTS)
     residuals = empty((items, count), torch.float32, device)
     with Lease(device) as lease:
-        fitter = lease.take(_Fitter, weight, items, *kind, options.linear_solver, options.precision)
+        # Large batches come in too many sizes to keep. Their reports then need no copy.
+        is_kept = items <= _MOST_ITEMS_KEPT
+        fitter = (
+            lease.take(_Fitter, rows, items, *kind) if is_kept else lease.hold(_Fitter(rows, items, *kind))
+        )
         each = fitter.constraints.array
         fitter.constraints.wiped()
         lease.hold(constraints.fill(each, device))
@@ -138,7 +143,9 @@ def _solve(
         copy_records(fitter.input.array, ..., as_records(given))
         fitter.start(options.max_iterations, min(_TOLERANCE, options.icp_tolerance))
         fitter.finish()
-        reports, summaries = fitter.reports.copied(items), fitter.summaries.copied(items)
+        reports, summaries = (
+            mail.copied(items) if is_kept else mail.array for mail in (fitter.reports, fitter.summaries)
+        )
         rests = keep_rests(fitter, items) if options.has_gradients else None
         fits = RowFits(reports, summaries, residuals, {}, rests, fitter.errors[0].copy())
         return fits, fitter.firmness.read_array() if reports["is_doubtful"].any() else None

@@ -68,7 +68,8 @@ def choose_device(
     if places and places != {CPU}:
         return places.pop()
     wants_gpu = (gains_from_gpu and not places) or not has_compiler()
-    return _named("cuda") if wants_gpu and gpu_count() else CPU
+    # A child that was forked after CUDA had started cannot use it.
+    return _named("cuda") if wants_gpu and gpu_count() and not torch.cuda._is_in_bad_fork() else CPU
 
 
 def describe() -> dict[str, Any]:

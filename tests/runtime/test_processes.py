@@ -88,6 +88,19 @@ print(os.waitstatus_to_exitcode(os.wait()[1]))
     assert output(start(program, device)) == "7"
 
 
+def test_d4_a_child_forked_after_cuda_began_picks_the_cpu(cuda):
+    program = """
+import os, gpusolve as gs
+from tests.scenes import room_pair
+assert gs.register(*room_pair()).device != "cpu"
+if os.fork() == 0:
+    result = gs.register(*room_pair())
+    os._exit(7 * (result.success and result.device == "cpu"))
+print(os.waitstatus_to_exitcode(os.wait()[1]))
+"""
+    assert output(start(program, cuda)) == "7"
+
+
 def test_d5_eight_cold_starts_at_once_build_once(device, tmp_path, spy):
     processes = [start(ONE_KERNEL, device, GPUSOLVE_CACHE=tmp_path / "cache", CXX=spy) for _ in range(8)]
     assert [output(process) for process in processes] == [ANSWER] * 8
