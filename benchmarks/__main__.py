@@ -29,6 +29,7 @@ GROUPS = [
     "fits",
     "files",
     "reports",
+    "commands",
     "distributed",
     *SWEEP,
     "thresholds",
