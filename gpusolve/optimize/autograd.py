@@ -27,7 +27,7 @@ Function = Callable[[torch.Tensor], torch.Tensor]
 _STEP_POWERS = (-6, -4, -3, -2, -5, -7, -8, -10, -12)
 _AGREEMENT = 1e-5
 _MOST_GROUPS = 32  # of columns that are checked apart
-_NEARBY = 1e-3
+NEARBY = 1e-3
 
 _filtering = threading.RLock()  # all threads share the filters of warnings
 
@@ -105,7 +105,7 @@ class Probe:
         return x if self.lower is None else x.clip(self.lower, self.upper)
 
     def beside(self, x: np.ndarray) -> np.ndarray:
-        step = _NEARBY * sizes_of(x) * abs(_scattered(len(x)))
+        step = NEARBY * sizes_of(x) * abs(_scattered(len(x)))
         ahead = self.inside(x + step)
         return np.where(ahead == x, self.inside(x - step), ahead)
 

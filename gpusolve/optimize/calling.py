@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from gpusolve.optimize.autograd import Probe, conversions_unremarked, graph_leaves
+from gpusolve.optimize.autograd import NEARBY, Probe, conversions_unremarked, graph_leaves
 from gpusolve.optimize.called import Function, Spread
 from gpusolve.optimize.checks import real_array
 from gpusolve.optimize.settings import Box
-from gpusolve.optimize.task import Task, are_matched, with_spread_parameters
+from gpusolve.optimize.task import Task, are_matched, leaves, with_spread_parameters
+from gpusolve.optimize.tracing.effects import Survey
 from gpusolve.optimize.tracing.unrolling import nested
 from gpusolve.runtime import CPU, as_array
 
@@ -111,21 +112,23 @@ def caller_for(task: Task, start: np.ndarray) -> Caller:
 
 
 @np.errstate(all="ignore")
-def in_numpy_if_alike(task: Task, caller: Caller, box: Box) -> Caller:
+def in_numpy_if_alike(task: Task, caller: Caller, box: Box) -> Caller | None:
     """A formula that serves both libraries is many times quicker on small arrays than on small tensors.
 
     Some methods, such as `std`, differ between the two. So they are compared, also beside the start.
     """
     assert caller.with_tensors
+    if Survey(task.function, leaves(task.arguments)).has_effects:  # it may keep what it is given
+        return None
     probe = Probe(caller.with_tensors, caller.device, box.lower, box.upper)
     nearby = probe.beside(box.start)
     try:
         found = task.adapter(task.function, nearby.copy(), *nested(as_numpy, task.arguments))
         if type(found) is not np.ndarray or found.dtype != float or found.shape != caller.first_result.shape:
-            return caller
+            return None
         plain, rounding = _numpy_caller(task, box.start), np.finfo(caller.first_result.dtype).eps
     except Exception:
-        return caller
+        return None
     pairs = (plain.first_result, caller.first_result), (found.ravel(), probe.values(nearby))
     is_alike = all(
         abs(a - b).max(initial=0) <= _MOST_ROUNDING * rounding * abs(a).max(initial=0) for a, b in pairs
@@ -134,10 +137,28 @@ def in_numpy_if_alike(task: Task, caller: Caller, box: Box) -> Caller:
     def call(x: np.ndarray) -> Any:
         try:
             return as_numpy(plain.call(x.copy()))
-        except (AttributeError, RuntimeError, TypeError):  # a branch further on may need tensors
+        except Exception:  # a branch further on may need tensors
             return caller.call(x)
 
-    return plain._replace(call=call) if is_alike else caller
+    return plain._replace(call=call) if is_alike else None
+
+
+@np.errstate(all="ignore")
+def is_still_alike(plain: Caller, caller: Caller, box: Box, x: np.ndarray) -> bool:
+    """At the solution `x`: a term that differs, or that holds a tracked tensor, may sleep at the start."""
+    assert caller.with_tensors
+    nearby = Probe(caller.with_tensors, caller.device, box.lower, box.upper).beside(x)
+    try:
+        found, beside = np.array(plain.call(x)), plain.call(nearby)
+        wanted = caller.with_tensors(torch.tensor(x, device=caller.device))
+    except Exception:
+        return False
+    if wanted.requires_grad or not found.shape == np.shape(beside) == wanted.shape:
+        return False
+    # Residuals are rounded like the terms that cancel in them, whose size the slope shows.
+    size = abs(found).max() + abs(beside - found).max() / NEARBY
+    rounding = np.finfo(caller.first_result.dtype).eps
+    return bool(abs(found - as_numpy(wanted)).max() <= _MOST_ROUNDING * rounding * size)
 
 
 def function_of(task: Task, caller: Caller, name: str) -> Function:

@@ -9,7 +9,7 @@ import torch
 
 from gpusolve.choices import PRECISIONS, check_choice
 from gpusolve.optimize import called, fused
-from gpusolve.optimize.calling import Caller, caller_for, function_of, in_numpy_if_alike
+from gpusolve.optimize.calling import Caller, caller_for, function_of, in_numpy_if_alike, is_still_alike
 from gpusolve.optimize.checks import is_finite
 from gpusolve.optimize.jacobians import Jacobians, refuse_scaled_operator
 from gpusolve.optimize.outcome import Outcome, Solution
@@ -63,6 +63,8 @@ def solve_one(request: Request) -> Fitted:
     if can_trace and (is_large or needs_gpu) and (fitted := _solve_traced(request)):
         return fitted
     request, caller, function = _first_call(request)
+    if _may_leave_torch(request, caller) and (fitted := _solve_in_numpy(request, caller)):
+        return fitted
     is_larger = not (is_large or needs_gpu) and len(function.first_values) * n >= _LEAST_ENTRIES_TO_TRACE
     return (can_trace and is_larger and _solve_traced(request)) or solve_called(request, caller, function)
 
@@ -99,17 +101,24 @@ def _is_tracked(request: Request, caller: Caller) -> bool:
 def _may_leave_torch(request: Request, caller: Caller) -> bool:
     if not (caller.with_tensors and request.task.home and request.jacobians.is_ours_to_choose):
         return False
+    if request.mapper or (request.watch and request.watch.sees_steps):  # the fit may have to be repeated
+        return False
     is_small = (
         max(request.task.size, caller.first_result.size) * len(request.box.start) < _LEAST_ENTRIES_TO_TRACE
     )
     return is_small and not _is_tracked(request, caller)
 
 
+def _solve_in_numpy(request: Request, caller: Caller) -> Fitted | None:
+    if not (plain := in_numpy_if_alike(request.task, caller, request.box)):
+        return None
+    fitted = solve_called(request, plain, function_of(request.task, plain, request.name))
+    return fitted if is_still_alike(plain, caller, request.box, fitted.solution.x) else None
+
+
 def _first_call(request: Request) -> tuple[Request, Caller, called.Function]:
     try:
         caller = caller_for(request.task, request.box.start)
-        if _may_leave_torch(request, caller):
-            caller = in_numpy_if_alike(request.task, caller, request.box)
         function = function_of(request.task, caller, request.name)
         if not is_finite(function.first_values):
             raise _refuse_start(request.name, function.first_values)

@@ -1,5 +1,7 @@
 """One fit: SciPy's arguments, tensors, and the choice between calling and tracing."""
 
+import pickle
+
 import numpy as np
 import pytest
 import torch
@@ -121,6 +123,50 @@ def test_a_formula_runs_in_numpy_only_if_it_means_the_same_there(device, dtype):
     assert spread.x.item() == pytest.approx(3 / x.std().item())
     bent = gs.least_squares(lambda p, x: (p[0] if p[0] < 1 else p[0].square()) * x - 4 * x, [0.0], args=(x,))
     assert bent.x.item() == pytest.approx(2)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda p, x: p[0] * x / x.std() + p[1] - 20 * x - 10,
+        lambda p, x: p[0] * x + p[1] + (p[0] - 1).clip(0, None) * x.std() - 2 * x - 1,
+        lambda p, x: p[0] * x + p[1] - 2 * x - (1 if p[0] < 1 else x.max(0)[0]),
+    ],
+)
+def test_a_formula_that_differs_from_numpy_only_later_keeps_its_meaning(f, dtype):
+    x = torch.linspace(0, 1, 50, dtype=dtype)
+    found = gs.least_squares(f, [0.0, 0.0], args=(x,))
+    assert found.success and f(found.x, x).abs().max() < 1e-4
+
+
+def test_a_tracked_tensor_in_a_later_branch_gets_its_gradient():
+    x, goal = torch.linspace(0, 1, 9, dtype=torch.float64), torch.tensor(3.0, requires_grad=True)
+    gs.least_squares(lambda p, x: (p[0] - (3 if p[0] < 1 else goal)) * x, [0.0], args=(x,)).x[0].backward()
+    assert goal.grad == pytest.approx(1)
+
+
+def test_a_function_that_keeps_its_arguments_is_only_given_tensors():
+    seen = []
+
+    def f(p, x):
+        seen.append(p * 1)
+        return p[0] * x - 3 * x
+
+    gs.least_squares(f, [0.0], args=(torch.linspace(0, 1, 9),))
+    assert {type(each) for each in seen} == {torch.Tensor}
+
+
+def through_zero(p, x):
+    return p[0] * x - 3 * x
+
+
+def test_a_formula_of_tensors_takes_workers_that_pickle():
+    def workers(f, points):
+        return map(pickle.loads(pickle.dumps(f)), points)
+
+    found = gs.least_squares(through_zero, [0.0], args=(torch.linspace(0, 1, 9),), workers=workers)
+    assert found.x.item() == pytest.approx(3)
 
 
 def broyden(x):
