@@ -94,15 +94,14 @@ struct MeshSearch {
     return nearest_row;
   }
 
-  // The squared distance within which a place counts as a corner of the triangle.
+  // The squared distance within which another triangle's corner counts as one of this triangle's.
   GS_FUNCTION static double corner_size(const Triangle& triangle) {
     const Place first = triangle.edge(0), second = triangle.edge(1);
     return square(kCloseness) * greatest(dot(first, first), dot(second, second));
   }
 
-  // The triangle's corners, from one that is at `foot`. False if none is.
-  GS_FUNCTION static bool turn_to(Place foot, Triangle& triangle) {
-    const double size = corner_size(triangle);
+  // The triangle's corners, from one within the squared distance `size` of `foot`. False if none is.
+  GS_FUNCTION static bool turn_to(Place foot, double size, Triangle& triangle) {
     GS_UNROLL for (int i = 0; i < 3; ++i) {
       const Place gap = triangle.corners[0] - foot;
       if (dot(gap, gap) <= size) return true;
@@ -115,13 +114,16 @@ struct MeshSearch {
   // computation using the angle weighted pseudonormal" (2005).
   GS_FUNCTION double side_of(Place foot, int row, Triangle::Gap gap) const {
     Triangle own = triangle_of(faces, row);
-    if (!turn_to(foot, own)) return gap.height;
+    // Any more than rounding would take the sides of a needle for its tip.
+    const double terms =
+        dot(foot, foot) + dot(gap.offset, gap.offset) + corner_size(own) / square(kCloseness);
+    if (!turn_to(foot, square(16 * Limits<double>::epsilon) * terms, own)) return gap.height;
     const Boxes boxes(centre, foot);
     const Real limit = boxes.bound_for(corner_size(own));
     double side = 0;
     visit_within(boxes, limit, [&](int other) {
       Triangle triangle = triangle_of(faces, other);
-      if (!turn_to(foot, triangle)) return;
+      if (!turn_to(foot, corner_size(triangle), triangle)) return;
       const Place normal = triangle.normal();
       const double sine = sqrt(dot(normal, normal)), cosine = -dot(triangle.edge(0), triangle.edge(2));
       side += atan2(sine, cosine) * dot(normal, gap.offset) / sine;

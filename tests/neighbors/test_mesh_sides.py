@@ -67,6 +67,16 @@ def test_every_triangle_at_a_tip_counts(device):
     assert (spike.deviations(around, device=device) > 0).all()
 
 
+def test_the_sides_of_a_needle_are_not_its_tip(device):
+    rng = np.random.default_rng(0)
+    for _ in range(40):
+        needle = trimesh.convex.convex_hull(rng.normal(size=(4, 3)) * (1000, 1, 1))
+        points = needle.vertices.repeat(200, axis=0) + 0.01 * rng.normal(size=(800, 3))
+        heights = np.einsum("pfi,fi->pf", points[:, None] - needle.triangles[:, 0], needle.face_normals)
+        found = gs.Mesh(needle.vertices, needle.faces).deviations(points, device=device)
+        assert ((found > 0) == (heights > 0).any(axis=1)).all()
+
+
 @pytest.mark.parametrize(("scale", "shift"), [(1e-25, 0), (1e25, 0), (1e-3, 5e6)])
 def test_units_and_far_parts_change_no_distance(device, scale, shift):
     far = np.r_[RING.vertices * scale + shift, RING.vertices * scale - shift - 20 * scale]
