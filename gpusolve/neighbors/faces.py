@@ -60,11 +60,11 @@ class Faces:
     def feet(self, points: torch.Tensor) -> Feet:
         count = len(points)
         feet = Feet(self._empty(count, 3), self._empty(count, dtype=torch.int64), self._empty(count))
-        self._search(self._record, points, *feet)
+        self._search("find_feet", self._record, points, *feet)
         return feet
 
     def deviations(self, points: torch.Tensor) -> torch.Tensor:
-        self._search(self._wound, points, 0, 0, found := self._empty(len(points)))
+        self._search("find_deviations", self._wound, points, found := self._empty(len(points)))
         return found
 
     @cached_property
@@ -73,7 +73,7 @@ class Faces:
 
     @cached_property
     def _index(self) -> tuple[Any, Any, Any]:
-        """The kernel that searches, its Tree and its Centre."""
+        """The kernels that search, their Tree and their Centre."""
         (vertices, triangles), count = self._arrays, len(self._triangles)
         kernels = load("neighbors/feet.h", self.device, Real=torch.float32, kDimension=_BOX_COLUMNS)
         some = np.sort(vertices[triangles[:: count // _ENOUGH_FOR_A_CENTRE + 1, 0]], axis=0)
@@ -88,11 +88,11 @@ class Faces:
         tree.fill(boxes, ordering.rows, range(count))
         tree.join(ordering.keys, ordering.spare_keys, range(count))
         target_for(self.device).wait()
-        return kernels.find_feet, tree.record, centre
+        return kernels, tree.record, centre
 
-    def _search(self, faces: Any, points: torch.Tensor, *results: Any) -> None:
-        find_feet, tree, centre = self._index
+    def _search(self, name: str, faces: Any, points: torch.Tensor, *results: Any) -> None:
+        kernels, tree, centre = self._index
         order: Any = 0
         if MANY_QUERIES <= len(points) <= MOST_ROWS:  # the sort would leave out rows that are not finite
             order = Ordering.of(points.nan_to_num(0, 0, 0), 3).rows
-        find_feet(len(points), tree, faces, centre, rows_record(points), order, *results)
+        getattr(kernels, name)(len(points), tree, faces, centre, rows_record(points), order, *results)

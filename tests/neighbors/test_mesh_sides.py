@@ -72,8 +72,8 @@ def test_the_sides_of_a_needle_are_not_its_tip(device):
     for _ in range(40):
         needle = trimesh.convex.convex_hull(rng.normal(size=(4, 3)) * (1000, 1, 1))
         offsets = 0.01 * rng.normal(size=(800, 3))
-        is_clear = abs(offsets[:, 0]) > 1e-4  # abreast of a tip, its edges tie: see docs/limits.md
-        points = (needle.vertices.repeat(200, axis=0) + offsets)[is_clear]
+        offsets[::2, 0] = 0  # exactly abreast of the tip
+        points = needle.vertices.repeat(200, axis=0) + offsets
         heights = np.einsum("pfi,fi->pf", points[:, None] - needle.triangles[:, 0], needle.face_normals)
         found = gs.Mesh(needle.vertices, needle.faces).deviations(points, device=device)
         assert ((found > 0) == (heights > 0).any(axis=1)).all()
