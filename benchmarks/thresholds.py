@@ -26,7 +26,7 @@ def _curve(x: Any, y: Any, device: str | None) -> object:
 def _deviations(points: Any, vertices: Any, triangles: Any, device: str | None) -> object:
     mesh = gs.Mesh(vertices, triangles)
     mesh.deviations(points, device=device)
-    return next(iter(mesh.copies))
+    return list(mesh.copies)[-1]
 
 
 def _reporting(call: Callable[..., Any], **options: Any) -> Callable[..., object]:

@@ -43,12 +43,13 @@ class Mesh:
             is_outside = (indices < 0) | (indices >= len(points))
             refuse_rows("triangles", is_outside, f"is not among the {len(points)} vertices")
         self.vertices, self.triangles = points.astype(np.float64, "C"), indices.astype(np.int32, "C")
-        self.areas = Faces(self.vertices, self.triangles, _host()).areas().numpy(force=True)
+        self.copies: dict[torch.device, Faces] = {}
+        self.areas = self.on(_host()).areas().numpy(force=True)
         if not (kept := self.areas > 0).any():
             raise ValueError("The mesh has no triangle with an area.")
         if not kept.all():
             self.triangles, self.areas = self.triangles[kept], self.areas[kept]
-        self.copies: dict[torch.device, Faces] = {}
+            self.copies.clear()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Mesh, (self.vertices, self.triangles)

@@ -1,7 +1,7 @@
 """The launches that answer one batch of queries."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 from typing import Any
 
@@ -21,7 +21,7 @@ _DISTANCES_PER_THREAD = 4
 _QUICKLY_COUNTED = {"cpu": 3e8, "cuda": 1e11}  # matches; a sample of the queries could save little on fewer
 _LONG_LIST, _MOST_TO_SORT = 128, 1 << 26  # on average, and in all; sorting takes several copies
 _SORTED_PER_INSERT = {"cpu": 2, "cuda": 10_000}  # distances, in the time of one insert in a heap
-_CPU_QUERIES_AT_ONCE = 1 << 16  # for each thread; Ctrl-C is heard between launches
+_CPU_QUERIES_AT_ONCE = 1 << 16  # for each thread
 _FIRST_SAMPLE = 64
 _SHORTEN_WITHIN = "Use a smaller radius, or fewer queries at a time."
 
@@ -136,15 +136,18 @@ class Search:
         with self.tree.searchable(self._count) as tree:
             if sample is None and self._order is None and MANY_QUERIES <= count <= MOST_ROWS:
                 self._order = encoder.ordering(self.queries).rows[:count]
-            orders: Any = [self._order if sample is None else sample]
-            if orders[0] is not None and encoder.device.type == "cpu":
-                orders = orders[0].split(_CPU_QUERIES_AT_ONCE * torch.get_num_threads())
-            for order in orders:
+            for order in self._slices(self._order if sample is None else sample):
                 count = count if order is None else len(order)
                 queries = record(
                     "Queries", points=self.queries, count=count, order=order, settings=encoder.settings
                 )
                 kernel(count * (_WARP if self._shares_queries else 1), tree, queries, *arguments)
+
+    def _slices(self, order: torch.Tensor | None) -> Sequence[torch.Tensor | None]:
+        """One for each launch. A CPU takes several, since Ctrl-C is heard only between them."""
+        if order is None or self._encoder.device.type != "cpu":
+            return [order]
+        return order.split(_CPU_QUERIES_AT_ONCE * torch.get_num_threads())
 
     def _check_fits(self, neighbours: int, what: str, advice: str) -> None:
         check_fits(neighbours * (self._encoder.dtype.itemsize + 8), self._encoder.device, what, advice)
