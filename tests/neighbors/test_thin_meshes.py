@@ -101,6 +101,8 @@ def test_a_point_in_line_with_a_sliver_is_not_on_it(device):
     for corners in rng.normal(size=(200, 2, 3, 3)):
         parts, fillers = split(rng, corners)
         start, end, _ = fillers[0]
-        points = end + rng.uniform(1, 100, (200, 1)) * (end - start)
+        points = end + rng.uniform(-100, 100, (200, 1)) * (end - start)
         found = soup(np.r_[parts, fillers]).deviations(points, device=device)
-        np.testing.assert_allclose(abs(found), abs(soup(corners).deviations(points, device=device)))
+        np.testing.assert_allclose(
+            abs(found), abs(soup(corners).deviations(points, device=device)), atol=1e-12
+        )
