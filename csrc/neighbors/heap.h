@@ -1,6 +1,13 @@
 // Any number of candidates, as a max-heap in two arrays whose entries are `Stride` apart.
 #include "neighbors/shortlist.h"
 
+// As a < b, with no branch, for where either answer is as likely.
+template <class T>
+GS_FUNCTION int precedes(Candidate<T> a, Candidate<T> b) {
+  if constexpr (sizeof(T) == 4) return a < b;
+  return (a.distance() < b.distance()) | ((a.distance() == b.distance()) & (a.index() < b.index()));
+}
+
 template <class T, class Row = Index, int Stride = 1>
 struct Heap {
   T* distances;
@@ -21,10 +28,12 @@ struct Heap {
   GS_FUNCTION Candidate<T> worst() const { return at(0); }
 
   // Replaces the worst.
-  GS_FUNCTION void insert(Candidate<T> candidate) {
-    int hole = 0;
-    for (int child = 1; child < length; hole = child, child = 2 * child + 1) {
-      if (child + 1 < length && at(child) < at(child + 1)) ++child;
+  GS_FUNCTION void insert(Candidate<T> candidate) { sink(candidate, 0); }
+
+  // Replaces the entry at `hole`, which must not be less than the candidate.
+  GS_FUNCTION void sink(Candidate<T> candidate, int hole) {
+    for (int child = 2 * hole + 1; child < length; hole = child, child = 2 * child + 1) {
+      if (child + 1 < length) child += precedes(at(child), at(child + 1));
       if (!(candidate < at(child))) break;
       put(hole, at(child));
     }

@@ -1,18 +1,19 @@
 // Queries whose results have any length. Parameters: those of set_search.h.
 #include "neighbors/heap.h"
-#include "neighbors/quicksort.h"
+#include "neighbors/list_sort.h"
 #include "neighbors/set_search.h"
 
 // A heap that only one thread of the team touches.
 struct LeadersHeap {
   Heap<Real> heap;
+  int vacant = heap.length;  // filled from the end, where entries have least far to sink
 
   GS_FUNCTION Candidate<Real> worst() const {
     return Team::from_lane(Team::is_leader() ? heap.worst() : Candidate<Real>{}, 0);
   }
 
   GS_FUNCTION void insert(Candidate<Real> candidate) {
-    if (Team::is_leader()) heap.insert(candidate);
+    if (Team::is_leader()) heap.sink(candidate, vacant = greatest(vacant - 1, 0));
   }
 };
 
@@ -53,7 +54,7 @@ void list_nearest(Block block, Tree tree, Queries queries, double radius, const 
 #ifdef __CUDA_ARCH__
     found.list.heap.sort();
 #else
-    quicksort(distances + first, indices + first, length);
+    CandidateList<Real>{distances + first, indices + first}.sort(length);
 #endif
   });
 }
@@ -68,7 +69,7 @@ void list_within(Block block, Tree tree, Queries queries, double radius, const I
     NearestRows<Appended> found{in_device_memory(tree.points), end, list};
     search(found);
 #ifndef __CUDA_ARCH__
-    quicksort(list.distances, list.indices, int(offsets[row + 1] - offsets[row]));
+    CandidateList<Real>{list.distances, list.indices}.sort(int(offsets[row + 1] - offsets[row]));
 #endif
   });
 }
