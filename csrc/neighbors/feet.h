@@ -27,7 +27,7 @@ GS_FUNCTION int nearest_triangle(const MeshSearch& mesh, Place point, Place& off
   Real limit = Limits<Real>::largest;
   double best = infinity<double>();
   int nearest = 0;
-  mesh.visit_within(boxes, limit, [&](int row) {
+  mesh.visit_within(boxes, limit, [&](int row) __attribute__((always_inline)) {
     const auto gap = triangle_of(mesh.faces, row).gap_to(point);
     const double squared = dot(gap.offset, gap.offset);
     const double rank = squared + kSlantPenalty * greatest(squared - square(gap.height), 0.0);

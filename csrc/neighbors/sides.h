@@ -61,16 +61,17 @@ GS_FUNCTION double signed_distance(const MeshSearch& mesh, Place point) {
   const Boxes boxes(mesh.centre, point);
   Real limit = Limits<Real>::largest;
   double reach = infinity<double>(), to_front = reach, to_back = reach;
-  mesh.visit_within(boxes, limit, [&](int row) {
+  mesh.visit_within(boxes, limit, [&](int row) __attribute__((always_inline)) {
     const Triangle triangle = triangle_of(mesh.faces, row);
     const auto gap = triangle.gap_to(point);
     const double squared = dot(gap.offset, gap.offset);
     if (squared > square(reach)) return;
     const double distance = sqrt(squared);
-    gap.height < 0 ? to_back = least(to_back, distance) : to_front = least(to_front, distance);
+    to_back = least(to_back, gap.height < 0 ? distance : to_back);
+    to_front = least(to_front, gap.height < 0 ? to_front : distance);
     reach = least(reach, reach_of_ties(triangle, distance)), limit = boxes.bound_for(square(reach));
   });
   const bool is_disputed = greatest(to_front, to_back) <= reach;
   const bool is_behind = is_disputed ? sees_a_back(mesh, point, reach) : to_back < to_front;
-  return least(to_front, to_back) * (is_behind ? -1 : 1);
+  return least(to_front, to_back) * (1 - 2 * is_behind);
 }
