@@ -64,10 +64,6 @@ class Surface:
         self._allocate(surfel_sizes(capacity, dtype))
 
 
-def _aim(job: Any, surface: Surface) -> None:
-    job.surface, job.ordering.survey = surface.record, surface.record.survey
-
-
 def _describe(job: Any, cloud: RawCloud, voxel_size: float | None) -> None:
     """A ctypes view of one SurfaceJob takes the host far less time to fill than NumPy's."""
     job.ordering.source.points = rows_record(cloud.points)
@@ -85,8 +81,8 @@ class SurfaceBuilder:
         self.jobs = jobs = SurfaceJobs(capacity, dtype, device, has_normals, has_weights, mail)
         self.surface = Surface(capacity, device)
         self.surface.make_room(capacity, dtype)
-        copy_records(mail.array, ..., jobs.records)
-        _aim(mail.first, self.surface)
+        copy_records(jobs.records["surface"], ..., as_records(self.surface.record))
+        copy_records(mail.array, ..., jobs.completed())
 
         def launch_all() -> None:
             collect_mail(mail)
@@ -111,14 +107,14 @@ def prepare_surface(
     rows = len(raw.points)
     jobs = SurfaceJobs(rows, dtype, device, raw.normals is not None, raw.weights is not None)
     job, surface = record_type("SurfaceJob").from_buffer(jobs.records.view("u1")), Surface(rows, device)
-    _aim(job, surface)
+    job.surface = surface.record
     _describe(job, sent := raw.mapped(lambda part: send(part, device)), voxel_size)
     jobs.send()
     jobs.find_voxels()
     surface.summary = as_record(jobs.summaries(), "SurfaceSummary")
     del sent
     surface.make_room(max(surface.summary.count, 1), dtype)  # a source without memory marks an idle solve
-    _aim(job, surface)
+    job.surface = surface.record
     jobs.send()
     jobs.make_surfels(surface.capacity)
     return surface

@@ -72,10 +72,14 @@ class SurfaceJobs:
         )
         ordering["capacity"], ordering["source"]["usable"] = rows, space["usable"]
 
-    def send(self) -> None:
-        """Copy `records` to the device, in stream order."""
+    def completed(self) -> np.ndarray:
+        """`records`, with each ordering pointed at the survey of its surface."""
         self.records["ordering"]["survey"] = self.records["surface"]["survey"]
-        self._jobs.write_array(self.records)
+        return self.records
+
+    def send(self) -> None:
+        """Copy them to the device, in stream order."""
+        self._jobs.write_array(self.completed())
 
     def find_voxels(self) -> None:
         """Queue the first stage. It fills all of a surface but its surfels and its tree's arrays."""
