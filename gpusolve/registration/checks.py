@@ -23,9 +23,9 @@ def warn_if_coarse(name: str, points: torch.Tensor, offset: float, detail: float
         )
 
 
-def _detail(pitch: Any, spread: Any) -> Any:
-    """The length that a cloud's coordinates must resolve."""
-    return np.minimum(pitch / 10, spread / 1000)
+def _details(pitch: Any, spread: Any) -> tuple[Any, Any]:
+    """The lengths that a cloud's coordinates must resolve."""
+    return pitch / 10, spread / 1000
 
 
 def check_surface(name: str, cloud: RawCloud, summary: Any) -> None:
@@ -36,7 +36,7 @@ def check_surface(name: str, cloud: RawCloud, summary: Any) -> None:
             f"{name} has {survey.count} usable points of {len(cloud.points)}; a pose needs at least "
             f"{LEAST_POINTS}. The others have NaN or infinite values, a zero normal or a zero weight."
         )
-    detail = _detail(summary.pitch, survey.spread)
+    detail = min(_details(summary.pitch, survey.spread))
     warn_if_coarse(name, cloud.points, max(map(abs, survey.centre[:3])), detail, depth=7)
     if (
         summary.count < min(_LEAST_VOXELS, survey.distinct_count)
@@ -54,5 +54,5 @@ def check_surface(name: str, cloud: RawCloud, summary: Any) -> None:
 def may_be_faulty(summaries: Any) -> Any:
     """For an array of SurfaceSummary records: whether `check_surface` could have anything to say."""
     survey = summaries["survey"]
-    detail = _detail(summaries["pitch"], survey["spread"])
+    detail = np.minimum(*_details(summaries["pitch"], survey["spread"]))
     return (summaries["count"] < _LEAST_VOXELS) | (abs(survey["centre"][:, :3]).max(axis=1) > 2**23 * detail)
