@@ -213,9 +213,11 @@ struct Block {
   }
 };
 
-// Runs a kernel on `blocks` blocks for each of `items`.
+// Runs a kernel on up to `most_blocks` blocks for each of `items`.
 template <class F>
-inline void run_blocks(Index blocks, Index items, int threads, F kernel) {
+inline void run_blocks(Index most_blocks, Index items, int threads, F kernel) {
+  constexpr int kBlocksPerThread = 4;  // enough to even out unequal blocks
+  const Index blocks = least(most_blocks, ceil_divide(threads * kBlocksPerThread, items));
   const Index total = blocks * items, chunk = 1 + total / (16 * threads);
   if (threads == 1 || total == 1) {
     for (Index i = 0; i < total; ++i) kernel(Block{i % blocks, blocks, i / blocks});

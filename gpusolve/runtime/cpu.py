@@ -32,7 +32,6 @@ _FLAGS = (
     "-fopenmp-simd" if sys.platform == "darwin" else "-fopenmp",  # Apple's compiler has no OpenMP runtime
     "-DGS_FUNCTION=inline __attribute__((always_inline))",
 )
-_BLOCKS_PER_THREAD = 4  # enough to even out unequal blocks
 _IMPORTING_PROCESS = os.getpid()
 
 
@@ -115,9 +114,7 @@ class CpuTarget:
         return [library[name] for name in names]
 
     def launch(self, function: Any, block_size: int, arguments: Any) -> None:
-        threads = thread_count()
-        arguments.blocks_ = min(arguments.blocks_, -(-threads * _BLOCKS_PER_THREAD // arguments.items_))
-        function(ctypes.byref(arguments), threads, False)
+        function(ctypes.byref(arguments), thread_count(), False)
 
     def launch_together(self, function: Any, block_size: int, arguments: Any) -> None:
         # All or one: OpenMP ends the threads that a smaller team leaves out, and has to start them again.
@@ -127,7 +124,7 @@ class CpuTarget:
     def bundle(self, launches: Sequence[Launch]) -> Callable[[], None]:
         def run() -> None:
             for function, block_size, arguments, _ in launches:
-                self.launch(function, block_size, type(arguments).from_buffer_copy(arguments))
+                self.launch(function, block_size, arguments)
 
         return run
 
