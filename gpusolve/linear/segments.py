@@ -1,11 +1,10 @@
 """Terms grouped by a key, for the ordered sums of `csrc/linear/segments.h`."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
 
-from gpusolve.runtime import record, target_for
+from gpusolve.runtime import Kernel, record, target_for
 
 # A GPU thread waits out the memory's latency for each term, so it gets few while there are threads to spare.
 _GPU_CHUNKS, _LEAST_SHIFT, _MOST_SHIFT = 1 << 17, 3, 10
@@ -13,6 +12,7 @@ _GPU_CHUNKS, _LEAST_SHIFT, _MOST_SHIFT = 1 << 17, 3, 10
 # order of their first terms, and so finds the rows in its cache.
 _LEAST_TERMS_TO_INTERLEAVE, _INTERLEAVED_SHIFT = 1 << 19, 6
 _LEAST_KEYS_TO_NARROW = 1 << 18
+_TERMS_PER_ELEMENT = 8  # that take as long as an element of a usual kernel
 
 
 class Segments(NamedTuple):
@@ -55,8 +55,10 @@ def by_key(keys: torch.Tensor, none: int) -> tuple[torch.Tensor, Segments]:
     return distinct[:-1].long(), Segments(torch.searchsorted(keys, distinct), positions)
 
 
-def launch_sums(kernel: Callable[..., None], segments: Any, shares: int, *arguments: Any) -> None:
+def launch_sums(kernel: Kernel, segments: Any, shares: int, *arguments: Any) -> None:
     """Both passes of a kernel whose last arguments are a Segments or Pattern record, and the pass."""
     inner = getattr(segments, "pairs", segments)
-    kernel(inner.chunks * shares, *arguments, segments, True)
-    kernel(inner.count * shares, *arguments, segments, False)
+    terms = min((inner.chunks << inner.shift) // max(inner.count, 1), 1 << inner.shift)  # of a typical sum
+    length = terms // _TERMS_PER_ELEMENT + 1
+    kernel.on_long(inner.chunks * shares, length, *arguments, segments, True)
+    kernel.on_long(inner.count * shares, length, *arguments, segments, False)

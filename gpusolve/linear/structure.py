@@ -150,7 +150,7 @@ class Structure:
         self._kernels.list_pairs(max(self.uses, 1), self._record, cliques, ends, 1 + is_whole, keys, pairs)
         del cliques, ends
         keys, segments = by_key(keys, nodes**2)
-        pattern = Pattern(keys, Segments(segments.starts, pairs[segments.terms]))
+        pattern = Pattern(keys, Segments(segments.starts, pairs.index_select(0, segments.terms)))
         return self._with_all_tiles(pattern) if self.team.is_distributed else pattern
 
     def _with_all_tiles(self, own: Pattern) -> Pattern:

@@ -1,7 +1,7 @@
 """The launches that answer one batch of queries."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from types import SimpleNamespace
 from typing import Any
 
@@ -10,7 +10,7 @@ import torch
 
 from gpusolve.neighbors.growing_tree import GrowingTree
 from gpusolve.neighbors.ordering import MOST_ROWS
-from gpusolve.runtime import check_fits, record, send
+from gpusolve.runtime import Kernel, check_fits, record, send
 from gpusolve.runtime.pages import empty
 
 _LONGEST_SHORTLIST = 32  # longer lists no longer fit in a warp's registers, or in shared memory
@@ -80,7 +80,7 @@ class Search:
                     result[rows] = ranked[:, :k]
         else:
             offsets = torch.arange(0, (count + 1) * k, k, device=self._encoder.device)
-            self._launch(self._kernels("queries").list_nearest, math.inf, offsets, *results)
+            self._launch(self._kernels("queries").list_nearest, math.inf, offsets, *results, listed=k)
         return results
 
     def _gains_from_sorting(self, k: int) -> bool:
@@ -100,7 +100,7 @@ class Search:
         has_long_lists = _LONG_LIST * self._rows.shape[0] < total <= _MOST_TO_SORT
         is_cpu = self._encoder.device.type == "cpu"
         kernel = kernels.list_within if is_cpu or has_long_lists else kernels.list_nearest
-        self._launch(kernel, radius, offsets, *results)
+        self._launch(kernel, radius, offsets, *results, listed=total // max(len(self._rows), 1))
         if is_cpu or not has_long_lists:
             return *results, offsets
         distances, indices = results
@@ -109,7 +109,7 @@ class Search:
             order = order[key[order].argsort(stable=True)]
         return distances[order], indices[order], offsets
 
-    def _refuse_from_samples(self, kernel: Callable[..., None], radius: float, counts: torch.Tensor) -> None:
+    def _refuse_from_samples(self, kernel: Kernel, radius: float, counts: torch.Tensor) -> None:
         """Raise if random queries show that the result cannot fit. Counting it all could take minutes."""
         count, device = self._rows.shape[0], self._encoder.device
         size = min(_FIRST_SAMPLE, count // 16)
@@ -130,8 +130,9 @@ class Search:
         return encoder.kernels(name, kKeyWords=encoder.key_words, kSharesQueries=shares, **parameters)
 
     def _launch(
-        self, kernel: Callable[..., None], *arguments: Any, sample: torch.Tensor | None = None
+        self, kernel: Kernel, *arguments: Any, sample: torch.Tensor | None = None, listed: int = 0
     ) -> None:
+        """`listed` is the mean length of the lists, where they can be long."""
         count, encoder = self._rows.shape[0], self._encoder
         with self.tree.searchable(self._count) as tree:
             if sample is None and self._order is None and MANY_QUERIES <= count <= MOST_ROWS:
@@ -141,7 +142,8 @@ class Search:
                 queries = record(
                     "Queries", points=self.queries, count=count, order=order, settings=encoder.settings
                 )
-                kernel(count * (_WARP if self._shares_queries else 1), tree, queries, *arguments)
+                work = count * (_WARP if self._shares_queries else 1)
+                kernel.on_long(work, 1 + listed // _LONGEST_SHORTLIST, tree, queries, *arguments)
 
     def _slices(self, order: torch.Tensor | None) -> Sequence[torch.Tensor | None]:
         """One for each launch. A CPU takes several, since Ctrl-C is heard only between them."""

@@ -18,7 +18,7 @@ from gpusolve.runtime.collective import collective
 from gpusolve.runtime.cpu import on_one_thread
 from gpusolve.runtime.devices import CPU, DeviceLike, choose_device, describe, has_compiler, target_for
 from gpusolve.runtime.mail import Delivered, Mail, clear_deliveries, collect_mail, post_mail
-from gpusolve.runtime.module import C_TYPES, Replay, in_order, load, seconds_spent_building
+from gpusolve.runtime.module import C_TYPES, Kernel, Replay, in_order, load, seconds_spent_building
 from gpusolve.runtime.records import (
     Records,
     addresses,
@@ -55,6 +55,7 @@ __all__ = [
     "Delivered",
     "DeviceLike",
     "Distributed",
+    "Kernel",
     "Mail",
     "OutOfMemoryError",
     "Records",

@@ -51,6 +51,10 @@ class Kernel:
         """For a kernel that works in tiles: the same call, with the number of tiles in place of `work`."""
         self(blocks * self.block_size, *arguments, items=items)
 
+    def on_long(self, work: int, length: int, *arguments: Any) -> None:
+        """For elements that each take as long as `length` usual ones. A CPU gives them more threads."""
+        self(work * (1 if self._target.is_asynchronous else min(length, self.block_size)), *arguments)
+
     def together(self, work: int, *arguments: Any) -> None:
         """For a kernel whose blocks form a Grid. It cannot be part of a Replay."""
         assert _recorder.launches is None
