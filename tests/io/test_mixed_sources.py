@@ -25,6 +25,24 @@ def test_withheld_points_take_no_part(tmp_path, extension):
     assert gs.register(path, target, source_where="withheld=0,1").dropped["source"] == 0
 
 
+@pytest.mark.filterwarnings("ignore:Only some")
+def test_thinning_keeps_a_withheld_point_only_where_there_is_no_other(tmp_path):
+    def along_x(*places):
+        return np.outer(places, [1, 0, 0]) + 0.125
+
+    flags = {"withheld": np.uint8([1, 0, 0, 1, 1, 1, 1])}
+    write_cloud(tmp_path / "first.las", CloudFile(along_x(0, 0.25, 0.5, 1, 2, 3, 3.25), flags))
+    scans = [
+        tmp_path / "first.las",
+        CloudFile(along_x(1.5, 3.5), {"withheld": np.uint8([0, 1])}),
+        along_x(2.5),
+    ]
+    write_merged(tmp_path / "merged.las", scans, [np.eye(4)] * 3, voxel_size=1)
+    merged = read_cloud(tmp_path / "merged.las")
+    np.testing.assert_allclose(merged.points, along_x(0.25, 3, 1.5, 2.5), atol=1e-3)
+    assert merged.fields["withheld"].tolist() == [0, 1, 0, 0]
+
+
 def test_scans_that_had_no_flag_count_in_a_merged_cloud():
     source, target = room_pair(count=3000)
     flags = np.repeat([np.nan, 0, 1], 1000)

@@ -19,7 +19,7 @@ from gpusolve.io.merged.apart import write_apart
 from gpusolve.io.merged.fields import Fields
 from gpusolve.io.merged.pieces import Piece, Source
 from gpusolve.io.merged.posed import PosedScans
-from gpusolve.io.merged.thinning import first_in_voxels
+from gpusolve.io.merged.thinning import one_in_each_voxel
 from gpusolve.io.names import AXES
 from gpusolve.io.ply.appending import Appender, in_standard_types
 from gpusolve.io.stored_scans import SEVERAL_SCANS
@@ -40,7 +40,7 @@ def merge_clouds(
         scans: arrays, `CloudFile`s, `StoredScan`s or paths. The path of an E57 or PTX file stands for its
             scans, each in its own frame. One whose pose is NaN is left out, and not read.
         poses: each scan's `T_world_scan`.
-        voxel_size: keeps only the first point in each voxel. None or 0 keeps every row.
+        voxel_size: keeps only the first point in each voxel, a withheld one last. None or 0 keeps every row.
         progress: called with "merge", the scans that are done, and their number.
         anchor: the index of the scan whose CRS the cloud takes. None is the first with a pose.
     """
@@ -124,7 +124,8 @@ def _thinned(pieces: Iterable[Piece], voxel_size: float) -> list[Piece]:
 
 def _thinned_together(pieces: list[Piece], voxel_size: float) -> list[Piece]:
     axes = zip(*(each.coordinates for each in pieces), strict=True)
-    rows = first_in_voxels([np.concatenate(axis) for axis in axes], voxel_size)
+    is_withheld = np.concatenate([each.is_withheld for each in pieces])
+    rows = one_in_each_voxel([np.concatenate(axis) for axis in axes], is_withheld, voxel_size)
     starts = np.cumsum([0, *(each.count for each in pieces[:-1])])
     owned = np.split(rows, np.searchsorted(rows, starts[1:]))
     return [

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gpusolve.io.cloud_file import CloudFile, Columns, in_single_columns
+from gpusolve.io.cloud_file import CloudFile, Columns, in_single_columns, is_numeric
 from gpusolve.io.files import PathLike
 from gpusolve.io.formats import checked_cloud
 from gpusolve.io.merged.intensity import INTENSITY, full_scale
-from gpusolve.io.merged.thinning import first_in_voxels
-from gpusolve.io.names import AXES
+from gpusolve.io.merged.thinning import one_in_each_voxel
+from gpusolve.io.names import AXES, WITHHELD
 from gpusolve.io.stored_scans import StoredScan, scans_or_broken
 from gpusolve.io.trajectory.poses import is_known
 
@@ -39,6 +39,11 @@ class Piece:
     def count(self) -> int:
         return len(self.columns["x"])
 
+    @property
+    def is_withheld(self) -> np.ndarray:
+        flags = self.columns.get(WITHHELD)
+        return flags > 0 if flags is not None and is_numeric(flags) else np.zeros(self.count, bool)
+
     def take(self, rows: np.ndarray) -> "Piece":
         return replace(self, columns={name: column[rows] for name, column in self.columns.items()})
 
@@ -54,7 +59,9 @@ def read_pieces(sources: Sequence[Source], poses: np.ndarray, voxel_size: float 
 
     def piece_of(scan: int) -> Piece:
         piece = _moved(read_source(sources[scan], scan, poses.shape[-1] - 1), poses[scan], scan)
-        return piece.take(first_in_voxels(piece.coordinates, voxel_size)) if voxel_size else piece
+        if not voxel_size:
+            return piece
+        return piece.take(one_in_each_voxel(piece.coordinates, piece.is_withheld, voxel_size))
 
     threads = min(_MOST_THREADS, os.cpu_count() or 1)
     with ThreadPoolExecutor(threads) as pool:

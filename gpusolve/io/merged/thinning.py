@@ -5,7 +5,17 @@ import math
 import numpy as np
 
 
-def first_in_voxels(coordinates: list[np.ndarray], voxel_size: float) -> np.ndarray:
+def one_in_each_voxel(
+    coordinates: list[np.ndarray], is_withheld: np.ndarray, voxel_size: float
+) -> np.ndarray:
+    """The rows to keep, ascending. A withheld one counts as deleted, so it stands only for others like it."""
+    if not is_withheld.any():
+        return _first_in_voxels(coordinates, voxel_size)
+    order = np.argsort(is_withheld, kind="stable")
+    return np.sort(order[_first_in_voxels([column[order] for column in coordinates], voxel_size)])
+
+
+def _first_in_voxels(coordinates: list[np.ndarray], voxel_size: float) -> np.ndarray:
     """The rows, ascending, that are finite and the first in their voxel. The grid starts at the origin."""
     with np.errstate(over="ignore"):
         cells = [np.floor(column / voxel_size) for column in coordinates]
