@@ -85,9 +85,9 @@ void revise_outside(Block block, Called* fit) {
 }
 
 GS_KERNEL(1)
-void close_outside(Block block, Called* fit, int was_reopened) {
+void close_outside(Block block, Called* fit, int is_resolved, int was_reopened) {
   const Stages stages{*fit};
-  stages.descent.close(Outside{*fit}, kSolved);
+  stages.descent.close(Outside{*fit}, is_resolved ? kSolved : kInexact);
   if (was_reopened && stages.is_negligible()) stages.state.stop = kConverged;
 }
 

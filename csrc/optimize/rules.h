@@ -13,6 +13,7 @@ constexpr int kHasFaded = 4;     // a parameter has run off to where it no longe
 constexpr int kSeesNothing = 8;  // every column is zero
 constexpr int kStalled = 16;     // no step helps, yet the gradient is steep, as on a kink
 constexpr int kHasFailed = 32;
+constexpr int kUnresolved = 64;  // an iterative solver gave up before it reached the weakest directions
 
 GS_RECORD FitRules {
   StepRules steps;

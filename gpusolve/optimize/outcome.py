@@ -13,9 +13,9 @@ CONVERGED, MAX_ITERATIONS, DEGENERATE, NUMERICAL_FAILURE, STOPPED = map(
     stop_code,
     (Status.CONVERGED, Status.MAX_ITERATIONS, Status.DEGENERATE, Status.NUMERICAL_FAILURE, Status.STOPPED),
 )
-NEEDS_CARE, LACKS_RANK, HAS_FADED, SEES_NOTHING, STALLED = (
+NEEDS_CARE, LACKS_RANK, HAS_FADED, SEES_NOTHING, STALLED, UNRESOLVED = (
     constant("optimize/rules.h", name)
-    for name in ("kNeedsCare", "kLacksRank", "kHasFaded", "kSeesNothing", "kStalled")
+    for name in ("kNeedsCare", "kLacksRank", "kHasFaded", "kSeesNothing", "kStalled", "kUnresolved")
 )
 
 

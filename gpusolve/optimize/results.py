@@ -26,6 +26,10 @@ MESSAGES = {
         "here or close by, or jac is wrong. Give bounds, or start closer."
     ),
 }
+_UNRESOLVED = (
+    "This may be no minimum: the Jacobian is too ill-conditioned for the iterative solver, which gave up "
+    "before it reached the weakest directions. Give a dense jac, or residuals that hold those directions."
+)
 _EARLY = {1: "gtol", 2: "ftol", 3: "xtol", 4: "both ftol and xtol"}
 _SCIPY_STATUS = {codes.MAX_ITERATIONS: 0, codes.STOPPED: -2}
 _ARRAYS = ("x", "cost", "fun", "jac", "grad", "active_mask", "covariance")
@@ -35,7 +39,7 @@ def result_of(request: Request, fitted: Fitted, bounds: Any) -> OptimizeResult:
     """`bounds` are as the user gave them, for their gradients."""
     solution, box, method = fitted.solution, request.box, request.settings.method
     reason, success = STATUS_OF_CODE[solution.stop], solution.stop == codes.CONVERGED
-    message = MESSAGES[reason]
+    message = _UNRESOLVED if solution.doubts & codes.UNRESOLVED else MESSAGES[reason]
     if success and solution.reason:
         message = f"The fit met {_EARLY[solution.reason]}."
     if success and solution.rank is not None and solution.rank < (free := _free_count(box)):

@@ -7,6 +7,10 @@ import numpy as np
 from gpusolve.optimize.called.derivatives import Differences, Given, scaled_rows
 from gpusolve.optimize.called.systems import DenseSystem, Shared, System, system_for
 from gpusolve.optimize.called.workspace import Workspace, kernels
+from gpusolve.optimize.outcome import CONVERGED, DEGENERATE, UNRESOLVED
+
+# Far above any gain at which the step rule stops: as shares of the cost, and of the parameters' terms.
+_SMALL_GAIN, _SMALL_GAIN_OF_TERMS = 1e-6, 1e-20
 
 
 class LargeSteps:
@@ -36,6 +40,14 @@ class LargeSteps:
             if isinstance(self._kept, DenseSystem):
                 self.covariance = self._invert(self._kept)
             work.review_outside()
+        if work.state.stop == CONVERGED and not (work.progress.reason or self._is_resolved()):
+            work.state.stop, work.progress.doubts = DEGENERATE, UNRESOLVED
+
+    def _is_resolved(self) -> bool:
+        """Whether small steps show a minimum. No direction can hide in residuals that are all rounding."""
+        work = self._work
+        rounding = work.differences.epsilon**2 * work.progress.terms
+        return self._shared.is_resolved or work.state.cost <= rounding
 
     def _invert(self, system: DenseSystem) -> np.ndarray:
         """Also sets the rank."""
@@ -60,9 +72,10 @@ class LargeSteps:
         work = self._work
         self._announce(system)
         work.open_outside()
+        small_gain = _SMALL_GAIN * work.state.cost + _SMALL_GAIN_OF_TERMS * work.progress.terms
         work.fit.is_revising = True
         while work.fit.is_revising:
-            system.solve(work.metric, work.state.damping, work.step)
+            system.solve(work.metric, work.state.damping, work.step, small_gain)
             work.fit.curvature = np.square(system.jacobian @ work.step).sum()
             work.revise_outside()
-        kernels().close_outside(1, work.address, was_reopened)
+        kernels().close_outside(1, work.address, self._is_resolved(), was_reopened)
