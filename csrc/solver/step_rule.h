@@ -50,8 +50,10 @@ GS_FUNCTION bool judge_step(StepState& state, const Evaluation& trial, const Ste
   const bool is_valid = state.outcome != kFailed && is_finite(trial.cost) && is_finite(trial.decrease);
   const bool was_undamped = state.damping <= rules.least_damping;
   const double rounding = greatest(trial.rounding, state.rounding);
-  const double share =
-      greatest(rules.function_tolerance, state.slow_steps >= kPatience ? rules.patient_tolerance : 0);
+  // Where even the least damping outweighs the curvature, steps creep however much is left to gain.
+  const bool is_held_back = was_undamped && state.curvature > 0 && state.curvature < rules.least_damping;
+  const bool is_patient = state.slow_steps >= kPatience && !is_held_back;
+  const double share = greatest(rules.function_tolerance, is_patient ? rules.patient_tolerance : 0);
   const double tolerance = share * state.stake + square(rounding);
   const bool is_negligible =
       is_valid && (state.unbounded <= tolerance || state.relative_size < rules.step_tolerance);

@@ -206,6 +206,20 @@ def test_d7_an_interrupt_stops_a_solve_and_the_next_one_works(device):
     assert waited < 5
 
 
+@pytest.mark.parametrize("weight", [1e-8, 1e-10])
+def test_creeping_along_a_faint_prior_is_no_convergence(device, weight):
+    rng, n, level = np.random.default_rng(0), 2000, 1e-4 / weight
+    i = np.arange(4 * n) % n
+    j, problem = (i + rng.integers(1, 4, 4 * n)) % n, gs.Problem()
+    heights = problem.add_parameters(np.zeros((n, 1)))
+    problem.add_residuals(
+        lambda a, b, rise: a - b - rise, heights[i], heights[j], rng.normal(0, 0.01, (4 * n, 1))
+    )
+    problem.add_residuals(lambda a, goal: a - goal, heights, np.full((n, 1), level), information=weight**2)
+    summary = problem.solve(device=device)
+    assert summary.success == (heights.value.mean() == pytest.approx(level, rel=1e-3))
+
+
 def correlated_fits(seed, condition):
     rng = np.random.default_rng(seed)
     left, right = np.linalg.qr(rng.normal(size=(20, 8)))[0], np.linalg.qr(rng.normal(size=(8, 8)))[0]
