@@ -327,9 +327,17 @@ struct Block {
 #define GS_BOUNDS(block_size) __launch_bounds__(block_size)
 #endif
 
+// A kernel of a graph may be launched while the one before it still runs (see Target.bundle). It waits here.
+GS_FUNCTION void take_turn() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
+#endif
+}
+
 #define GS_ENTRY(name, block_size, call)                                                           \
   static_assert(block_size % Block::kWarp == 0 && block_size <= Block::kWarp * Block::kMostWarps); \
   extern "C" __global__ void GS_BOUNDS(block_size) launch_##name(const name##_arguments a) {       \
+    take_turn();                                                                                   \
     const unsigned blocks = a.blocks_, item = a.items_ > 1 ? blockIdx.x / blocks : 0;              \
     const Block block{blockIdx.x - item * blocks, blocks, item, block_size};                       \
     call;                                                                                          \

@@ -106,11 +106,11 @@ class RigidFit(ABC):
 
     @cached_property
     def _first_round(self) -> Replay:
-        return Replay(self.device, self._launch_first_round)
+        return Replay(self.device, self._launch_first_round, are_brief=self.items == 1)
 
     @cached_property
     def _later_round(self) -> Replay:
-        return Replay(self.device, self._launch_round)
+        return Replay(self.device, self._launch_round, are_brief=self.items == 1)
 
     def start(self, most_iterations: int, tolerance: float) -> None:
         """Queue the first iterations."""

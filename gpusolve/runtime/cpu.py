@@ -121,7 +121,7 @@ class CpuTarget:
         threads = thread_count()
         function(ctypes.byref(arguments), threads if arguments.blocks_ >= threads else 1, True)
 
-    def bundle(self, launches: Sequence[Launch]) -> Callable[[], None]:
+    def bundle(self, launches: Sequence[Launch], are_brief: bool) -> Callable[[], None]:
         def run() -> None:
             for function, block_size, arguments, _ in launches:
                 self.launch(function, block_size, arguments)

@@ -4,6 +4,7 @@ import ctypes
 import threading
 import weakref
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,8 @@ from gpusolve.runtime.target import Launch
 
 _MOST_BLOCKS = 2**31 - 1
 _LEAST_WAVES_TO_CROWD = 16
+_FIRST_TO_LAUNCH_EARLY = (9, 0)  # a compute capability, as in take_turn in csrc/runtime/cuda.h
+_add_edges = getattr(driver, "cuGraphAddDependencies_v2", driver.cuGraphAddDependencies)  # CUDA 12 or 13
 
 
 def _checked(function: Callable[..., tuple[Any, ...]], *arguments: Any) -> Any:
@@ -61,6 +64,7 @@ class CudaTarget:
         torch.cuda.init()
         self._index, self._diversion = index, _Diversion()
         self._width = torch.cuda.get_device_properties(index).multi_processor_count
+        self._capability = torch.cuda.get_device_capability(index)
         self._context = _checked(driver.cuDevicePrimaryCtxRetain, _checked(driver.cuDeviceGet, index))
         self._context_address = int(self._context)
 
@@ -79,7 +83,7 @@ class CudaTarget:
         return self._diversion.handle or torch._C._cuda_getCurrentRawStream(self._index)
 
     def compiler(self) -> CudaCompiler:
-        return CudaCompiler("sm_{}{}".format(*torch.cuda.get_device_capability(self._index)))
+        return CudaCompiler("sm_{}{}".format(*self._capability))
 
     def width(self) -> int:
         return self._width
@@ -122,19 +126,17 @@ class CudaTarget:
             ctypes.addressof(parameters),
         )
 
-    def bundle(self, launches: Sequence[Launch]) -> Callable[[], None]:
+    def bundle(self, launches: Sequence[Launch], are_brief: bool) -> Callable[[], None]:
         # The graph is built node by node. Stream capture would fail if another thread synchronised
         # the device meanwhile.
         graph = self._call(driver.cuGraphCreate, 0)
         try:
-            previous: list[Any] = []
-            for function, block_size, arguments, _ in launches:
-                parameters = ctypes.c_void_p(ctypes.addressof(arguments))
-                node = driver.CUDA_KERNEL_NODE_PARAMS()
-                node.func, node.kernelParams = function, ctypes.addressof(parameters)
-                node.gridDimX, node.gridDimY, node.gridDimZ = _grid(arguments), 1, 1
-                node.blockDimX, node.blockDimY, node.blockDimZ = block_size, 1, 1
-                previous = [self._call(driver.cuGraphAddKernelNode, graph, previous, len(previous), node)]
+            nodes, edge = [self._add_node(graph, launch) for launch in launches], driver.CUgraphEdgeData()
+            if are_brief and self._capability >= _FIRST_TO_LAUNCH_EARLY:
+                edge.from_port = driver.CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC
+                edge.type = driver.CUgraphDependencyType.CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC
+            for earlier, later in pairwise(nodes):
+                self._call(_add_edges, graph, [earlier], [later], [edge], 1)
             executable = self._call(driver.cuGraphInstantiate, graph, 0)
         finally:
             driver.cuGraphDestroy(graph)
@@ -144,6 +146,14 @@ class CudaTarget:
 
         weakref.finalize(run, driver.cuGraphExecDestroy, executable).atexit = False
         return run
+
+    def _add_node(self, graph: Any, launch: Launch) -> Any:
+        parameters = ctypes.c_void_p(ctypes.addressof(launch.arguments))
+        node = driver.CUDA_KERNEL_NODE_PARAMS()
+        node.func, node.kernelParams = launch.function, ctypes.addressof(parameters)
+        node.gridDimX, node.gridDimY, node.gridDimZ = _grid(launch.arguments), 1, 1
+        node.blockDimX, node.blockDimY, node.blockDimZ = launch.block_size, 1, 1
+        return self._call(driver.cuGraphAddKernelNode, graph, [], 0, node)
 
     def fork(self, launch_all: Callable[[], None]) -> None:
         diversion, main = self._diversion, self._stream()

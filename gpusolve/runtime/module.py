@@ -130,14 +130,20 @@ class Replay:
 
     The function runs once, when the object is made, with its launches noted and not run. So it may only
     launch kernels, or use `in_order`, which rules out a graph. Sizes and settings that change between
-    replays belong in device memory.
+    replays belong in device memory. For `are_brief`, see `Target.bundle`.
     """
 
-    def __init__(self, device: torch.device, launch_all: Callable[[], None], plain_runs: int = 1) -> None:
+    def __init__(
+        self,
+        device: torch.device,
+        launch_all: Callable[[], None],
+        plain_runs: int = 1,
+        are_brief: bool = False,
+    ) -> None:
         self._target = target_for(device)
         self._launches: list[Any] = []
         self._bundle: Callable[[], None] | None = None
-        self._plain_runs = plain_runs
+        self._plain_runs, self._are_brief = plain_runs, are_brief
         outer, _recorder.launches = _recorder.launches, self._launches
         try:
             launch_all()
@@ -158,5 +164,5 @@ class Replay:
                     self._target.launch(launch.function, launch.block_size, launch.arguments)
             return
         if self._bundle is None:
-            self._bundle = self._target.bundle(self._launches)
+            self._bundle = self._target.bundle(self._launches, self._are_brief)
         self._bundle()

@@ -41,8 +41,11 @@ class Target(Protocol):
     def launch_together(self, function: Any, block_size: int, arguments: Any) -> None:
         """The same, on no more blocks than can all be under way at once."""
 
-    def bundle(self, launches: Sequence[Launch]) -> Callable[[], None]:
-        """A function that queues all the launches, as cheaply as the device allows."""
+    def bundle(self, launches: Sequence[Launch], are_brief: bool) -> Callable[[], None]:
+        """A function that queues all the launches, as cheaply as the device allows.
+
+        Brief kernels gain from being launched early, to wait on the device for the one before.
+        """
 
     def fork(self, launch_all: Callable[[], None]) -> None:
         """Queue launches that may overlap whatever this thread queues before `join`."""
