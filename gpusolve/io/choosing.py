@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpusolve.io.cloud_file import CloudFile, is_numeric
+from gpusolve.io.cloud_file import CloudFile, is_numeric, withheld_rows
 from gpusolve.io.names import WITHHELD, plain_name
 
 Where = str | Sequence[str] | None
@@ -44,8 +44,7 @@ class Condition(NamedTuple):
 
 class _NotWithheld(Condition):
     def holds_for(self, column: np.ndarray) -> np.ndarray:
-        """Also where it is NaN, as for merged scans that had no such flag."""
-        return ~(column > 0)
+        return ~withheld_rows(column)
 
 
 def _number(text: str, column: np.ndarray) -> float:
@@ -73,12 +72,9 @@ def without_withheld(cloud: object, wanted: list[Condition]) -> list[Condition]:
     flags = cloud.fields.get(WITHHELD) if isinstance(cloud, CloudFile) else None
     if flags is None or any(each.field.casefold() == WITHHELD for each in wanted):
         return wanted
-    flags = np.asarray(flags)
-    return (
-        [*wanted, _NotWithheld(f"{WITHHELD}=0", WITHHELD, "=", ["0"])]
-        if is_numeric(flags) and (flags > 0).any()
-        else wanted
-    )
+    if not withheld_rows(np.asarray(flags)).any():
+        return wanted
+    return [*wanted, _NotWithheld(f"{WITHHELD}=0", WITHHELD, "=", ["0"])]
 
 
 def chosen_rows(name: str, cloud: CloudFile, wanted: list[Condition]) -> np.ndarray:

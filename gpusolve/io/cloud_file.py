@@ -154,6 +154,11 @@ def is_numeric(column: np.ndarray) -> bool:
     return column.ndim == 1 and column.dtype.kind in "biuf"
 
 
+def withheld_rows(flags: np.ndarray) -> np.ndarray:
+    """A mask from the field `withheld`. NaN, as in merged scans that lacked it, is not withheld."""
+    return flags > 0 if is_numeric(flags) else np.zeros(flags.shape[:1], bool)
+
+
 def in_single_columns(fields: Columns, dimensions: int, kinds: str) -> tuple[Columns, list[str]]:
     """The fields of these kinds of dtype, with one value in a row; and the names of the others.
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gpusolve.io.cloud_file import CloudFile, Columns, in_single_columns, is_numeric
+from gpusolve.io.cloud_file import CloudFile, Columns, in_single_columns, withheld_rows
 from gpusolve.io.files import PathLike
 from gpusolve.io.formats import checked_cloud
 from gpusolve.io.merged.intensity import INTENSITY, full_scale
@@ -42,7 +42,7 @@ class Piece:
     @property
     def is_withheld(self) -> np.ndarray:
         flags = self.columns.get(WITHHELD)
-        return flags > 0 if flags is not None and is_numeric(flags) else np.zeros(self.count, bool)
+        return np.zeros(self.count, bool) if flags is None else withheld_rows(flags)
 
     def take(self, rows: np.ndarray) -> "Piece":
         return replace(self, columns={name: column[rows] for name, column in self.columns.items()})
