@@ -131,6 +131,7 @@ class SparseSystem(System):
     def _normal(self) -> Any:
         return self.jacobian.T @ self.jacobian
 
+    @cached_property
     def _has_long_rows(self) -> bool:
         """Whether J^T J would be far larger than J."""
         products = np.square(np.diff(self.jacobian.indptr), dtype=float).sum()
@@ -151,7 +152,7 @@ class SparseSystem(System):
     def _scaled_solution(
         self, scales: np.ndarray, damping: float, side: np.ndarray, small_gain: float
     ) -> np.ndarray:
-        if self._has_long_rows():
+        if self._has_long_rows:
             return super()._scaled_solution(scales, damping, side, small_gain)
         shared, floor = self._shared, max(damping, LEAST_SPARSE_DAMPING)
         if shared.cg_steps is None:
