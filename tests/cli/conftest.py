@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import pytest
 
-from gpusolve.cli import main
+from gpusolve.cli import main, progress
 
 
 @dataclass
@@ -25,9 +25,14 @@ def problems(request):
 
 @pytest.fixture
 def gpusolve(capsys, monkeypatch, tmp_path, problems):
-    """Runs the command in this process, in a scratch folder that holds a copy of the examples' data."""
+    """Runs the command in this process, in a scratch folder that holds a copy of the examples' data.
+
+    The clock of its progress lines stands still, so that a slow machine prints what a quick one does.
+    """
     shutil.copytree(problems / "data", tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(progress, "monotonic", lambda: 0.0)
+    monkeypatch.setattr(progress, "_PULSE_SECONDS", None)
 
     def run(*arguments):
         status = main([str(each) for each in arguments])
