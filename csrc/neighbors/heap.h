@@ -9,22 +9,29 @@ GS_FUNCTION int precedes(Candidate<T> a, Candidate<T> b) {
 }
 
 template <class T, class Row = Index, int Stride = 1>
-struct Heap {
+struct CandidateArrays {
   T* distances;
   Row* indices;
-  int length;
-
-  GS_FUNCTION Heap(T* distances, Row* indices, int length, T limit)
-      : distances(distances), indices(indices), length(length) {
-    for (int i = 0; i < length; ++i) put(i, Candidate<T>::of(limit, kNoIndex));
-  }
 
   GS_FUNCTION Candidate<T> at(int i) const {
     return Candidate<T>::of(distances[i * Stride], int(indices[i * Stride]));
   }
-  GS_FUNCTION void put(int i, Candidate<T> entry) {
+  GS_FUNCTION void put(int i, Candidate<T> entry) const {
     distances[i * Stride] = entry.distance(), indices[i * Stride] = entry.index();
   }
+};
+
+template <class T, class Row = Index, int Stride = 1>
+struct Heap : CandidateArrays<T, Row, Stride> {
+  using Arrays = CandidateArrays<T, Row, Stride>;
+  using Arrays::at, Arrays::put;
+  int length;
+
+  GS_FUNCTION Heap(T* distances, Row* indices, int length, T limit)
+      : Arrays{distances, indices}, length(length) {
+    for (int i = 0; i < length; ++i) put(i, Candidate<T>::of(limit, kNoIndex));
+  }
+
   GS_FUNCTION Candidate<T> worst() const { return at(0); }
 
   // Replaces the worst.

@@ -2,17 +2,12 @@
 #include "neighbors/heap.h"
 
 template <class T>
-struct CandidateList {
+struct CandidateList : CandidateArrays<T> {
+  using Arrays = CandidateArrays<T>;
+  using Arrays::distances, Arrays::indices, Arrays::at, Arrays::put;
   static constexpr int kFew = 12;
   static constexpr int kMostAtOnce = 2048;  // whose copies fit on the stack, and in the nearest cache
 
-  T* distances;
-  Index* indices;
-
-  GS_FUNCTION Candidate<T> at(int i) const { return Candidate<T>::of(distances[i], int(indices[i])); }
-  GS_FUNCTION void put(int i, Candidate<T> entry) const {
-    distances[i] = entry.distance(), indices[i] = entry.index();
-  }
   GS_FUNCTION void swap(int i, int j) const {
     exchange(distances[i], distances[j]), exchange(indices[i], indices[j]);
   }

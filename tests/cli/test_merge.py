@@ -16,7 +16,7 @@ from gpusolve.io import read_cloud, read_g2o, read_trajectory, write_cloud, writ
 from tests.surveys import errors, ring
 
 NAMES = [f"station_{number}.ply" for number in range(1, 7)]
-ROUGH = ("--init", "quarry_rough.tum", "--no-progress")
+ROUGH = ("--init", "quarry_rough.tum")
 
 
 def assert_true_poses(poses):
@@ -118,9 +118,9 @@ def test_planar_scans_with_poses_in_tum(gpusolve):
 
 
 def test_only_a_long_run_shows_progress(gpusolve, monkeypatch):
-    for step, shown in ((0, False), (5, True)):
+    for step, flags, shown in ((0, (), False), (5, (), True), (5, ("--no-progress",), False)):
         monkeypatch.setattr(progress, "monotonic", itertools.count(0, step).__next__)
-        finished = gpusolve("merge", "quarry", "--init", "quarry_rough.tum", "-o", "all.ply", "--json")
+        finished = gpusolve("merge", "quarry", *ROUGH, *flags, "-o", "all.ply", "--json")
         assert finished.record["success"] and ("merge: 6 of 6\n" in finished.stderr) == shown
 
 
