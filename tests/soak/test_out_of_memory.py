@@ -1,6 +1,7 @@
 """When memory runs out, the error says what to reduce, nothing stays held, and the next call works."""
 
 import gc
+import os
 import re
 import sys
 import traceback
@@ -153,6 +154,7 @@ LARGE_CALLS = {
 }
 
 
+@pytest.mark.skipif("PYTORCH_NO_CUDA_MEMORY_CACHING" in os.environ, reason="only torch's cache sets a limit")
 @pytest.mark.parametrize("name", LARGE_CALLS)
 def test_a_full_gpu(cuda, name):
     (call, advice), pair = LARGE_CALLS[name], room_pair(count=1_000_000)
